@@ -1,0 +1,36 @@
+EXTENSION = retry_queue
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+
+MODULE_big = retry_queue
+MODULE_DIRS = policy shared store handler queue process api
+SOURCES = src/retry_queue.c $(sort $(wildcard $(MODULE_DIRS:%=src/%/*.c)))
+HEADERS_PRIVATE = $(wildcard src/*.h $(MODULE_DIRS:%=src/%/*.h))
+OBJS = $(SOURCES:.c=.o)
+
+# The install script is these files, in this order.
+SQL_PARTS = schema types tables queues enqueue steering topics pull views \
+	explain health metrics
+INSTALL_SCRIPT = $(EXTENSION)--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SCRIPT)
+
+PG_CPPFLAGS = -Isrc -DRQ_VERSION='"$(EXTVERSION)"'
+EXTRA_CLEAN = src/policy/conditions.inc
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+
+# Nothing here gains from being inlined by the JIT, so do without clang.
+override with_llvm = no
+include $(PGXS)
+
+$(OBJS): $(HEADERS_PRIVATE)
+
+$(INSTALL_SCRIPT): $(SQL_PARTS:%=src/sql/%.sql)
+	cat $^ > $@
+
+# The server's own list of error condition names.
+src/policy/errclass.o: src/policy/conditions.inc
+src/policy/conditions.inc:
+	awk '$$2 == "E" && NF == 4 { printf "{\"%s\", \"%s\"},\n", $$4, $$1 }' \
+		'$(datadir)/errcodes.txt' > $@.tmp
+	mv $@.tmp $@

@@ -1,0 +1,152 @@
+--
+-- Why something is not running.  These run with the caller's rights.
+--
+
+CREATE FUNCTION explain_obstacle(queue text) RETURNS text
+    LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+SELECT CASE s.obstacle
+    WHEN 'standby' THEN
+        'This server is a standby. Jobs run on the primary, or here after SELECT pg_promote();'
+    WHEN 'inactive' THEN
+        'The queue was restored from a dump and is inactive. '
+        'A superuser starts it with SELECT retry_queue.activate();'
+    WHEN 'no_owner' THEN
+        format('The queue''s owner was dropped. A superuser names another with '
+               'SELECT retry_queue.alter_queue(%L, owner => ...);', q.name)
+    WHEN 'paused' THEN
+        format('The queue is paused%s%s. Resume it with SELECT retry_queue.resume_queue(%L);',
+               ' until ' || nullif(q.paused_until, 'infinity')::text,
+               ' (' || q.pause_reason || ')', q.name)
+    WHEN 'bad_handler' THEN
+        format('The queue''s handler cannot be called (%s), so each attempt fails. Restore it, '
+               'or name another with SELECT retry_queue.alter_queue(%L, handler => ...);',
+               s.detail, q.name)
+    WHEN 'workers_off' THEN
+        format('No worker runs in this database, because %s. Jobs run by '
+               'SELECT retry_queue.dispatch(%L);', s.detail, q.name)
+    WHEN 'cannot_connect' THEN
+        format('Workers cannot run as role %1$I; the server log says why. Check '
+               'ALTER ROLE %1$I LOGIN; and GRANT CONNECT ON DATABASE %2$I TO %1$I;',
+               q.owner, current_database())
+    WHEN 'max_concurrency' THEN
+        format('The queue is at its max_concurrency of %s. Raise it with '
+               'SELECT retry_queue.alter_queue(%L, max_concurrency => ...);',
+               q.max_concurrency, q.name)
+    WHEN 'rate_limit' THEN
+        format('The queue is at its rate_limit of %s per %s. Raise it with '
+               'SELECT retry_queue.alter_queue(%L, rate_limit => ...);',
+               q.rate_limit, q.rate_period, q.name)
+    ELSE CASE
+        WHEN q.handler IS NULL THEN
+            format('The queue has no handler, so its jobs wait for a consumer to call '
+                   'SELECT * FROM retry_queue.receive(%L);', q.name)
+        WHEN NOT p.launcher_running THEN
+            'The launcher is not running; the server log says why. It needs a free slot: '
+            'ALTER SYSTEM SET max_worker_processes = ...; and a restart.'
+        WHEN p.no_slot_since IS NOT NULL THEN
+            'The server has no free background worker slot. Make more with '
+            'ALTER SYSTEM SET max_worker_processes = ...; and a restart.'
+        WHEN p.busy >= current_setting('retry_queue.max_workers')::int THEN
+            'All workers are busy (see retry_queue.workers). Allow more with '
+            'ALTER SYSTEM SET retry_queue.max_workers = ...; and SELECT pg_reload_conf();'
+    END
+END
+  FROM retry_queue.queue_status(explain_obstacle.queue) s, retry_queue.pool_status() p,
+       retry_queue.queues q
+ WHERE q.name = explain_obstacle.queue
+$$;
+COMMENT ON FUNCTION explain_obstacle IS
+    'internal: what keeps the due jobs of a queue from starting, or NULL';
+
+CREATE FUNCTION explain_queue(name text) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s retry_queue.queue_stats;
+BEGIN
+    IF name IS NULL THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'name must not be NULL', HINT = 'Pass a value for name.';
+    END IF;
+
+    SELECT * INTO s FROM retry_queue.queue_figures(name);
+
+    RETURN concat_ws(E'\n',
+        format('Queue "%s" has %s ready, %s running, %s scheduled, %s retrying, %s blocked, '
+               '%s paused and %s dead.', name,
+               s.ready, s.running, s.scheduled, s.retrying, s.blocked, s.paused, s.dead),
+        coalesce(retry_queue.explain_obstacle(name), 'Nothing keeps its due jobs from running.'),
+        CASE WHEN s.blocked > 0 THEN
+            format('Blocked jobs wait for another job with the same key: '
+                   'SELECT retry_queue.explain_job(id) FROM retry_queue.jobs '
+                   'WHERE queue = %L AND state = ''blocked'' LIMIT 10;', name)
+        END,
+        CASE WHEN s.dead > 0 THEN
+            format('Dead jobs are in retry_queue.dead_letters. Run them again with '
+                   'SELECT retry_queue.redrive(%L);', name)
+        END);
+END
+$$;
+COMMENT ON FUNCTION explain_queue IS
+    'why the jobs of a queue are not running, and the call that would change that';
+
+CREATE FUNCTION explain_job(job_id bigint) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    j record;
+    s record;
+    why text;
+BEGIN
+    IF job_id IS NULL THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'job_id must not be NULL', HINT = 'Pass a value for job_id.';
+    END IF;
+
+    SELECT * INTO s FROM retry_queue.job_status(job_id);
+    SELECT queue, state, attempts, max_attempts, run_at, finished_at, last_error
+      INTO j FROM retry_queue.jobs WHERE id = job_id;
+    IF NOT FOUND THEN
+        RETURN format('Job %s was not found: it was never committed, was purged, or finished '
+                      'longer ago than its queue''s keep_history.', job_id);
+    END IF;
+
+    why := CASE
+        WHEN j.state IN ('done', 'cancelled', 'expired') THEN
+            format('It finished at %s.', j.finished_at)
+        WHEN j.state = 'dead' THEN
+            format('It died at %s on attempt %s (%s). Run it again with '
+                   'SELECT retry_queue.redrive_job(%s);',
+                   j.finished_at, j.attempts, j.last_error, job_id)
+        WHEN j.state = 'paused' THEN
+            format('Resume it with SELECT retry_queue.resume_job(%s);', job_id)
+        WHEN j.state = 'running' THEN
+            format('%s. Stop the attempt with SELECT retry_queue.abort_job(%s);',
+                   coalesce('A consumer has leased it until ' || s.lease_until::text,
+                            'A worker is running it'), job_id)
+        WHEN s.held_by IS NOT NULL THEN
+            format('Transaction %1$s holds it and has not ended: SELECT * FROM pg_stat_activity '
+                   'WHERE backend_xid = ''%1$s'';', s.held_by)
+        WHEN j.run_at > clock_timestamp() THEN
+            format('%sIt is due at %s. Run it sooner with '
+                   'SELECT retry_queue.reschedule(%s, now());',
+                   CASE j.state WHEN 'retrying' THEN
+                       format('Attempt %s of %s failed (%s). ',
+                              j.attempts, j.max_attempts, j.last_error)
+                   END, j.run_at, job_id)
+        WHEN s.blocked_by IS NOT NULL THEN
+            format('It waits for job %1$s, which has the same key and is %2$s. See '
+                   'SELECT retry_queue.explain_job(%1$s); or SELECT retry_queue.cancel(%1$s);',
+                   s.blocked_by, (SELECT b.state FROM retry_queue.jobs b WHERE b.id = s.blocked_by))
+        ELSE
+            coalesce(retry_queue.explain_obstacle(j.queue),
+                     format('It is due, and waits for the jobs ahead of it. Move it up with '
+                            'SELECT retry_queue.reschedule(%s, priority => 9);', job_id))
+    END;
+
+    RETURN concat_ws(E'\n',
+        format('Job %s of queue "%s" is %s. %s', job_id, j.queue, j.state, why),
+        'A request to ' || s.request || ' it takes effect when its holder lets go.',
+        'It expires at ' || s.expires_at::text || '.');
+END
+$$;
+COMMENT ON FUNCTION explain_job IS 'why a job is not running, and the call that would change that';
+

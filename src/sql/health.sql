@@ -1,0 +1,81 @@
+CREATE FUNCTION health() RETURNS TABLE (check_name text, ok boolean, detail text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+WITH pool AS (
+    SELECT * FROM retry_queue.pool_status()
+), status AS (
+    SELECT * FROM retry_queue.queue_status()
+), holder AS (
+    SELECT format('session %s (%s)', pid, coalesce(nullif(application_name, ''), backend_type))
+               AS who,
+           greatest(age(backend_xmin), age(backend_xid)) AS xids,
+           xact_start AS since
+      FROM pg_stat_activity
+     WHERE (datname = current_database() OR backend_type = 'walsender')
+       AND backend_type IS DISTINCT FROM 'autovacuum worker' AND pid <> pg_backend_pid()
+    UNION ALL
+    SELECT format('prepared transaction %L', gid), age(transaction), prepared
+      FROM pg_prepared_xacts
+     WHERE database = current_database()
+    UNION ALL
+    SELECT format('replication slot %L', slot_name), age(xmin), NULL
+      FROM pg_replication_slots
+), oldest AS (
+    SELECT *, xids > 1000000 OR since < now() - interval '5 min' AS too_old
+      FROM holder
+     WHERE xids IS NOT NULL
+     ORDER BY too_old DESC NULLS LAST, xids DESC, since
+     LIMIT 1
+), trouble (check_name, detail) AS (
+    SELECT 'launcher', 'the launcher is not running; see the server log'
+      FROM pool
+     WHERE NOT launcher_running AND NOT pg_is_in_recovery()
+    UNION ALL
+    SELECT 'worker_slots',
+           format('no free background worker slot since %s; raise max_worker_processes',
+                  no_slot_since)
+      FROM pool
+     WHERE no_slot_since IS NOT NULL
+    UNION ALL
+    SELECT CASE obstacle
+               WHEN 'bad_handler' THEN 'handlers'
+               WHEN 'inactive' THEN 'restored_queues'
+               ELSE 'owners'
+           END,
+           format('queue "%s": %s', queue, detail)
+      FROM status
+     WHERE obstacle IN ('bad_handler', 'inactive', 'no_owner', 'cannot_connect')
+    UNION ALL
+    SELECT 'stalled_queues',
+           format('queue "%s": a job has been due for %s; see retry_queue.explain_queue(%L)',
+                  queue, date_trunc('second', f.oldest_due_age), queue)
+      FROM status s
+      JOIN retry_queue.queue_figures() f USING (queue)
+     WHERE f.oldest_due_age > interval '1 min'
+       AND coalesce(s.last_start, '-infinity') < now() - interval '1 min'
+       AND coalesce(s.obstacle, '') NOT IN ('standby', 'inactive', 'paused', 'rate_limit')
+), checks (place, check_name, all_well) AS (
+    VALUES (1, 'launcher',
+               CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
+           (2, 'worker_slots', (SELECT format('%s workers, %s busy', workers, busy) FROM pool)),
+           (3, 'handlers', 'every handler can be called'),
+           (4, 'owners', 'every queue has an owner that workers can run as'),
+           (5, 'restored_queues', 'every queue is active'),
+           (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one')
+)
+(SELECT check_name, count(t.detail) = 0,
+        coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)
+   FROM checks c
+   LEFT JOIN trouble t USING (check_name)
+  GROUP BY c.place, check_name, c.all_well
+  ORDER BY c.place)
+UNION ALL
+SELECT 'vacuum', too_old IS NOT TRUE,
+       CASE WHEN who IS NULL THEN 'nothing holds back vacuum'
+            ELSE format('%s holds back vacuum by %s transactions%s', who, xids,
+                        ', since ' || since::text)
+       END
+  FROM pool
+  LEFT JOIN oldest ON true
+$$;
+COMMENT ON FUNCTION health IS 'a row for each thing that can keep jobs from running';
+

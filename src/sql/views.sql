@@ -1,0 +1,157 @@
+--
+-- What the views are made of.  Each function shows the caller only what the
+-- caller may see.
+--
+
+CREATE FUNCTION has_privilege(object_id int, privilege text) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'rq_sql_has_privilege';
+COMMENT ON FUNCTION has_privilege IS
+    'internal: whether the caller has that privilege, or "any", on a queue or topic';
+
+CREATE FUNCTION queue_figures(only_queue text DEFAULT NULL)
+    RETURNS TABLE (
+        queue text,
+        scheduled bigint, ready bigint, blocked bigint, running bigint,
+        retrying bigint, paused bigint, dead bigint,
+        oldest_due_age interval,
+        enqueued_total bigint, done_total bigint, failed_total bigint,
+        dead_total bigint, cancelled_total bigint, expired_total bigint,
+        enqueued_per_second float8, done_per_second float8, failed_per_second float8,
+        wait_p50 interval, wait_p95 interval, wait_p99 interval,
+        run_p50 interval, run_p95 interval, run_p99 interval,
+        stats_since timestamptz)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_figures';
+COMMENT ON FUNCTION queue_figures IS 'internal: the rows of the view "queue_stats"';
+
+CREATE FUNCTION queue_status(only_queue text DEFAULT NULL)
+    RETURNS TABLE (queue text, obstacle text, detail text, last_start timestamptz)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_status';
+COMMENT ON FUNCTION queue_status IS 'internal: what keeps each queue from starting jobs';
+
+CREATE FUNCTION job_status(
+    job_id bigint,
+    OUT blocked_by bigint, OUT lease_until timestamptz, OUT held_by xid, OUT request text,
+    OUT expires_at timestamptz)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_job_status';
+COMMENT ON FUNCTION job_status IS 'internal: what explain_job needs beyond the view "jobs"';
+
+CREATE FUNCTION pool_status(
+    OUT launcher_running boolean, OUT workers int, OUT busy int,
+    OUT no_slot_since timestamptz)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_pool_status';
+COMMENT ON FUNCTION pool_status IS 'internal: the state of the launcher and its pool';
+
+CREATE FUNCTION worker_status()
+    RETURNS TABLE (
+        pid int, database text, role text, state text, queue text, job_id bigint,
+        since timestamptz)
+    LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'rq_sql_worker_status';
+COMMENT ON FUNCTION worker_status IS 'internal: the rows of the view "workers"';
+
+--
+-- Jobs
+--
+
+CREATE VIEW jobs WITH (security_barrier) AS
+SELECT * FROM job_scan;
+COMMENT ON VIEW jobs IS 'unfinished, dead and recently finished jobs';
+
+CREATE VIEW job_events WITH (security_barrier) AS
+SELECT e.job_id, q.name COLLATE "default" AS queue, e.key, e.at, e.event, e.attempt,
+       e.sqlstate, e.message, e.detail, e.context, e.actor
+  FROM event e
+  JOIN queue q ON q.id = e.queue_id
+ WHERE has_privilege(q.id, 'manage');
+COMMENT ON VIEW job_events IS 'each failure and each operator action';
+
+CREATE VIEW dead_letters WITH (security_barrier) AS
+SELECT j.id, j.queue, j.key, j.ordering_key, j.attempts, j.enqueued_at,
+       j.finished_at AS died_at,
+       (SELECT e.sqlstate
+          FROM event e
+         WHERE e.job_id = j.id AND e.event = 'dead'
+         ORDER BY e.at DESC
+         LIMIT 1) AS sqlstate,
+       j.last_error, j.payload, j.headers
+  FROM job_scan j
+ WHERE j.state = 'dead';
+COMMENT ON VIEW dead_letters IS 'dead jobs with their last error';
+
+CREATE VIEW error_summary WITH (security_barrier) AS
+SELECT queue, sqlstate, message,
+       count(*) AS failures,
+       count(DISTINCT job_id) AS jobs,
+       count(*) FILTER (WHERE event = 'dead') AS deaths,
+       min(at) AS first_at,
+       max(at) AS last_at,
+       max(job_id) AS example_job_id
+  FROM job_events
+ WHERE event IN ('failed', 'dead') AND at > now() - interval '24 hours'
+ GROUP BY queue, sqlstate, message;
+COMMENT ON VIEW error_summary IS 'the failures of the last 24 hours, by queue and error';
+
+--
+-- Configuration
+--
+
+CREATE VIEW queues WITH (security_barrier) AS
+SELECT q.name, nullif(q.owner::text, 'none') AS owner, q.handler, q.max_attempts, q.backoff,
+       q.retry_on, q.give_up_on, q.timeout,
+       (SELECT d.name FROM queue d WHERE d.id = q.on_dead) AS on_dead,
+       q.keep_history, q.max_concurrency, q.rate_limit, q.rate_period, q.max_backlog,
+       q.reserved_workers, q.priority_aging, q.unique_for, q.dead_blocks_key,
+       q.own_transaction, q.durability,
+       EXISTS (SELECT FROM activation a WHERE a.queue_id = q.id) AS active,
+       p.paused,
+       CASE WHEN p.paused THEN q.paused_until END AS paused_until,
+       CASE WHEN p.paused AND has_privilege(q.id, 'manage') THEN q.pause_reason END
+           AS pause_reason
+  FROM queue q,
+       LATERAL (SELECT coalesce(q.paused_until > statement_timestamp(), false) AS paused) p
+ WHERE has_privilege(q.id, 'any');
+COMMENT ON VIEW queues IS 'queues and their options';
+
+CREATE VIEW topics WITH (security_barrier) AS
+SELECT name, nullif(owner::text, 'none') AS owner
+  FROM topic
+ WHERE has_privilege(id, 'any');
+COMMENT ON VIEW topics IS 'topics and their owners';
+
+CREATE VIEW subscriptions WITH (security_barrier) AS
+SELECT q.name AS queue, s.topic, s.resource, s.filter
+  FROM subscription s
+  JOIN queue q ON q.id = s.queue_id
+ WHERE has_privilege(q.id, 'manage');
+COMMENT ON VIEW subscriptions IS 'which messages each queue gets';
+
+CREATE VIEW schedules WITH (security_barrier) AS
+SELECT s.name, s.cron, q.name AS queue, nullif(s.run_as::text, 'none') AS run_as, s.command
+  FROM schedule s
+  JOIN queue q ON q.id = s.queue_id
+ WHERE has_privilege(q.id, 'manage');
+COMMENT ON VIEW schedules IS 'recurring jobs';
+
+CREATE VIEW grants WITH (security_barrier) AS
+SELECT o.kind, o.name, p.grantee::text AS role, p.privilege
+  FROM privilege p
+  JOIN (SELECT id, 'queue' AS kind, name FROM queue
+        UNION ALL
+        SELECT id, 'topic', name FROM topic) o ON o.id = p.object_id
+ WHERE has_privilege(o.id, 'own') AND p.grantee::text <> 'none';
+COMMENT ON VIEW grants IS 'who has been granted what on the caller''s queues and topics';
+
+--
+-- Figures
+--
+
+CREATE VIEW queue_stats WITH (security_barrier) AS
+SELECT * FROM queue_figures();
+COMMENT ON VIEW queue_stats IS 'backlog by state, totals, rates, and wait and run times';
+
+CREATE VIEW workers WITH (security_barrier) AS
+SELECT * FROM worker_status();
+COMMENT ON VIEW workers IS 'the background workers and what each is running';
+
+GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
+    schedules, grants, queue_stats, workers TO PUBLIC;
+
