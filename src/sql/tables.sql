@@ -155,9 +155,9 @@ CREATE INDEX history_key ON history (queue_id, key) WHERE key IS NOT NULL;
 CREATE INDEX history_unique ON history (queue_id, unique_key, finished_at)
     WHERE unique_key IS NOT NULL;
 
--- Failures and operator actions.  job_id is 0 for what was done to a queue.
+-- Failures and operator actions.  job_id is NULL for what was done to a queue.
 CREATE TABLE event (
-    job_id   bigint NOT NULL,
+    job_id   bigint,
     at       timestamptz NOT NULL,
     queue_id int NOT NULL,
     attempt  int,
