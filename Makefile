@@ -34,3 +34,6 @@ src/policy/conditions.inc:
 	awk '$$2 == "E" && NF == 4 { printf "{\"%s\", \"%s\"},\n", $$4, $$1 }' \
 		'$(datadir)/errcodes.txt' > $@.tmp
 	mv $@.tmp $@
+
+# Targets for contributors: test, bench, dist and the relay.
+include $(sort $(wildcard mk/*.mk))
