@@ -1,0 +1,88 @@
+/*
+ * meter.c
+ *		Recent rates and percentiles, in constant space.
+ *
+ * "Recent" means that a sample's weight fades by a factor of e each minute.
+ * A histogram has two buckets for each doubling of the duration.
+ */
+#include "c.h"
+
+#include <math.h>
+
+#include "policy/meter.h"
+
+#define MEMORY ((double) RQ_MINUTE)
+
+void
+rq_meter_init(RqMeter *meter, int64 now)
+{
+	*meter = (RqMeter){.since = now, .faded_at = now};
+}
+
+/* Call this before adding to the meter or reading it. */
+void
+rq_meter_fade(RqMeter *meter, int64 now)
+{
+	double factor;
+
+	if (now - meter->faded_at < RQ_SECOND)
+		return;
+
+	factor = exp((double) (meter->faded_at - now) / MEMORY);
+	meter->faded_at = now;
+	for (int i = 0; i < RQ_TOTALS; i++)
+		meter->recent[i] *= factor;
+	for (int i = 0; i < RQ_HISTOGRAM_BUCKETS; i++)
+	{
+		meter->wait.weights[i] *= (float) factor;
+		meter->run.weights[i] *= (float) factor;
+	}
+}
+
+void
+rq_meter_count(RqMeter *meter, const int64 *totals)
+{
+	for (int i = 0; i < RQ_TOTALS; i++)
+	{
+		meter->totals[i] += totals[i];
+		meter->recent[i] += (double) totals[i];
+	}
+}
+
+/* Per second.  A young meter does not count the time before it as quiet. */
+double
+rq_meter_rate(const RqMeter *meter, RqTotal total, int64 now)
+{
+	double age = (double) Max(now - meter->since, RQ_SECOND);
+
+	return meter->recent[total] * RQ_SECOND / (MEMORY * -expm1(-age / MEMORY));
+}
+
+void
+rq_histogram_add(RqHistogram *histogram, int64 duration, int count)
+{
+	int bucket = (int) (2 * log2((double) Max(duration, 1)));
+
+	histogram->weights[Min(bucket, RQ_HISTOGRAM_BUCKETS - 1)] += (float) count;
+}
+
+/* The duration that this fraction of the samples is below; -1 if none. */
+int64
+rq_histogram_percentile(const RqHistogram *histogram, double fraction)
+{
+	double below = 0;
+
+	for (int i = 0; i < RQ_HISTOGRAM_BUCKETS; i++)
+		below += histogram->weights[i];
+	below *= fraction;
+
+	for (int i = 0; i < RQ_HISTOGRAM_BUCKETS; i++)
+	{
+		double weight = histogram->weights[i];
+
+		if (weight > 0 && weight >= below)
+			return (int64) exp2((i + below / weight) / 2);
+		below -= weight;
+	}
+	return -1;
+}

@@ -1,0 +1,128 @@
+/*
+ * pace.c
+ *		How many of a queue's jobs to run together.
+ *
+ * Sharing a transaction saves a commit for each job, and sharing a
+ * subtransaction saves nearly as much as a quick handler costs.  But an
+ * eviction wastes as much time as some dozens of commits, and a failure undoes
+ * its whole group.  So a queue earns credit with each quick job and spends it
+ * on each disturbance, and its groups grow with the run of successes.
+ */
+#include "c.h"
+
+#include "policy/pace.h"
+
+#define QUICK 300 /* microseconds, on average */
+#define CREDIT_TO_SHARE 4
+#define MAX_CREDIT 1024
+#define MAX_DEBT 32
+#define DISTURBANCE_COST 64
+#define MAX_WARINESS 1024
+#define SUCCESSES_PER_GROUP_MEMBER 8
+#define MIN_BATCH 16
+#define MULTIXACT_MEMORY 1000	  /* transactions */
+#define MULTIXACT_PROBATION 20000 /* jobs */
+
+/* A handler ran that many jobs in that time. */
+void
+rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
+{
+	float each = (float) elapsed / (float) njobs;
+
+	/* Follow a fall at once: one slow job must not linger in the average. */
+	if (each < pace->run_time)
+		pace->run_time = (pace->run_time + 3 * each) / 4;
+	else
+		pace->run_time = (3 * pace->run_time + each) / 4;
+
+	if (each >= RQ_PACE_SLOW)
+		rq_pace_disturbed(pace);
+	else if (each < QUICK)
+		pace->credit = Min(pace->credit + njobs, MAX_CREDIT);
+
+	pace->wariness = failed ? MAX_WARINESS : Max(pace->wariness - njobs, 0);
+	pace->alone_jobs = Max(pace->alone_jobs - njobs, 0);
+}
+
+/* A job did something that ends a shared transaction, or would have. */
+void
+rq_pace_disturbed(RqPace *pace)
+{
+	if (pace->credit > -MAX_DEBT)
+		pace->credit = Max(pace->credit - DISTURBANCE_COST, -MAX_DEBT);
+}
+
+/* One of the next so many jobs is at fault, and nobody knows which. */
+void
+rq_pace_run_alone(RqPace *pace, int njobs)
+{
+	pace->alone_jobs = Max(pace->alone_jobs, njobs);
+}
+
+/*
+ * A transaction made MultiXacts, or did not.  If only shared ones do, sharing
+ * is the cause, and stops for a long while.
+ */
+void
+rq_pace_multixacts(RqPace *pace, bool shared, bool made)
+{
+	if (shared)
+	{
+		if (made && pace->makes_multixacts == 0)
+			pace->credit = -MULTIXACT_PROBATION;
+	}
+	else if (made)
+	{
+		pace->makes_multixacts = MULTIXACT_MEMORY;
+		pace->credit = Max(pace->credit, -MAX_DEBT);
+	}
+	else if (pace->makes_multixacts > 0)
+		pace->makes_multixacts--;
+}
+
+bool
+rq_pace_may_share(const RqPace *pace)
+{
+	return pace->alone_jobs == 0 && pace->credit >= CREDIT_TO_SHARE &&
+		   pace->run_time < QUICK;
+}
+
+static int
+fitting(const RqPace *pace, int64 time, int most)
+{
+	if (pace->run_time * (float) most <= (float) time)
+		return most;
+	return Max((int) ((float) time / pace->run_time), 1);
+}
+
+static int
+successes(const RqPace *pace)
+{
+	return MAX_WARINESS - pace->wariness;
+}
+
+/* How many jobs a shared transaction claims at once. */
+int
+rq_pace_claim_size(const RqPace *pace)
+{
+	return fitting(pace, RQ_PACE_TRANSACTION / 2,
+				   Max(Min(pace->credit, RQ_PACE_MAX_CLAIM), 1));
+}
+
+/* How many of them share a subtransaction. */
+int
+rq_pace_group_size(const RqPace *pace)
+{
+	int record = Min(successes(pace), pace->credit);
+
+	return Max(record / SUCCESSES_PER_GROUP_MEMBER, 1);
+}
+
+/* How many jobs go into one call of a jsonb[] handler. */
+int
+rq_pace_batch_size(const RqPace *pace, int64 timeout)
+{
+	int most = Min(Max(successes(pace), MIN_BATCH), RQ_PACE_MAX_BATCH);
+
+	return pace->alone_jobs > 0 ? 1 : fitting(pace, timeout / 4, most);
+}

@@ -1,0 +1,39 @@
+/*
+ * pace.h
+ *		How many of a queue's jobs to run together.
+ */
+#ifndef RQ_PACE_H
+#define RQ_PACE_H
+
+#include "policy/states.h"
+
+#define RQ_PACE_MAX_CLAIM 100  /* jobs claimed at once to share */
+#define RQ_PACE_MAX_BATCH 1000 /* jobs in one call of a jsonb[] handler */
+
+/* A job that shares a transaction is evicted after about this long. */
+#define RQ_PACE_SLOW (4 * RQ_MILLISECOND)
+
+/* A shared transaction claims no more jobs after this long. */
+#define RQ_PACE_TRANSACTION (4 * RQ_MILLISECOND)
+
+/* All zeroes is a queue of which nothing is known. */
+typedef struct RqPace
+{
+	int credit;			 /* earned by quick jobs; sharing needs some */
+	int wariness;		 /* set by a failure, worn off by successes */
+	int alone_jobs;		 /* so many are to run alone, whatever else holds */
+	int makes_multixacts; /* positive if seen to, recently, while alone */
+	float run_time;		 /* of one job, a moving average */
+} RqPace;
+
+extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);
+extern void rq_pace_disturbed(RqPace *pace);
+extern void rq_pace_run_alone(RqPace *pace, int njobs);
+extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
+
+extern bool rq_pace_may_share(const RqPace *pace);
+extern int rq_pace_claim_size(const RqPace *pace);
+extern int rq_pace_group_size(const RqPace *pace);
+extern int rq_pace_batch_size(const RqPace *pace, int64 timeout);
+
+#endif /* RQ_PACE_H */

@@ -1,0 +1,104 @@
+/*
+ * rate.c
+ *		No more than so many starts in any period.
+ *
+ * A token bucket would let twice the limit through in one period, and a log of
+ * every start has no fixed size.  So starts are kept in a ring of buckets,
+ * each a sixteenth of the period wide, and a bucket counts in full until a
+ * whole period after its last start.  That errs only on the safe side, by at
+ * most a sixteenth of the rate.
+ */
+#include "c.h"
+
+#include "policy/rate.h"
+
+#define BUCKETS_PER_PERIOD (RQ_RATE_BUCKETS - 2)
+
+static bool
+counts(const RqRateWindow *window, int bucket, int64 period, int64 now)
+{
+	return window->starts[bucket] > 0 &&
+		   window->last_start[bucket] + period >= now;
+}
+
+static int64
+room(const RqRateWindow *window, int limit, int64 period, int64 now)
+{
+	int64 left = limit;
+
+	for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
+		if (counts(window, bucket, period, now))
+			left -= window->starts[bucket];
+	return left;
+}
+
+static bool
+is_current(const RqRateWindow *window, uint64 ticket)
+{
+	return window->newest - ticket < RQ_RATE_BUCKETS;
+}
+
+/*
+ * Record as many of the wanted starts as the limit allows, and return their
+ * number.  The ticket identifies them to the two functions below.
+ */
+int
+rq_rate_take(RqRateWindow *window, int limit, int64 period, int64 now,
+			 int wanted, uint64 *ticket)
+{
+	int64 left = room(window, limit, period, now);
+	int granted = (int) Max(Min(wanted, left), 0);
+	int bucket;
+
+	if (granted > 0 && now - window->opened_at > period / BUCKETS_PER_PERIOD)
+	{
+		window->newest++;
+		window->opened_at = now;
+	}
+	*ticket = window->newest;
+	if (granted == 0)
+		return 0;
+
+	/* A bucket that still counts when its place is needed is carried over. */
+	bucket = (int) (window->newest % RQ_RATE_BUCKETS);
+	if (!counts(window, bucket, period, now))
+		window->starts[bucket] = 0;
+	window->starts[bucket] += granted;
+	window->last_start[bucket] = Max(window->last_start[bucket], now);
+	return granted;
+}
+
+/* Some of the starts did not happen. */
+void
+rq_rate_refund(RqRateWindow *window, uint64 ticket, int unused)
+{
+	int32 *starts = &window->starts[ticket % RQ_RATE_BUCKETS];
+
+	if (is_current(window, ticket))
+		*starts -= Min(unused, *starts);
+}
+
+/* The starts may have happened as late as this. */
+void
+rq_rate_restamp(RqRateWindow *window, uint64 ticket, int64 started_by)
+{
+	int64 *last = &window->last_start[ticket % RQ_RATE_BUCKETS];
+
+	if (is_current(window, ticket))
+		*last = Max(*last, started_by);
+}
+
+/* No start is possible before the time returned. */
+int64
+rq_rate_next_start(const RqRateWindow *window, int limit, int64 period,
+				   int64 now)
+{
+	int64 next = RQ_NEVER;
+
+	if (room(window, limit, period, now) > 0)
+		return now;
+	for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
+		if (counts(window, bucket, period, now))
+			next = Min(next, window->last_start[bucket] + period + 1);
+	return next;
+}
