@@ -1,0 +1,10 @@
+"""The scenarios, a group to a module."""
+
+import importlib
+
+GROUPS = ("throughput", "latency", "old_snapshot", "shapes", "messaging", "stored", "footprint")
+
+
+def load_scenarios():
+    for group in GROUPS:
+        importlib.import_module(f"{__name__}.{group}")

@@ -1,0 +1,136 @@
+"""What the extension costs the server that it lives in."""
+
+import math
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from harness import server
+from harness.database import Session, expect, scratch_database
+from harness.run import Bar, cell, ratio, scenario
+from systems.base import PATIENCE, note
+from systems.extension import RetryQueue
+
+from .shapes import HANDLERS, ONE_ATTEMPT_EACH, spread
+
+IDLE, WAL, CPU = "1,000 idle queues", "WAL bytes", "% of a core"
+
+
+def wal_bytes_since(db, start):
+    """Leaves out what checkpoints and the background writer log in any server."""
+    start, end = (f"{n >> 32:X}/{n & 0xFFFFFFFF:X}" for n in (start, db.wal_position()))
+    if start == end:
+        return 0
+    db.execute("CREATE EXTENSION pg_walinspect")
+    return int(db.value("""
+        SELECT coalesce(sum(record_length), 0)
+          FROM pg_get_wal_records_info(%s, pg_current_wal_flush_lsn())
+         WHERE start_lsn < %s AND resource_manager NOT IN ('Standby', 'XLOG')""", start, end))
+
+
+@scenario("idle", "Idle",
+          Bar("idle, 1,000 queues: WAL bytes", cell(IDLE, WAL), most=0),
+          Bar("idle, 1,000 queues: % of a core, whole server", cell(IDLE, CPU), most=0.1))
+def idle(run):
+    """Each of 1,000 queues has run a job. The server is then left alone for 62 seconds, which
+    takes in a sweep. CPU is that of all its processes, PostgreSQL's own included. WAL leaves out
+    the records of checkpoints and running transactions, which any server writes."""
+    with RetryQueue.deployed(queues=1000) as system:
+        system.load(1000, spread(1000, 1), batch=1)
+        system.drain()
+        system.start()
+
+        # Leave autovacuum nothing to do.  A session reports its changes as it ends.
+        system.db.close()
+        for _ in range(2):
+            subprocess.run(["vacuumdb", "--all", "--analyze", "--quiet"], check=True)
+        with closing(Session()) as db:
+            time.sleep(run.seconds(2))
+            wal, cpu, seconds = db.wal_position(), server.cpu_seconds(), run.seconds(62)
+            time.sleep(seconds)
+            run.record(IDLE, CPU, 100 * (server.cpu_seconds() - cpu) / seconds)
+            run.record(IDLE, WAL, wal_bytes_since(db, wal))
+            db.execute("DROP EXTENSION IF EXISTS pg_walinspect")
+
+
+WORKER, GROWTH = "largest worker", "growth, MB"
+
+
+@scenario("memory", "A worker's memory",
+          Bar("a million jobs, 10% failing: growth of a worker's private MB",
+              cell(WORKER, GROWTH), most=1))
+def memory(run):
+    """Private memory (`RssAnon`) while a million jobs pass, a tenth of them failing: the peak
+    during the first 200,000 and during the last."""
+    with RetryQueue.deployed(handler="fail_tenth", options=ONE_ATTEMPT_EACH,
+                             set_up=HANDLERS) as system:
+        peaks = []
+        for _ in range(5):
+            system.load(run.scaled(20_000, least=2) * 10)
+            with server.MemoryWatch() as watch:
+                system.start()
+                system.wait(PATIENCE)
+            system.stop()
+            peaks.append(watch.peak)
+        expect("jobs done", system.check()[0], system.loaded * 9 // 10)
+    run.record(WORKER, "first, MB", peaks[0])
+    run.record(WORKER, "last, MB", peaks[-1])
+    run.record(WORKER, GROWTH, peaks[-1] - peaks[0])
+
+
+TPS, UNLOADED = "pgbench transactions/s", "library not loaded"
+STEADY, FLAT_OUT = "1,000 jobs/s, one per commit", "draining a backlog flat out"
+
+
+@scenario("neighbour", "An unrelated pgbench run",
+          Bar("pgbench beside 1,000 idle queues: × without the library",
+              ratio(IDLE, UNLOADED, TPS), least=0.95))
+def neighbour(run):
+    """pgbench's default script, with two clients at scale 4, for two seconds in another database.
+    Beside a busy queue it shares the cores with the workers and the producer."""
+    seconds = math.ceil(run.seconds(2))
+    length = ["-T", seconds] if run.options.scale >= 0.1 else ["-t", 20]
+
+    def pgbench(row):
+        db.connect()
+        db.execute("VACUUM")
+        run.record(row, TPS, server.pgbench(db, "-c", 2, *length)[1])
+        db.close()
+
+    def unloaded():
+        # An empty list cannot be written by ALTER SYSTEM.
+        server.restart([("shared_preload_libraries", "plpgsql")])
+        try:
+            pgbench(UNLOADED)
+        finally:
+            server.restart([("shared_preload_libraries", None)])
+            system.db.connect()
+
+    def steady():
+        script = system.enqueue_one.format(payload=f"payload(nextval('number'), '{note()}')")
+        with ThreadPoolExecutor() as threads:
+            producer = threads.submit(server.pgbench, system.db, "-R", 1000, *length, script=script)
+            pgbench(STEADY)
+        system.loaded += producer.result()[0]
+
+    def flat_out():
+        system.stop()
+        system.load(run.scaled(1_000_000))
+        system.start()
+        pgbench(FLAT_OUT)
+
+    def measure(row):
+        cases[row]()
+        system.wait(PATIENCE)
+        expect("jobs done", system.check()[0], system.loaded)
+        system.forget()
+
+    cases = {UNLOADED: unloaded, IDLE: lambda: pgbench(IDLE), STEADY: steady, FLAT_OUT: flat_out}
+    with scratch_database() as db, RetryQueue.deployed(queues=1000) as system:
+        subprocess.run(["pgbench", "--initialize", "--scale", str(run.scaled(4, least=1)),
+                        db.database], check=True, capture_output=True)
+        db.close()
+        system.db.execute("CREATE SEQUENCE number")
+        system.start()
+        run.interleave(list(cases), measure)
