@@ -4,14 +4,14 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).c
 MODULE_big = retry_queue
 MODULE_DIRS = policy shared store handler queue process api
 SOURCES = src/retry_queue.c $(sort $(wildcard $(MODULE_DIRS:%=src/%/*.c)))
-HEADERS_PRIVATE = $(wildcard src/*.h $(MODULE_DIRS:%=src/%/*.h))
+PRIVATE_HEADERS = $(wildcard src/*.h $(MODULE_DIRS:%=src/%/*.h))
 OBJS = $(SOURCES:.c=.o)
 
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables queues enqueue steering topics pull views \
 	explain health metrics
-INSTALL_SCRIPT = $(EXTENSION)--$(EXTVERSION).sql
-DATA_built = $(INSTALL_SCRIPT)
+EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
+DATA_built = $(EXTENSION_SQL)
 
 PG_CPPFLAGS = -Isrc -DRQ_VERSION='"$(EXTVERSION)"'
 EXTRA_CLEAN = src/policy/conditions.inc
@@ -23,9 +23,9 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 override with_llvm = no
 include $(PGXS)
 
-$(OBJS): $(HEADERS_PRIVATE)
+$(OBJS): $(PRIVATE_HEADERS)
 
-$(INSTALL_SCRIPT): $(SQL_PARTS:%=src/sql/%.sql)
+$(EXTENSION_SQL): $(SQL_PARTS:%=src/sql/%.sql)
 	cat $^ > $@
 
 # The server's own list of error condition names.

@@ -115,9 +115,10 @@ CREATE INDEX job_order_lease ON job (queue_id, ordering_key, updated_at)
 
 -- The payload and headers of a large job, written once and kept through history.
 CREATE TABLE body (
-    job_id  bigint PRIMARY KEY,
-    payload jsonb NOT NULL,
-    headers jsonb
+    job_id   bigint PRIMARY KEY,
+    queue_id int NOT NULL,
+    payload  jsonb NOT NULL,
+    headers  jsonb
 ) USING heap WITH (
     autovacuum_vacuum_scale_factor = 0.05,
     toast.autovacuum_vacuum_scale_factor = 0.05,
@@ -168,7 +169,7 @@ CREATE TABLE event (
     detail   text,
     context  text,
     actor    text
-) USING heap;
+) USING heap WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX event_job ON event (job_id);
 CREATE INDEX event_age ON event (queue_id, at);
 ALTER TABLE event REPLICA IDENTITY FULL;

@@ -1,0 +1,340 @@
+/*
+ * catalog.c
+ *		Finding and opening the extension's tables.
+ *
+ * The OIDs are cached, and looked up again after any relcache invalidation of
+ * one of the tables.  That is also when the library checks that it matches the
+ * installed SQL objects, since it reads their rows by position.
+ *
+ * Every transaction locks the table "queue" before any other, so DROP
+ * EXTENSION can shut everyone out by locking that one first.  An invalidation
+ * of that table doubles as the signal that the configuration has changed.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_extension.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "store/catalog.h"
+#include "store/layout.h"
+
+static const struct
+{
+	const char *name;
+	int natts;
+} tables[RQ_TABLES] = {
+	[RQ_TABLE_QUEUE] = {"queue", Natts_queue},
+	[RQ_TABLE_ACTIVATION] = {"activation", Natts_activation},
+	[RQ_TABLE_TOPIC] = {"topic", Natts_topic},
+	[RQ_TABLE_PRIVILEGE] = {"privilege", Natts_privilege},
+	[RQ_TABLE_SUBSCRIPTION] = {"subscription", Natts_subscription},
+	[RQ_TABLE_JOB] = {"job", Natts_job},
+	[RQ_TABLE_BODY] = {"body", Natts_body},
+	[RQ_TABLE_HISTORY] = {"history", Natts_history},
+	[RQ_TABLE_EVENT] = {"event", Natts_event},
+	[RQ_TABLE_REQUEST] = {"request", Natts_request},
+};
+
+static const struct
+{
+	const char *name;
+	RqTable table;
+} indexes[RQ_INDEXES] = {
+	[RQ_QUEUE_BY_ID] = {"queue_pkey", RQ_TABLE_QUEUE},
+	[RQ_QUEUE_BY_NAME] = {"queue_name_key", RQ_TABLE_QUEUE},
+	[RQ_ACTIVATION_BY_QUEUE] = {"activation_pkey", RQ_TABLE_ACTIVATION},
+	[RQ_TOPIC_BY_ID] = {"topic_pkey", RQ_TABLE_TOPIC},
+	[RQ_TOPIC_BY_NAME] = {"topic_name_key", RQ_TABLE_TOPIC},
+	[RQ_PRIVILEGE_BY_OBJECT] = {"privilege_object", RQ_TABLE_PRIVILEGE},
+	[RQ_SUBSCRIPTION_BY_QUEUE] = {"subscription_pkey", RQ_TABLE_SUBSCRIPTION},
+	[RQ_JOB_BY_ID] = {"job_pkey", RQ_TABLE_JOB},
+	[RQ_JOB_BY_LANE] = {"job_claim", RQ_TABLE_JOB},
+	[RQ_JOB_BY_TIMER] = {"job_timer", RQ_TABLE_JOB},
+	[RQ_BODY_BY_JOB] = {"body_pkey", RQ_TABLE_BODY},
+	[RQ_HISTORY_BY_ID] = {"history_pkey", RQ_TABLE_HISTORY},
+	[RQ_HISTORY_BY_AGE] = {"history_age", RQ_TABLE_HISTORY},
+	[RQ_HISTORY_BY_KEY] = {"history_key", RQ_TABLE_HISTORY},
+	[RQ_HISTORY_BY_UNIQUE_KEY] = {"history_unique", RQ_TABLE_HISTORY},
+	[RQ_EVENT_BY_JOB] = {"event_job", RQ_TABLE_EVENT},
+	[RQ_REQUEST_BY_JOB] = {"request_job", RQ_TABLE_REQUEST},
+	[RQ_JOB_BY_EXPIRY] = {"job_expiry", RQ_TABLE_JOB},
+	[RQ_JOB_BY_KEY] = {"job_key", RQ_TABLE_JOB},
+	[RQ_JOB_BY_UNIQUE_KEY] = {"job_unique", RQ_TABLE_JOB},
+	[RQ_JOB_BY_ORDERING_KEY] = {"job_order", RQ_TABLE_JOB},
+	[RQ_LEASE_BY_ORDERING_KEY] = {"job_order_lease", RQ_TABLE_JOB},
+	[RQ_REQUEST_BY_AGE] = {"request_age", RQ_TABLE_REQUEST},
+};
+
+RqCatalog rq_catalog;
+
+static uint64 invalidations = 1;
+static uint64 looked_up_at; /* "invalidations" when rq_catalog was filled */
+static uint64 config_version = 1;
+
+static TupleDesc descs[RQ_TABLES];
+static uint64 checked_at[RQ_TABLES]; /* rq_catalog.version */
+
+/* Locks known to be held, to save asking the lock manager for each row. */
+static LOCKMODE held[RQ_TABLES];
+
+static void
+relation_invalidated(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == rq_catalog.tables[RQ_TABLE_QUEUE])
+		config_version++;
+	for (int table = 0; table < RQ_TABLES; table++)
+		if (!OidIsValid(relid) || relid == rq_catalog.tables[table])
+			invalidations++;
+}
+
+static void
+roles_invalidated(Datum arg, int cache, uint32 hash)
+{
+	config_version++;
+}
+
+static void
+transaction_ended(XactEvent event, void *arg)
+{
+	memset(held, 0, sizeof(held));
+}
+
+static void
+subtransaction_ended(SubXactEvent event, SubTransactionId id,
+					 SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		memset(held, 0, sizeof(held));
+}
+
+static void
+register_callbacks(void)
+{
+	static bool registered;
+
+	if (registered)
+		return;
+	registered = true;
+	CacheRegisterRelcacheCallback(relation_invalidated, 0);
+	CacheRegisterSyscacheCallback(AUTHOID, roles_invalidated, 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, roles_invalidated, 0);
+	RegisterXactCallback(transaction_ended, NULL);
+	RegisterSubXactCallback(subtransaction_ended, NULL);
+}
+
+static void
+report_damage(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("relation \"%s.%s\" is missing or has been altered",
+				   RQ_EXTENSION, name),
+			errhint("Undo the change, or restore the extension from a dump."));
+}
+
+static Oid
+relation_named(const char *name, Oid schema)
+{
+	Oid relid = get_relname_relid(name, schema);
+
+	if (!OidIsValid(relid))
+		report_damage(name);
+	return relid;
+}
+
+/* Read pg_extension.  Returns the schema, or InvalidOid if not installed. */
+static Oid
+look_up_extension(void)
+{
+	Relation relation = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid schema = InvalidOid;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
+				F_NAMEEQ, CStringGetDatum(RQ_EXTENSION));
+	scan =
+		systable_beginscan(relation, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_extension form = (Form_pg_extension) GETSTRUCT(tuple);
+		bool isnull;
+		char *version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion,
+						 RelationGetDescr(relation), &isnull));
+
+		if (strcmp(version, RQ_VERSION) != 0)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg(
+					"the retry_queue library is version %s, but this database has version %s of the extension",
+					RQ_VERSION, version),
+				errhint(
+					"Run ALTER EXTENSION retry_queue UPDATE, or restart the server with the matching library."));
+
+		schema = form->extnamespace;
+		if (rq_catalog.install != form->oid)
+			config_version++;
+		rq_catalog.install = form->oid;
+		rq_catalog.owner = form->extowner;
+	}
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+	return schema;
+}
+
+static bool
+look_up(void)
+{
+	uint64 seen = invalidations;
+	Oid schema;
+
+	register_callbacks();
+	schema = look_up_extension();
+	if (!OidIsValid(schema))
+		return false;
+
+	for (int table = 0; table < RQ_TABLES; table++)
+	{
+		Oid relid = relation_named(tables[table].name, schema);
+
+		if (rq_catalog.tables[table] != relid)
+			held[table] = NoLock;
+		rq_catalog.tables[table] = relid;
+	}
+	for (int index = 0; index < RQ_INDEXES; index++)
+		rq_catalog.indexes[index] = relation_named(indexes[index].name, schema);
+	rq_catalog.job_sequence = relation_named("job_id", schema);
+	rq_catalog.job_type = get_rel_type_id(rq_catalog.tables[RQ_TABLE_JOB]);
+	rq_catalog.version++;
+	looked_up_at = seen;
+	return true;
+}
+
+/* Returns false if the extension is not installed. */
+static bool
+lock_table(RqTable table, LOCKMODE mode)
+{
+	while (looked_up_at != invalidations || held[table] < mode)
+	{
+		if (looked_up_at != invalidations && !look_up())
+			return false;
+		LockRelationOid(rq_catalog.tables[table], mode);
+		held[table] = Max(held[table], mode);
+	}
+	return true;
+}
+
+static void
+report_not_installed(void)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("extension \"%s\" is not installed", RQ_EXTENSION),
+			errhint("Run CREATE EXTENSION retry_queue."));
+}
+
+/* Begin using the extension.  Returns false if it is not installed. */
+bool
+rq_catalog_try_enter(void)
+{
+	AcceptInvalidationMessages();
+	return lock_table(RQ_TABLE_QUEUE, AccessShareLock);
+}
+
+void
+rq_catalog_enter(void)
+{
+	if (!rq_catalog_try_enter())
+		report_not_installed();
+}
+
+/* Advances whenever queues, topics, grants or roles may have changed. */
+uint64
+rq_catalog_config_version(void)
+{
+	return config_version;
+}
+
+/* Advance it here at the next command, and elsewhere at commit. */
+void
+rq_catalog_config_changed(void)
+{
+	CacheInvalidateRelcacheByRelid(rq_catalog.tables[RQ_TABLE_QUEUE]);
+	config_version++;
+}
+
+/*
+ * Keep a descriptor that outlives the relation's opening.  An earlier one is
+ * left in place, as rows that were read with it may still be about.
+ */
+static void
+remember_layout(RqTable table, Relation relation)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	TupleDesc known = descs[table];
+
+	if (checked_at[table] == rq_catalog.version)
+		return;
+
+	if (desc->natts != tables[table].natts ||
+		relation->rd_rel->relam != HEAP_TABLE_AM_OID)
+		report_damage(tables[table].name);
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->attisdropped)
+			report_damage(tables[table].name);
+
+	if (known == NULL || known->tdtypeid != desc->tdtypeid)
+	{
+		MemoryContext old = MemoryContextSwitchTo(CacheMemoryContext);
+
+		descs[table] = CreateTupleDescCopy(desc);
+		MemoryContextSwitchTo(old);
+	}
+	checked_at[table] = rq_catalog.version;
+}
+
+/* The lock lasts until the transaction ends. */
+Relation
+rq_table_open(RqTable table, LOCKMODE mode)
+{
+	Relation relation;
+
+	if (!lock_table(table, mode))
+		report_not_installed();
+	relation = table_open(rq_catalog.tables[table], NoLock);
+	remember_layout(table, relation);
+	return relation;
+}
+
+void
+rq_table_close(Relation relation)
+{
+	table_close(relation, NoLock);
+}
+
+TupleDesc
+rq_table_desc(RqTable table)
+{
+	if (checked_at[table] != rq_catalog.version)
+		rq_table_close(rq_table_open(table, AccessShareLock));
+	return descs[table];
+}
+
+RqTable
+rq_index_table(RqIndex index)
+{
+	return indexes[index].table;
+}

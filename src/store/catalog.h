@@ -1,0 +1,85 @@
+/*
+ * catalog.h
+ *		Finding and opening the extension's tables.
+ */
+#ifndef RQ_CATALOG_H
+#define RQ_CATALOG_H
+
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+#define RQ_EXTENSION "retry_queue"
+
+typedef enum RqTable
+{
+	RQ_TABLE_QUEUE,
+	RQ_TABLE_ACTIVATION,
+	RQ_TABLE_TOPIC,
+	RQ_TABLE_PRIVILEGE,
+	RQ_TABLE_SUBSCRIPTION,
+	RQ_TABLE_JOB,
+	RQ_TABLE_BODY,
+	RQ_TABLE_HISTORY,
+	RQ_TABLE_EVENT,
+	RQ_TABLE_REQUEST
+} RqTable;
+
+#define RQ_TABLES (RQ_TABLE_REQUEST + 1)
+
+typedef enum RqIndex
+{
+	RQ_QUEUE_BY_ID,
+	RQ_QUEUE_BY_NAME,
+	RQ_ACTIVATION_BY_QUEUE,
+	RQ_TOPIC_BY_ID,
+	RQ_TOPIC_BY_NAME,
+	RQ_PRIVILEGE_BY_OBJECT,
+	RQ_SUBSCRIPTION_BY_QUEUE,
+	RQ_JOB_BY_ID,
+	RQ_JOB_BY_LANE,
+	RQ_JOB_BY_TIMER,
+	RQ_BODY_BY_JOB,
+	RQ_HISTORY_BY_ID,
+	RQ_HISTORY_BY_AGE,
+	RQ_HISTORY_BY_KEY,
+	RQ_HISTORY_BY_UNIQUE_KEY,
+	RQ_EVENT_BY_JOB,
+	RQ_REQUEST_BY_JOB,
+
+	/* These are on (queue, [key,] position), and have floors. */
+	RQ_JOB_BY_EXPIRY,
+	RQ_JOB_BY_KEY,
+	RQ_JOB_BY_UNIQUE_KEY,
+	RQ_JOB_BY_ORDERING_KEY,
+	RQ_LEASE_BY_ORDERING_KEY,
+	RQ_REQUEST_BY_AGE
+} RqIndex;
+
+#define RQ_INDEXES (RQ_REQUEST_BY_AGE + 1)
+#define RQ_FIRST_FLOORED_INDEX RQ_JOB_BY_EXPIRY
+
+typedef struct RqCatalog
+{
+	uint64 version; /* advances each time the rest is looked up */
+	Oid install;	/* the extension's OID */
+	Oid owner;
+	Oid job_sequence;
+	Oid job_type;
+	Oid tables[RQ_TABLES];
+	Oid indexes[RQ_INDEXES];
+} RqCatalog;
+
+/* Good once rq_catalog_enter has been called in this transaction. */
+extern RqCatalog rq_catalog;
+
+extern bool rq_catalog_try_enter(void);
+extern void rq_catalog_enter(void);
+extern uint64 rq_catalog_config_version(void);
+extern void rq_catalog_config_changed(void);
+
+extern Relation rq_table_open(RqTable table, LOCKMODE mode);
+extern void rq_table_close(Relation relation);
+extern TupleDesc rq_table_desc(RqTable table);
+extern RqTable rq_index_table(RqIndex index);
+
+#endif /* RQ_CATALOG_H */

@@ -1,0 +1,71 @@
+/*
+ * events.c
+ *		The log of failures and operator actions.
+ *
+ * A job's events stay as long as the job does, in history too.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "store/events.h"
+#include "store/write.h"
+
+#define MAX_TEXT 8192
+
+static void
+set_string(RqRow *row, int attnum, const char *string)
+{
+	text *value = NULL;
+
+	if (string != NULL)
+		value = cstring_to_text_with_len(
+			string, pg_mbcliplen(string, (int) strlen(string), MAX_TEXT));
+	rq_row_set_pointer(row, attnum, value);
+}
+
+/* "job" is NULL for something done to the queue. */
+void
+rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
+			  const RqEvent *event)
+{
+	RqRow row;
+
+	rq_row_set(&row, Anum_event_job_id, Int64GetDatum(job ? job->form->id : 0),
+			   job != NULL);
+	rq_row_set(&row, Anum_event_at, TimestampTzGetDatum(at), true);
+	rq_row_set(&row, Anum_event_queue_id, Int32GetDatum(queue_id), true);
+	rq_row_set(&row, Anum_event_attempt,
+			   Int32GetDatum(job ? job->form->attempts : 0), job != NULL);
+	rq_row_set_pointer(&row, Anum_event_key,
+					   job ? rq_job_text(job, RQ_KEY) : NULL);
+	set_string(&row, Anum_event_event, event->event);
+	set_string(&row, Anum_event_sqlstate, event->sqlstate);
+	set_string(&row, Anum_event_message, event->message);
+	set_string(&row, Anum_event_detail, event->detail);
+	set_string(&row, Anum_event_context, event->context);
+	set_string(&row, Anum_event_actor, event->actor);
+	rq_row_insert(RQ_TABLE_EVENT, &row);
+}
+
+/* Delete the events of some jobs whose ids lie close together. */
+void
+rq_events_delete(RqJob **jobs, int njobs)
+{
+	RqScan scan;
+
+	rq_scan_open(&scan, RQ_EVENT_BY_JOB);
+	rq_scan_around_jobs(&scan, jobs, njobs);
+	while (rq_scan_next(&scan))
+	{
+		bool isnull;
+		int64 id =
+			DatumGetInt64(rq_scan_column(&scan, Anum_event_job_id, &isnull));
+
+		if (scan.sight == RQ_LIVE && rq_jobs_search(jobs, njobs, id) >= 0)
+			rq_row_try_delete(RQ_TABLE_EVENT, &scan.tuple->t_self);
+	}
+	rq_scan_close(&scan);
+}

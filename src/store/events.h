@@ -1,0 +1,25 @@
+/*
+ * events.h
+ *		The log of failures and operator actions.
+ */
+#ifndef RQ_EVENTS_H
+#define RQ_EVENTS_H
+
+#include "store/job.h"
+
+/* Any of the strings but the first may be NULL. */
+typedef struct RqEvent
+{
+	const char *event;
+	const char *sqlstate;
+	const char *message;
+	const char *detail;
+	const char *context;
+	const char *actor;
+} RqEvent;
+
+extern void rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
+						  const RqEvent *event);
+extern void rq_events_delete(RqJob **jobs, int njobs);
+
+#endif /* RQ_EVENTS_H */

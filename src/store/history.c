@@ -1,0 +1,334 @@
+/*
+ * history.c
+ *		Finished jobs.
+ *
+ * A row and an index entry for each finished job would cost more than running
+ * a quick one.  So a row holds a pack of them, as an array of their last rows
+ * in "job", and is indexed by the greatest id in it.  All its ids are within
+ * RQ_PACK_WINDOW of that, which bounds the search for one.  A job that must be
+ * found by key is a pack by itself.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "store/events.h"
+#include "store/history.h"
+#include "store/write.h"
+
+/* Small enough to fill pages well. */
+#define MAX_PACK_BYTES 3900
+
+static Size
+packed_size(const RqPack *pack, int i)
+{
+	Size size = MAXALIGN(pack->jobs[i]->tuple.t_len);
+
+	if (pack->results != NULL && pack->results[i] != NULL)
+		size += INTALIGN(VARSIZE(pack->results[i]));
+	return size;
+}
+
+/* How many of the leading jobs lie in one window, but at most "most". */
+static int
+window_length(RqJob **jobs, int most)
+{
+	int64 least = jobs[0]->form->id;
+	int64 greatest = least;
+	int n = 1;
+
+	for (; n < most; n++)
+	{
+		least = Min(least, jobs[n]->form->id);
+		greatest = Max(greatest, jobs[n]->form->id);
+		if (greatest - least >= RQ_PACK_WINDOW)
+			break;
+	}
+	return n;
+}
+
+/* How many jobs, from "first" on, go into one row. */
+static int
+pack_length(const RqPack *all, int first)
+{
+	Size size = 0;
+	int end = first;
+
+	/* A job with a unique key always has a key. */
+	while (end < all->njobs && rq_job_text(all->jobs[end], RQ_KEY) == NULL &&
+		   (size += packed_size(all, end)) <= MAX_PACK_BYTES)
+		end++;
+	return window_length(all->jobs + first, end - first);
+}
+
+static ArrayType *
+array_of_jobs(RqJob **jobs, int njobs)
+{
+	Datum *elements = palloc(njobs * sizeof(Datum));
+
+	for (int i = 0; i < njobs; i++)
+	{
+		HeapTupleHeader header = jobs[i]->tuple.t_data;
+
+		/* Its row is deleted, so this copy can turn into a datum in place. */
+		HeapTupleHeaderSetDatumLength(header, jobs[i]->tuple.t_len);
+		HeapTupleHeaderSetTypeId(header, rq_catalog.job_type);
+		HeapTupleHeaderSetTypMod(header, -1);
+		elements[i] = PointerGetDatum(header);
+	}
+	return construct_array(elements, njobs, rq_catalog.job_type, -1, false,
+						   TYPALIGN_DOUBLE);
+}
+
+static ArrayType *
+array_of_results(Jsonb **results, int njobs)
+{
+	Datum *elements = palloc(njobs * sizeof(Datum));
+	bool *nulls = palloc(njobs * sizeof(bool));
+	int lower_bound = 1;
+	bool any = false;
+
+	for (int i = 0; i < njobs; i++)
+	{
+		elements[i] = PointerGetDatum(results[i]);
+		nulls[i] = results[i] == NULL;
+		any |= !nulls[i];
+	}
+	return any ? construct_md_array(elements, nulls, 1, &njobs, &lower_bound,
+									JSONBOID, -1, false, TYPALIGN_INT)
+			   : NULL;
+}
+
+static HeapTuple
+form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
+{
+	RqJob **jobs = all->jobs + first;
+	int64 last_id = 0;
+	RqRow row;
+
+	for (int i = 0; i < njobs; i++)
+		last_id = Max(last_id, jobs[i]->form->id);
+
+	rq_row_set(&row, Anum_history_last_id, Int64GetDatum(last_id), true);
+	rq_row_set(&row, Anum_history_finished_at,
+			   TimestampTzGetDatum(all->finished_at), true);
+	rq_row_set(&row, Anum_history_queue_id, Int32GetDatum(all->queue_id), true);
+	rq_row_set(&row, Anum_history_outcome, Int16GetDatum(all->outcome), true);
+	rq_row_set_pointer(&row, Anum_history_key, rq_job_text(jobs[0], RQ_KEY));
+	rq_row_set_pointer(
+		&row, Anum_history_unique_key,
+		index_unique_key ? rq_job_text(jobs[0], RQ_UNIQUE_KEY) : NULL);
+	rq_row_set_pointer(&row, Anum_history_jobs, array_of_jobs(jobs, njobs));
+	rq_row_set_pointer(
+		&row, Anum_history_results,
+		all->results ? array_of_results(all->results + first, njobs) : NULL);
+	return rq_row_form(RQ_TABLE_HISTORY, &row);
+}
+
+/* Add any number of jobs whose rows have been deleted. */
+void
+rq_history_add(const RqPack *finished, bool index_unique_keys)
+{
+	HeapTuple *tuples = palloc(finished->njobs * sizeof(HeapTuple));
+	int ntuples = 0;
+
+	for (int first = 0, n; first < finished->njobs; first += n)
+	{
+		n = pack_length(finished, first);
+		tuples[ntuples++] = form_pack(finished, first, n, index_unique_keys);
+	}
+	rq_rows_insert(RQ_TABLE_HISTORY, tuples, ntuples);
+}
+
+/* Delete the bodies and the log of jobs that are in no table any more. */
+void
+rq_history_forget(RqJob **jobs, int njobs)
+{
+	for (int first = 0, n; first < njobs; first += n)
+	{
+		n = window_length(jobs + first, njobs - first);
+		rq_events_delete(jobs + first, n);
+	}
+	for (int i = 0; i < njobs; i++)
+		rq_job_delete_body(jobs[i]);
+}
+
+/* Unpack the row that a scan is at. */
+void
+rq_history_read(const RqScan *scan, RqPack *pack)
+{
+	RqRow row;
+	Datum *elements;
+	bool *nulls;
+	RqJob *jobs;
+
+	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_HISTORY), row.values,
+					  row.nulls);
+	pack->queue_id = DatumGetInt32(RQ_COLUMN(row, Anum_history_queue_id));
+	pack->outcome = DatumGetInt16(RQ_COLUMN(row, Anum_history_outcome));
+	pack->finished_at =
+		DatumGetTimestampTz(RQ_COLUMN(row, Anum_history_finished_at));
+
+	deconstruct_array(DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_jobs)),
+					  rq_catalog.job_type, -1, false, TYPALIGN_DOUBLE, &elements,
+					  NULL, &pack->njobs);
+	jobs = palloc0(pack->njobs * sizeof(RqJob));
+	pack->jobs = palloc(pack->njobs * sizeof(RqJob *));
+	for (int i = 0; i < pack->njobs; i++)
+	{
+		HeapTupleData tuple = {.t_data = DatumGetHeapTupleHeader(elements[i])};
+
+		tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
+		rq_job_peek(&jobs[i], &tuple);
+		pack->jobs[i] = &jobs[i];
+	}
+
+	pack->results = NULL;
+	if (RQ_IS_NULL(row, Anum_history_results))
+		return;
+	deconstruct_array(
+		DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_results)), JSONBOID,
+		-1, false, TYPALIGN_INT, &elements, &nulls, &pack->njobs);
+	pack->results = palloc(pack->njobs * sizeof(Jsonb *));
+	for (int i = 0; i < pack->njobs; i++)
+		pack->results[i] = nulls[i] ? NULL : DatumGetJsonbP(elements[i]);
+}
+
+/* Limit a scan of RQ_HISTORY_BY_ID to the packs that could hold a job. */
+void
+rq_history_seek(RqScan *scan, int64 job_id)
+{
+	rq_scan_between(scan, 1, job_id,
+					Min(job_id, PG_INT64_MAX - RQ_PACK_WINDOW) + RQ_PACK_WINDOW);
+}
+
+/* Fill "pack" with just this job, as of now. */
+bool
+rq_history_find(int64 job_id, RqPack *pack)
+{
+	RqScan scan;
+	bool found = false;
+
+	rq_scan_open_visible(&scan, RQ_HISTORY_BY_ID, NULL);
+	rq_history_seek(&scan, job_id);
+	while (!found && rq_scan_next(&scan))
+	{
+		rq_history_read(&scan, pack);
+		for (int i = 0; i < pack->njobs && !found; i++)
+			if (pack->jobs[i]->form->id == job_id)
+			{
+				pack->jobs += i;
+				pack->results = pack->results ? pack->results + i : NULL;
+				pack->njobs = 1;
+				found = true;
+			}
+	}
+	rq_scan_close(&scan);
+	return found;
+}
+
+/* The id of a job with this unique key that was done since then, or 0. */
+int64
+rq_history_unique_job(int32 queue_id, const text *unique_key, TimestampTz since)
+{
+	RqScan scan;
+	int64 id = 0;
+	bool isnull;
+
+	rq_scan_open(&scan, RQ_HISTORY_BY_UNIQUE_KEY);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_equal(&scan, 2, PointerGetDatum(unique_key));
+	rq_scan_between(&scan, 3, since, RQ_NEVER);
+	if (rq_scan_next(&scan))
+		id = DatumGetInt64(rq_scan_column(&scan, Anum_history_last_id, &isnull));
+	rq_scan_close(&scan);
+	return id;
+}
+
+/* When the first job since then finished, or RQ_NEVER. */
+TimestampTz
+rq_history_oldest(int32 queue_id, TimestampTz since)
+{
+	RqScan scan;
+	TimestampTz oldest = RQ_NEVER;
+	bool isnull;
+
+	rq_scan_open(&scan, RQ_HISTORY_BY_AGE);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_between(&scan, 2, since, RQ_NEVER);
+	if (rq_scan_next(&scan))
+		oldest = DatumGetTimestampTz(
+			rq_scan_column(&scan, Anum_history_finished_at, &isnull));
+	rq_scan_close(&scan);
+	return oldest;
+}
+
+/* Remove the chosen jobs of the pack that a scan is at. */
+static int
+remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
+				 void *arg)
+{
+	RqPack pack;
+	RqPack kept;
+	RqJob **removed;
+	int nremoved = 0;
+
+	rq_history_read(scan, &pack);
+	removed = palloc(pack.njobs * sizeof(RqJob *));
+	kept = pack;
+	kept.njobs = 0;
+	for (int i = 0; i < pack.njobs; i++)
+	{
+		if (filter == NULL || (nremoved < max_jobs && filter(&pack, i, arg)))
+		{
+			removed[nremoved++] = pack.jobs[i];
+			continue;
+		}
+		if (kept.results != NULL)
+			kept.results[kept.njobs] = pack.results[i];
+		kept.jobs[kept.njobs++] = pack.jobs[i];
+	}
+
+	if (nremoved == 0 ||
+		!rq_row_try_delete(RQ_TABLE_HISTORY, &scan->tuple->t_self))
+		return 0;
+	rq_history_forget(removed, nremoved);
+	rq_history_add(&kept, false);
+	return nremoved;
+}
+
+/*
+ * Remove the jobs that finished between two times, both included, and pass the
+ * filter, oldest first.  Returns their number.  Without a filter whole packs
+ * go, so the last one may overshoot max_jobs.
+ */
+int64
+rq_history_remove(int32 queue_id, TimestampTz since, TimestampTz until,
+				  int64 max_jobs, RqPackFilter filter, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue pack", ALLOCSET_DEFAULT_SIZES);
+	int64 count = 0;
+	RqScan scan;
+
+	/* Through a snapshot, so as not to meet what is kept of a pack again. */
+	rq_scan_open_visible(&scan, RQ_HISTORY_BY_AGE, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_between(&scan, 2, since, until);
+	while (count < max_jobs && rq_scan_next(&scan))
+	{
+		MemoryContext old = MemoryContextSwitchTo(context);
+
+		count += remove_from_pack(&scan, max_jobs - count, filter, arg);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(context);
+	}
+	rq_scan_close(&scan);
+	MemoryContextDelete(context);
+	return count;
+}

@@ -1,0 +1,40 @@
+/*
+ * history.h
+ *		Finished jobs.
+ */
+#ifndef RQ_HISTORY_H
+#define RQ_HISTORY_H
+
+#include "store/job.h"
+
+/* The ids in a pack lie less than this far apart. */
+#define RQ_PACK_WINDOW 256
+
+/* Jobs of one queue that finished together. */
+typedef struct RqPack
+{
+	int32 queue_id;
+	RqOutcome outcome;
+	TimestampTz finished_at;
+	int njobs;
+	RqJob **jobs;
+	Jsonb **results; /* NULL if there are none */
+} RqPack;
+
+typedef bool (*RqPackFilter)(const RqPack *pack, int job, void *arg);
+
+extern void rq_history_add(const RqPack *finished, bool index_unique_keys);
+extern void rq_history_forget(RqJob **jobs, int njobs);
+
+extern void rq_history_read(const RqScan *scan, RqPack *pack);
+extern void rq_history_seek(RqScan *scan, int64 job_id);
+extern bool rq_history_find(int64 job_id, RqPack *pack);
+extern int64 rq_history_unique_job(int32 queue_id, const text *unique_key,
+								   TimestampTz since);
+
+extern TimestampTz rq_history_oldest(int32 queue_id, TimestampTz since);
+extern int64 rq_history_remove(int32 queue_id, TimestampTz since,
+							   TimestampTz until, int64 max_jobs,
+							   RqPackFilter filter, void *arg);
+
+#endif /* RQ_HISTORY_H */

@@ -1,0 +1,397 @@
+/*
+ * job.c
+ *		The rows of unfinished jobs.
+ *
+ * A row is never updated, only deleted and inserted again.  That would copy a
+ * toasted payload each time, and once more into history.  So a large payload
+ * is "spilled" to a row of the table "body" that stays put until the job is
+ * forgotten, and the job's own row always fits a page.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "commands/sequence.h"
+#include "mb/pg_wchar.h"
+#include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "store/job.h"
+#include "store/write.h"
+
+#define MAX_INLINE_BODY 1900
+#define MAX_LAST_ERROR 1000
+
+static int
+attnum_of(RqJobText which)
+{
+	return which == RQ_LAST_ERROR ? Anum_job_last_error
+								  : Anum_job_first_text + (int) which;
+}
+
+int64
+rq_job_next_id(void)
+{
+	return nextval_internal(rq_catalog.job_sequence, false);
+}
+
+/* Make "job" refer to a tuple, without copying it. */
+void
+rq_job_peek(RqJob *job, HeapTuple tuple)
+{
+	job->tuple = *tuple;
+	job->form = (RqJobForm *) GETSTRUCT(tuple);
+}
+
+static RqJob *
+form_job(const RqJobSpec *spec, bool spilled)
+{
+	RqJob *job = palloc0(sizeof(RqJob));
+	RqRow row = {0};
+
+	/* The fixed columns are formed as zeroes, and then filled in at once. */
+	rq_row_set_pointer(&row, Anum_job_payload, spilled ? NULL : spec->payload);
+	rq_row_set_pointer(&row, Anum_job_headers, spilled ? NULL : spec->headers);
+	rq_row_set(&row, Anum_job_expires_at, TimestampTzGetDatum(spec->expires_at),
+			   spec->expires_at != RQ_NEVER);
+	rq_row_set(&row, Anum_job_receipt, 0, false);
+	for (int which = 0; which < RQ_JOB_TEXTS; which++)
+		rq_row_set_pointer(&row, attnum_of(which), spec->texts[which]);
+	rq_row_set_pointer(&row, Anum_job_backoff, spec->backoff);
+
+	rq_job_peek(job, rq_row_form(RQ_TABLE_JOB, &row));
+	memcpy(job->form, &spec->form, offsetof(RqJobForm, flags));
+	job->form->flags = (int16) ((spec->form.flags & ~RQ_JOB_SPILLED) |
+								(spilled ? RQ_JOB_SPILLED : 0));
+	return job;
+}
+
+/* Make a job that will never be inserted. */
+RqJob *
+rq_job_draft(const RqJobSpec *spec)
+{
+	return form_job(spec, false);
+}
+
+/* Make a job to insert.  A large body is written right away. */
+RqJob *
+rq_job_build(const RqJobSpec *spec)
+{
+	Size size =
+		VARSIZE(spec->payload) + (spec->headers ? VARSIZE(spec->headers) : 0);
+
+	if (size > MAX_INLINE_BODY)
+	{
+		RqRow row;
+
+		rq_row_set(&row, Anum_body_job_id, Int64GetDatum(spec->form.id), true);
+		rq_row_set(&row, Anum_body_queue_id, Int32GetDatum(spec->form.queue_id),
+				   true);
+		rq_row_set_pointer(&row, Anum_body_payload, spec->payload);
+		rq_row_set_pointer(&row, Anum_body_headers, spec->headers);
+		rq_row_insert(RQ_TABLE_BODY, &row);
+	}
+	return form_job(spec, size > MAX_INLINE_BODY);
+}
+
+RqJobForm *
+rq_job_form(const RqScan *scan)
+{
+	return (RqJobForm *) GETSTRUCT(scan->tuple);
+}
+
+/* The job that a scan is at. */
+RqJob *
+rq_job_copy(const RqScan *scan)
+{
+	HeapTupleData tuple = *scan->tuple;
+	RqJob *job;
+
+	/* Only with every key at its longest, and an error on top. */
+	if (unlikely(HeapTupleHasExternal(&tuple)))
+		tuple = *toast_flatten_tuple(&tuple, rq_table_desc(RQ_TABLE_JOB));
+
+	job = palloc(MAXALIGN(sizeof(RqJob)) + tuple.t_len);
+	tuple.t_data = memcpy((char *) job + MAXALIGN(sizeof(RqJob)), tuple.t_data,
+						  tuple.t_len);
+	*job = (RqJob){
+		.sight = scan->sight, .holder = scan->holder, .mine = scan->mine};
+	rq_job_peek(job, &tuple);
+	return job;
+}
+
+/*
+ * The present row of a job, or NULL.  Its sight is live, locked, or changing
+ * with its holder still open.  "scan" is an open scan of RQ_JOB_BY_ID.
+ */
+RqJob *
+rq_job_find_with(RqScan *scan, int64 id)
+{
+	for (;;)
+	{
+		RqJob *changing = NULL;
+
+		rq_scan_reset(scan);
+		rq_scan_equal(scan, 1, Int64GetDatum(id));
+		while (rq_scan_next(scan))
+		{
+			if (scan->sight == RQ_LIVE || scan->sight == RQ_LOCKED)
+				return rq_job_copy(scan);
+			if (scan->sight == RQ_CHANGING)
+				changing = rq_job_copy(scan);
+		}
+		if (changing == NULL || TransactionIdIsInProgress(changing->holder))
+			return changing;
+		rq_scan_refresh(scan);
+	}
+}
+
+RqJob *
+rq_job_find(int64 id)
+{
+	RqScan scan;
+	RqJob *job;
+
+	rq_scan_open(&scan, RQ_JOB_BY_ID);
+	job = rq_job_find_with(&scan, id);
+	rq_scan_close(&scan);
+	return job;
+}
+
+/* Where in an array the job with this id is, or -1. */
+int
+rq_jobs_search(RqJob **jobs, int njobs, int64 id)
+{
+	for (int i = 0; i < njobs; i++)
+		if (jobs[i]->form->id == id)
+			return i;
+	return -1;
+}
+
+/* Widen a range of ids to take in these jobs. */
+void
+rq_jobs_span(RqJob **jobs, int njobs, int64 *least, int64 *greatest)
+{
+	for (int i = 0; i < njobs; i++)
+	{
+		*least = Min(*least, jobs[i]->form->id);
+		*greatest = Max(*greatest, jobs[i]->form->id);
+	}
+}
+
+/* Limit a scan of an index on job ids to the range that these jobs span. */
+void
+rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	rq_jobs_span(jobs, njobs, &least, &greatest);
+	rq_scan_between(scan, 1, least, greatest);
+}
+
+static Datum
+column(const RqJob *job, int attnum, bool *isnull)
+{
+	return heap_getattr(unconstify(HeapTupleData *, &job->tuple), attnum,
+						rq_table_desc(RQ_TABLE_JOB), isnull);
+}
+
+/*
+ * Step a scan of RQ_BODY_BY_JOB to a job's body.  A job that is read through
+ * an old snapshot may have lost its body since, which the snapshot still sees.
+ */
+static bool
+seek_body(RqScan *scan, const RqJob *job)
+{
+	rq_scan_open_visible(scan, RQ_BODY_BY_JOB, job->snapshot);
+	rq_scan_equal(scan, 1, Int64GetDatum(job->form->id));
+	return rq_scan_next(scan);
+}
+
+static Jsonb *
+body_part(const RqJob *job, int job_attnum, int body_attnum)
+{
+	bool isnull = true;
+	Datum value;
+	RqScan scan;
+	Jsonb *part = NULL;
+
+	if (!(job->form->flags & RQ_JOB_SPILLED))
+	{
+		value = column(job, job_attnum, &isnull);
+		return isnull ? NULL : DatumGetJsonbP(value);
+	}
+
+	if (!seek_body(&scan, job))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the payload of job " INT64_FORMAT " is gone",
+					   job->form->id),
+				errhint("The job was removed just now, or is not fully restored."));
+	value = rq_scan_column(&scan, body_attnum, &isnull);
+	if (!isnull)
+		part = DatumGetJsonbPCopy(value);
+	rq_scan_close(&scan);
+	return part;
+}
+
+Jsonb *
+rq_job_payload(const RqJob *job)
+{
+	return body_part(job, Anum_job_payload, Anum_body_payload);
+}
+
+Jsonb *
+rq_job_headers(const RqJob *job)
+{
+	return body_part(job, Anum_job_headers, Anum_body_headers);
+}
+
+/* The caller holds the job, or is removing it from history. */
+void
+rq_job_delete_body(const RqJob *job)
+{
+	RqScan scan;
+
+	if (!(job->form->flags & RQ_JOB_SPILLED))
+		return;
+	if (seek_body(&scan, job))
+		rq_row_try_delete(RQ_TABLE_BODY, &scan.tuple->t_self);
+	rq_scan_close(&scan);
+}
+
+text *
+rq_job_text(const RqJob *job, RqJobText which)
+{
+	bool isnull;
+	Datum value = column(job, attnum_of(which), &isnull);
+
+	return isnull ? NULL : DatumGetTextPP(value);
+}
+
+RqBackoff *
+rq_job_backoff(const RqJob *job)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_backoff, &isnull);
+
+	return isnull ? NULL : (RqBackoff *) PG_DETOAST_DATUM(value);
+}
+
+TimestampTz
+rq_job_expires_at(const RqJob *job)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_expires_at, &isnull);
+
+	return isnull ? RQ_NEVER : DatumGetTimestampTz(value);
+}
+
+/* The random half of its latest receipt. */
+int64
+rq_job_receipt(const RqJob *job)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_receipt, &isnull);
+
+	return isnull ? 0 : DatumGetInt64(value);
+}
+
+void
+rq_job_unpack(const RqJob *job, RqJobSpec *spec)
+{
+	memcpy(&spec->form, job->form, offsetof(RqJobForm, flags));
+	spec->form.flags = job->form->flags;
+	spec->payload = rq_job_payload(job);
+	spec->headers = rq_job_headers(job);
+	spec->expires_at = rq_job_expires_at(job);
+	spec->backoff = rq_job_backoff(job);
+	for (int which = 0; which < RQ_JOB_TEXTS; which++)
+		spec->texts[which] = rq_job_text(job, which);
+}
+
+static void
+set_column(RqJob *job, int attnum, Datum value, bool isnull)
+{
+	rq_job_peek(job, heap_modify_tuple_by_cols(&job->tuple,
+											   rq_table_desc(RQ_TABLE_JOB), 1,
+											   &attnum, &value, &isnull));
+}
+
+void
+rq_job_set_last_error(RqJob *job, const char *message)
+{
+	int length = pg_mbcliplen(message, (int) strlen(message), MAX_LAST_ERROR);
+
+	set_column(job, Anum_job_last_error,
+			   PointerGetDatum(cstring_to_text_with_len(message, length)), false);
+}
+
+void
+rq_job_set_receipt(RqJob *job, int64 receipt)
+{
+	set_column(job, Anum_job_receipt, Int64GetDatum(receipt), false);
+}
+
+void
+rq_job_clear_expiry(RqJob *job)
+{
+	set_column(job, Anum_job_expires_at, 0, true);
+}
+
+/* Returns false if another transaction holds the row or has changed it. */
+bool
+rq_job_try_hold(RqJob *job, RqHold hold)
+{
+	Assert(job->hold == RQ_HOLD_NONE);
+
+	if (job->sight != RQ_LIVE)
+		return false;
+	if (job->mine)
+		CommandCounterIncrement();
+	if (hold == RQ_HOLD_LOCK
+			? !rq_row_try_lock(RQ_TABLE_JOB, &job->tuple.t_self)
+			: !rq_row_try_delete(RQ_TABLE_JOB, &job->tuple.t_self))
+		return false;
+	job->hold = hold;
+	return true;
+}
+
+/* Delete a held job's row, unless holding it did that. */
+void
+rq_job_remove(RqJob *job)
+{
+	Assert(job->hold != RQ_HOLD_NONE);
+
+	if (job->hold == RQ_HOLD_LOCK)
+		rq_row_delete_locked(RQ_TABLE_JOB, &job->tuple.t_self);
+	job->hold = RQ_HOLD_REMOVE;
+}
+
+/* Write jobs as they now are, in place of the rows of any that are held. */
+void
+rq_jobs_insert(RqJob **jobs, int njobs)
+{
+	HeapTuple *tuples = palloc(njobs * sizeof(HeapTuple));
+	TimestampTz now = GetCurrentTimestamp();
+
+	for (int i = 0; i < njobs; i++)
+	{
+		RqJob *job = jobs[i];
+
+		if (job->hold != RQ_HOLD_NONE)
+			rq_job_remove(job);
+		job->hold = RQ_HOLD_NONE;
+		job->sight = RQ_LIVE;
+		job->mine = true;
+		job->form->updated_at = now;
+		job->form->lane =
+			(int16) rq_lane_of(job->form->state, job->form->priority);
+		tuples[i] = &job->tuple;
+	}
+	rq_rows_insert(RQ_TABLE_JOB, tuples, njobs);
+	pfree(tuples);
+}

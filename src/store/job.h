@@ -1,0 +1,124 @@
+/*
+ * job.h
+ *		The rows of unfinished jobs.
+ */
+#ifndef RQ_JOB_H
+#define RQ_JOB_H
+
+#include "utils/jsonb.h"
+
+#include "policy/backoff.h"
+#include "store/scan.h"
+
+/* The fixed-width columns that a job's row begins with. */
+typedef struct RqJobForm
+{
+	int64 id;
+	TimestampTz run_at;
+	TimestampTz claim_at; /* its place in its lane; a lease's end */
+	TimestampTz enqueued_at;
+	TimestampTz updated_at;
+	int32 queue_id;
+	int32 attempts;		/* spent, a leased one included */
+	int32 max_attempts; /* 0 for the queue's */
+	int16 lane;
+	int16 state;
+	int16 priority;
+	int16 flags;
+} RqJobForm;
+
+#define RQ_JOB_SPILLED 0x01	 /* its payload and headers are in "body" */
+#define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
+#define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */
+#define RQ_JOB_FOLLOWER 0x08 /* it replaces a job that was running */
+
+typedef enum RqJobText
+{
+	RQ_KEY,
+	RQ_UNIQUE_KEY,
+	RQ_ORDERING_KEY,
+	RQ_MESSAGE_ID,
+	RQ_TOPIC,
+	RQ_RESOURCE,
+	RQ_LAST_ERROR
+} RqJobText;
+
+#define RQ_JOB_TEXTS (RQ_LAST_ERROR + 1)
+
+typedef enum RqHold
+{
+	RQ_HOLD_NONE,
+	RQ_HOLD_LOCK,  /* its row is locked, and still to be seen */
+	RQ_HOLD_REMOVE /* its row is deleted, which is the cheaper */
+} RqHold;
+
+/* A copy of a job's row, which may be changed and written again. */
+typedef struct RqJob
+{
+	HeapTupleData tuple;
+	RqJobForm *form; /* in the tuple */
+	RqHold hold;
+
+	/* How it was found. */
+	RqSight sight;
+	TransactionId holder;
+	bool mine;
+	Snapshot snapshot; /* NULL if it was not through one */
+
+	/* What queue/order.c learned while claiming it. */
+	bool is_head;
+	bool next_is_clear;
+	uint32 reorderings;
+	uint64 ordering_hash;
+	uint64 unique_hash;
+} RqJob;
+
+/* Everything about a job, unpacked. */
+typedef struct RqJobSpec
+{
+	RqJobForm form;
+	Jsonb *payload;
+	Jsonb *headers;
+	TimestampTz expires_at; /* RQ_NEVER for none */
+	text *texts[RQ_JOB_TEXTS];
+	RqBackoff *backoff;
+} RqJobSpec;
+
+static inline RqPosition
+rq_job_position(const RqJobForm *form)
+{
+	return (RqPosition){form->claim_at, form->id};
+}
+
+extern int64 rq_job_next_id(void);
+extern RqJob *rq_job_build(const RqJobSpec *spec);
+extern RqJob *rq_job_draft(const RqJobSpec *spec);
+extern void rq_job_unpack(const RqJob *job, RqJobSpec *spec);
+
+extern void rq_job_peek(RqJob *job, HeapTuple tuple);
+extern RqJob *rq_job_copy(const RqScan *scan);
+extern RqJobForm *rq_job_form(const RqScan *scan);
+extern RqJob *rq_job_find_with(RqScan *scan, int64 id);
+extern RqJob *rq_job_find(int64 id);
+
+extern int rq_jobs_search(RqJob **jobs, int njobs, int64 id);
+extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least, int64 *greatest);
+extern void rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs);
+
+extern Jsonb *rq_job_payload(const RqJob *job);
+extern Jsonb *rq_job_headers(const RqJob *job);
+extern text *rq_job_text(const RqJob *job, RqJobText which);
+extern RqBackoff *rq_job_backoff(const RqJob *job);
+extern TimestampTz rq_job_expires_at(const RqJob *job);
+extern int64 rq_job_receipt(const RqJob *job);
+
+extern void rq_job_set_last_error(RqJob *job, const char *message);
+extern void rq_job_set_receipt(RqJob *job, int64 receipt);
+extern void rq_job_clear_expiry(RqJob *job);
+
+extern bool rq_job_try_hold(RqJob *job, RqHold hold);
+extern void rq_job_remove(RqJob *job);
+extern void rq_jobs_insert(RqJob **jobs, int njobs);
+extern void rq_job_delete_body(const RqJob *job);
+
+#endif /* RQ_JOB_H */

@@ -1,0 +1,66 @@
+/*
+ * queues.h
+ *		The configuration of queues, cached.
+ */
+#ifndef RQ_QUEUES_H
+#define RQ_QUEUES_H
+
+#include "datatype/timestamp.h"
+
+#include "policy/backoff.h"
+#include "shared/limits.h"
+#include "store/acl.h"
+
+#define RQ_MAX_NAME 128
+
+/* Good until the transaction ends.  An option that is not set is 0 or NULL. */
+typedef struct RqQueue
+{
+	int32 id;
+	char *name;
+	RqAcl acl;
+	bool active;
+
+	char *handler;
+	int max_attempts;
+	RqBackoff *backoff;
+	List *retry_on;
+	bool retries_any_error;
+	List *give_up_on;
+	int64 timeout;
+	int32 on_dead;
+	int64 keep_history;
+	RqLimits limits;
+	int64 max_backlog;
+	int reserved_workers;
+	int64 priority_aging;
+	int64 unique_for;
+	bool dead_blocks_key;
+	bool own_transaction;
+	bool relaxed;
+	TimestampTz paused_until; /* RQ_ALWAYS if not paused */
+
+	RqEntryKey key;
+	RqEntry *entry;	   /* set by rq_queue_use */
+	uint32 generation; /* the entry's, before this was read */
+} RqQueue;
+
+/* How long history is kept, seen or not. */
+static inline int64
+rq_queue_retention(const RqQueue *queue)
+{
+	return Max(queue->keep_history, queue->unique_for);
+}
+
+extern int64 rq_interval_to_duration(const Interval *interval);
+
+extern RqQueue *rq_queue_by_id(int32 id);
+extern RqQueue *rq_queue_by_name(const char *name);
+extern List *rq_queue_ids(void);
+
+extern RqEntryKey rq_queue_key(int32 id);
+extern RqEntry *rq_queue_attach(int32 id);
+extern RqQueue *rq_queue_use(int32 id);
+extern RqQueue *rq_queue_try_use(int32 id, bool *busy);
+
+#endif /* RQ_QUEUES_H */

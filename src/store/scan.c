@@ -1,0 +1,355 @@
+/*
+ * scan.c
+ *		Index scans that can tell who is doing what to each row.
+ *
+ * rq_scan_open_visible is an ordinary MVCC scan.  rq_scan_open returns every
+ * row that matters right now, whatever the transaction's isolation level, with
+ * its "sight".  It takes no predicate locks.
+ *
+ * A job changes by a delete and an insert, so a scan that looked only at the
+ * present could miss it: the old row is dead by the time it is reached, and
+ * the new one went into a page already read.  Hence the scan takes a snapshot
+ * first, and calls a row gone only if its deletion is visible to that.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/multixact.h"
+#include "access/relscan.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "store/scan.h"
+
+/*
+ * A snapshot as of now, to be registered or pushed at once.  This never fixes
+ * the transaction's own snapshot: a worker at REPEATABLE READ must take that
+ * after claiming, or the handler might not see what the producer wrote.
+ */
+Snapshot
+rq_fresh_snapshot(void)
+{
+	CommandCounterIncrement();
+	if (FirstSnapshotSet)
+		return GetLatestSnapshot();
+	InvalidateCatalogSnapshot();
+	return GetNonHistoricCatalogSnapshot(RelationRelationId);
+}
+
+/* Scan the rows visible to a snapshot, or with NULL to a fresh one. */
+void
+rq_scan_open_visible(RqScan *scan, RqIndex index, Snapshot snapshot)
+{
+	scan->which = index;
+	scan->heap = rq_table_open(rq_index_table(index), AccessShareLock);
+	scan->index = index_open(rq_catalog.indexes[index], AccessShareLock);
+	scan->snapshot = RegisterSnapshot(snapshot ? snapshot : rq_fresh_snapshot());
+	scan->context = CurrentMemoryContext;
+	scan->desc = NULL;
+	scan->slot = NULL;
+	scan->all_rows = scan->show_gone = scan->floored = false;
+	rq_scan_reset(scan);
+}
+
+void
+rq_scan_open(RqScan *scan, RqIndex index)
+{
+	rq_scan_open_visible(scan, index, NULL);
+	scan->all_rows = true;
+	InitNonVacuumableSnapshot(scan->nonvacuumable,
+							  GlobalVisTestFor(scan->heap));
+}
+
+static void
+init_key(const RqScan *scan, ScanKey key, int flags, int column,
+		 StrategyNumber strategy, Datum value)
+{
+	static const RegProcedure int2[] = {F_INT2LT, F_INT2LE, F_INT2EQ, F_INT2GE,
+										F_INT2GT};
+	static const RegProcedure int4[] = {F_INT4LT, F_INT4LE, F_INT4EQ, F_INT4GE,
+										F_INT4GT};
+	static const RegProcedure int8[] = {F_INT8LT, F_INT8LE, F_INT8EQ, F_INT8GE,
+										F_INT8GT};
+	RegProcedure procedure;
+
+	switch (scan->index->rd_opcintype[column - 1])
+	{
+		case INT2OID:
+			procedure = int2[strategy - 1];
+			break;
+		case INT4OID:
+			procedure = int4[strategy - 1];
+			break;
+		case TEXTOID:
+			Assert(strategy == BTEqualStrategyNumber);
+			procedure = F_TEXTEQ;
+			break;
+		default: /* timestamptz compares as bigint does */
+			procedure = int8[strategy - 1];
+			break;
+	}
+	ScanKeyEntryInitialize(key, flags, (AttrNumber) column, strategy, InvalidOid,
+						   C_COLLATION_OID, procedure, value);
+}
+
+/* Add a condition on a column of the index, in the order of the columns. */
+void
+rq_scan_where(RqScan *scan, int column, StrategyNumber strategy, Datum value)
+{
+	Assert(scan->nkeys < RQ_SCAN_MAX_KEYS);
+	init_key(scan, &scan->keys[scan->nkeys++], 0, column, strategy, value);
+}
+
+/* This column and the next are at or after a position. */
+void
+rq_scan_from(RqScan *scan, int column, RqPosition position)
+{
+	Assert(scan->nkeys < RQ_SCAN_MAX_KEYS);
+
+	for (int i = 0; i < 2; i++)
+	{
+		ScanKey key = &scan->row_keys[i];
+
+		/* The members of a row comparison use the three-way function. */
+		ScanKeyEntryInitialize(key, SK_ROW_MEMBER | (i == 1 ? SK_ROW_END : 0),
+							   (AttrNumber) (column + i),
+							   BTGreaterEqualStrategyNumber, InvalidOid,
+							   InvalidOid, F_BTINT8CMP,
+							   Int64GetDatum(i == 0 ? position.at : position.id));
+	}
+	scan->keys[scan->nkeys++] = (ScanKeyData){
+		.sk_flags = SK_ROW_HEADER,
+		.sk_attno = (AttrNumber) column,
+		.sk_strategy = BTGreaterEqualStrategyNumber,
+		.sk_argument = PointerGetDatum(scan->row_keys),
+	};
+}
+
+uint64
+rq_key_hash(int32 queue_id, const text *key)
+{
+	return hash_bytes_extended((const unsigned char *) VARDATA_ANY(key),
+							   (int) VARSIZE_ANY_EXHDR(key), queue_id);
+}
+
+uint64
+rq_floor_tag(RqIndex index, int32 queue_id, const text *key)
+{
+	uint32 place[] = {MyDatabaseId, rq_catalog.install, index, queue_id};
+
+	return hash_bytes_extended((const unsigned char *) place, sizeof(place),
+							   key ? rq_key_hash(queue_id, key) : 0);
+}
+
+/* Scan one key (NULL if the index has none), skipping its known dead rows. */
+void
+rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
+{
+	int64 floor = RQ_ALWAYS;
+
+	Assert(scan->all_rows && scan->which >= RQ_FIRST_FLOORED_INDEX);
+
+	/* Replay lowers no floors. */
+	if (!RecoveryInProgress())
+	{
+		floor = rq_floors_begin_scan(&scan->floor_scan,
+									 rq_floor_tag(scan->which, queue_id, key));
+		scan->floored = true;
+		scan->floor = scan->own_floor = RQ_NEVER;
+		scan->last_position = floor;
+	}
+
+	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
+	if (key != NULL)
+		rq_scan_equal(scan, 2, PointerGetDatum(key));
+	rq_scan_where(scan, scan->nkeys + 1, BTGreaterEqualStrategyNumber,
+				  Int64GetDatum(floor));
+	scan->exhausted = floor == RQ_NEVER;
+}
+
+/* The order of the tests is that of heapam_visibility.c, for its reasons. */
+static RqSight
+classify(RqScan *scan, HeapTupleHeader header)
+{
+	TransactionId xid = HeapTupleHeaderGetRawXmin(header);
+
+	scan->mine = false;
+	if (!HeapTupleHeaderXminCommitted(header))
+	{
+		scan->holder = xid;
+		if (TransactionIdIsCurrentTransactionId(xid))
+			scan->mine = true;
+		else if (TransactionIdIsInProgress(xid))
+			return RQ_PENDING;
+		else if (!TransactionIdDidCommit(xid))
+			return RQ_GONE;
+	}
+
+	if (header->t_infomask & HEAP_XMAX_INVALID)
+		return RQ_LIVE;
+
+	if (HeapTupleHeaderIsOnlyLocked(header))
+	{
+		scan->holder = HeapTupleHeaderGetRawXmax(header);
+		if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
+			return TransactionIdIsInProgress(scan->holder) ? RQ_LOCKED : RQ_LIVE;
+		return RQ_LIVE; /* not our doing; taking it will tell */
+	}
+
+	scan->holder = xid = HeapTupleHeaderGetUpdateXid(header);
+	if (!(header->t_infomask & HEAP_XMAX_COMMITTED))
+	{
+		if (TransactionIdIsCurrentTransactionId(xid))
+			return RQ_REMOVED;
+		if (TransactionIdIsInProgress(xid))
+			return RQ_CHANGING;
+		if (!TransactionIdDidCommit(xid))
+			return RQ_LIVE;
+	}
+	return XidInMVCCSnapshot(xid, scan->snapshot) ? RQ_CHANGING : RQ_GONE;
+}
+
+static void
+track_floor(RqScan *scan)
+{
+	bool isnull;
+	int attnum = scan->index->rd_index->indkey.values[scan->nkeys - 1];
+	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
+
+	scan->last_position = position;
+	if (scan->sight != RQ_GONE)
+		scan->floor = Min(scan->floor, position);
+	if (scan->sight > RQ_REMOVED)
+		scan->own_floor = Min(scan->own_floor, position);
+}
+
+static void
+start(RqScan *scan)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+
+	if (scan->desc != NULL && scan->desc->numberOfKeys != scan->nkeys)
+	{
+		index_endscan(scan->desc);
+		scan->desc = NULL;
+	}
+	if (scan->desc == NULL)
+		scan->desc = rq_index_beginscan(
+			scan->heap, scan->index,
+			scan->all_rows ? &scan->nonvacuumable : scan->snapshot, scan->nkeys);
+	if (scan->slot == NULL)
+		scan->slot = MakeSingleTupleTableSlot(
+			rq_table_desc(rq_index_table(scan->which)),
+			&TTSOpsBufferHeapTuple);
+	index_rescan(scan->desc, scan->keys, scan->nkeys, NULL, 0);
+	scan->started = true;
+	MemoryContextSwitchTo(old);
+}
+
+static bool
+fetch(RqScan *scan)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) scan->slot;
+	bool found = index_getnext_slot(scan->desc, ForwardScanDirection, scan->slot);
+
+	MemoryContextSwitchTo(old);
+	if (!found)
+		return false;
+
+	scan->tuple = slot->base.tuple;
+	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
+	scan->sight = classify(scan, scan->tuple->t_data);
+	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
+	return true;
+}
+
+/* Step to the next row, which is good until the next step. */
+bool
+rq_scan_next(RqScan *scan)
+{
+	if (!scan->started && !scan->exhausted)
+		start(scan);
+
+	while (!scan->exhausted)
+	{
+		CHECK_FOR_INTERRUPTS();
+
+		if (!fetch(scan))
+			scan->exhausted = true;
+		else
+		{
+			if (scan->floored)
+				track_floor(scan);
+			if (scan->sight > RQ_REMOVED || !scan->all_rows || scan->show_gone)
+				return true;
+		}
+	}
+	return false;
+}
+
+Datum
+rq_scan_column(const RqScan *scan, int attnum, bool *isnull)
+{
+	return heap_getattr(scan->tuple, attnum, RelationGetDescr(scan->heap),
+						isnull);
+}
+
+/* Was the current row committed too late for this snapshot? */
+bool
+rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot)
+{
+	return !scan->mine &&
+		   XidInMVCCSnapshot(HeapTupleHeaderGetXmin(scan->tuple->t_data),
+							 snapshot);
+}
+
+/* Drop the conditions, to scan again with others. */
+void
+rq_scan_reset(RqScan *scan)
+{
+	if (scan->floored)
+	{
+		int64 seen = scan->exhausted ? RQ_NEVER : scan->last_position;
+
+		rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
+						   Min(scan->own_floor, seen));
+	}
+	scan->nkeys = 0;
+	scan->started = scan->exhausted = scan->floored = false;
+}
+
+/* The same, with a fresh snapshot. */
+void
+rq_scan_refresh(RqScan *scan)
+{
+	Assert(scan->all_rows);
+
+	rq_scan_reset(scan);
+	UnregisterSnapshot(scan->snapshot);
+	scan->snapshot = RegisterSnapshot(rq_fresh_snapshot());
+}
+
+void
+rq_scan_close(RqScan *scan)
+{
+	rq_scan_reset(scan);
+	if (scan->slot != NULL)
+		ExecDropSingleTupleTableSlot(scan->slot);
+	if (scan->desc != NULL)
+		index_endscan(scan->desc);
+	UnregisterSnapshot(scan->snapshot);
+	index_close(scan->index, NoLock);
+	rq_table_close(scan->heap);
+}

@@ -1,0 +1,97 @@
+/*
+ * scan.h
+ *		Index scans that can tell who is doing what to each row.
+ */
+#ifndef RQ_SCAN_H
+#define RQ_SCAN_H
+
+#include "access/genam.h"
+#include "access/stratnum.h"
+#include "executor/tuptable.h"
+#include "utils/snapshot.h"
+
+#include "policy/states.h"
+#include "shared/floors.h"
+#include "store/catalog.h"
+
+typedef enum RqSight
+{
+	RQ_GONE,	 /* rolled back, or deleted before the scan's snapshot */
+	RQ_REMOVED,	 /* deleted by this transaction */
+	RQ_PENDING,	 /* inserted by another that is still open */
+	RQ_LIVE,	 /* there for the taking */
+	RQ_LOCKED,	 /* locked by an open transaction, perhaps this one */
+	RQ_CHANGING	 /* deleted by another that is open, or was until just now */
+} RqSight;
+
+#define RQ_SCAN_MAX_KEYS 4
+
+typedef struct RqScan
+{
+	/* The current row. */
+	HeapTuple tuple;
+	RqSight sight;
+	TransactionId holder; /* of a pending, locked or changing row */
+	bool mine;			  /* inserted by this transaction */
+
+	/* The caller may set this. */
+	bool show_gone; /* return gone and removed rows too, if they come up */
+
+	RqIndex which;
+	Relation heap;
+	Relation index;
+	IndexScanDesc desc;
+	TupleTableSlot *slot;
+	Snapshot snapshot;
+	bool all_rows;
+	SnapshotData nonvacuumable;
+	MemoryContext context;
+
+	bool started;
+	bool exhausted;
+	int nkeys;
+	ScanKeyData keys[RQ_SCAN_MAX_KEYS];
+	ScanKeyData row_keys[2];
+
+	bool floored;
+	RqFloorScan floor_scan;
+	int64 floor;
+	int64 own_floor;
+	int64 last_position;
+} RqScan;
+
+extern Snapshot rq_fresh_snapshot(void);
+
+extern void rq_scan_open(RqScan *scan, RqIndex index);
+extern void rq_scan_open_visible(RqScan *scan, RqIndex index,
+								 Snapshot snapshot);
+extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
+						  Datum value);
+extern void rq_scan_from(RqScan *scan, int column, RqPosition position);
+extern void rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key);
+extern bool rq_scan_next(RqScan *scan);
+extern Datum rq_scan_column(const RqScan *scan, int attnum, bool *isnull);
+extern bool rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot);
+extern void rq_scan_reset(RqScan *scan);
+extern void rq_scan_refresh(RqScan *scan);
+extern void rq_scan_close(RqScan *scan);
+
+static inline void
+rq_scan_equal(RqScan *scan, int column, Datum value)
+{
+	rq_scan_where(scan, column, BTEqualStrategyNumber, value);
+}
+
+static inline void
+rq_scan_between(RqScan *scan, int column, int64 low, int64 high)
+{
+	rq_scan_where(scan, column, BTGreaterEqualStrategyNumber,
+				  Int64GetDatum(low));
+	rq_scan_where(scan, column, BTLessEqualStrategyNumber,
+				  Int64GetDatum(high));
+}
+
+extern uint64 rq_key_hash(int32 queue_id, const text *key);
+extern uint64 rq_floor_tag(RqIndex index, int32 queue_id, const text *key);
+
+#endif /* RQ_SCAN_H */

@@ -1,0 +1,86 @@
+/*
+ * schedules.c
+ *		Recurring jobs, kept both here and in pg_cron.
+ *
+ * pg_cron runs each one's command as the role that made the schedule.  That
+ * role needs no rights in pg_cron: all the command does is enqueue.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "miscadmin.h"
+
+#include "store/schedules.h"
+#include "store/sql.h"
+
+#define PREFIX "retry_queue:"
+
+/* pg_cron cuts names at 63 bytes in some versions; ours are hashed to fit. */
+char *
+rq_schedules_cron_name(const char *name)
+{
+	return linitial(RQ_SQL(
+		"SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
+		" ELSE '" PREFIX "' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
+		RQ_TEXT(name)));
+}
+
+bool
+rq_schedules_have_cron(void)
+{
+	return OidIsValid(get_extension_oid("pg_cron", true));
+}
+
+/* The id of a schedule's queue, or 0 if there is no such schedule. */
+int32
+rq_schedules_queue_of(const char *name)
+{
+	List *rows = RQ_SQL("SELECT queue_id FROM retry_queue.schedule"
+						" WHERE name = $1 FOR UPDATE",
+						RQ_TEXT(name));
+
+	return rows != NIL ? pg_strtoint32(linitial(rows)) : 0;
+}
+
+void
+rq_schedules_add(const char *name, int32 queue_id, const char *cron,
+				 const char *command)
+{
+	RQ_SQL("INSERT INTO retry_queue.schedule VALUES ($1, $2, $3, $4, $5)",
+		   RQ_TEXT(name), RQ_INT(queue_id), RQ_TEXT(cron), RQ_TEXT(command),
+		   RQ_OID(GetUserId()));
+	RQ_SQL("SELECT cron.schedule_in_database($1, $2, $3, current_database(), $4)",
+		   RQ_TEXT(rq_schedules_cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
+		   RQ_TEXT(GetUserNameFromId(GetUserId(), false)));
+}
+
+void
+rq_schedules_remove(const char *name)
+{
+	RQ_SQL("DELETE FROM retry_queue.schedule WHERE name = $1", RQ_TEXT(name));
+	if (rq_schedules_have_cron())
+		RQ_SQL("SELECT cron.unschedule(jobid) FROM cron.job"
+			   " WHERE jobname = $1 AND database = current_database()",
+			   RQ_TEXT(rq_schedules_cron_name(name)));
+}
+
+void
+rq_schedules_remove_of_queue(int32 queue_id)
+{
+	ListCell *cell;
+
+	foreach (cell, RQ_SQL("SELECT name FROM retry_queue.schedule"
+						  " WHERE queue_id = $1",
+						  RQ_INT(queue_id)))
+		rq_schedules_remove(lfirst(cell));
+}
+
+/* The extension is being dropped, and its own tables may be gone. */
+void
+rq_schedules_remove_all_from_cron(void)
+{
+	if (rq_schedules_have_cron())
+		RQ_SQL("SELECT cron.unschedule(jobid) FROM cron.job"
+			   " WHERE starts_with(jobname, $1) AND database = current_database()",
+			   RQ_TEXT(PREFIX));
+}

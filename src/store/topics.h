@@ -1,0 +1,38 @@
+/*
+ * topics.h
+ *		Topics and their subscriptions, cached.
+ */
+#ifndef RQ_TOPICS_H
+#define RQ_TOPICS_H
+
+#include "nodes/bitmapset.h"
+#include "utils/jsonpath.h"
+
+#include "store/acl.h"
+
+typedef struct RqSubscription
+{
+	int32 queue_id;
+	char *resource;
+	int prefix_length; /* of the resource pattern, up to its first star */
+	JsonPath *filter;  /* or NULL */
+} RqSubscription;
+
+/* Good until the transaction ends. */
+typedef struct RqTopic
+{
+	int32 id;
+	char *name;
+	RqAcl acl;
+
+	/* Those that match it and may have it, in the order of their prefixes. */
+	List *subscriptions;
+	Bitmapset *prefix_lengths;
+} RqTopic;
+
+extern RqTopic *rq_topic_by_name(const char *name);
+extern bool rq_topic_acl_by_id(int32 id, RqAcl *acl);
+extern List *rq_topic_subscriptions_for(const RqTopic *topic,
+										const char *resource);
+
+#endif /* RQ_TOPICS_H */

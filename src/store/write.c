@@ -1,0 +1,246 @@
+/*
+ * write.c
+ *		Inserting, locking and deleting rows.
+ *
+ * This is what the executor would do, with its set-up cached.  It maintains
+ * whatever indexes a table has, not just ours: REINDEX CONCURRENTLY adds one
+ * for a while.  It fires no triggers and checks no uniqueness, since ids come
+ * from a sequence and a row is inserted again only after its deletion.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "store/scan.h"
+#include "store/write.h"
+
+#define MAX_ROWS_AT_ONCE 256
+
+typedef struct Target
+{
+	Oid relid;
+	int floored; /* its RqIndex if it has floors, else -1 */
+	IndexInfo *info;
+	ExprState *predicate;
+} Target;
+
+typedef struct Writer
+{
+	uint64 version; /* of the catalog */
+	EState *estate; /* all the rest is in its memory context */
+	List *targets;
+	TupleTableSlot *slots[MAX_ROWS_AT_ONCE];
+} Writer;
+
+static Writer writers[RQ_TABLES];
+
+static Target *
+make_target(Oid relid, EState *estate)
+{
+	Relation index = index_open(relid, RowExclusiveLock);
+	Target *target = palloc(sizeof(Target));
+
+	target->relid = relid;
+	target->info = BuildIndexInfo(index);
+	target->predicate = ExecPrepareQual(target->info->ii_Predicate, estate);
+	target->floored = -1;
+	for (int i = RQ_FIRST_FLOORED_INDEX; i < RQ_INDEXES; i++)
+		if (rq_catalog.indexes[i] == relid)
+			target->floored = i;
+	index_close(index, NoLock);
+	return target;
+}
+
+static Writer *
+writer_for(RqTable table, Relation relation)
+{
+	Writer *writer = &writers[table];
+	MemoryContext old;
+	ListCell *cell;
+
+	if (writer->version == rq_catalog.version)
+		return writer;
+
+	if (writer->estate != NULL)
+		MemoryContextDelete(writer->estate->es_query_cxt);
+	memset(writer, 0, sizeof(Writer));
+
+	old = MemoryContextSwitchTo(CacheMemoryContext);
+	writer->estate = CreateExecutorState();
+	MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	foreach (cell, RelationGetIndexList(relation))
+		writer->targets = lappend(writer->targets,
+								  make_target(lfirst_oid(cell), writer->estate));
+	MemoryContextSwitchTo(old);
+
+	writer->version = rq_catalog.version;
+	return writer;
+}
+
+static TupleTableSlot *
+slot_of(Writer *writer, RqTable table, int number)
+{
+	if (writer->slots[number] == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+
+		writer->slots[number] =
+			MakeSingleTupleTableSlot(rq_table_desc(table), &TTSOpsHeapTuple);
+		MemoryContextSwitchTo(old);
+	}
+	return writer->slots[number];
+}
+
+static void
+lower_floor(const Target *target, const Datum *values)
+{
+	int ncolumns = target->info->ii_NumIndexKeyAttrs;
+	text *key = ncolumns == 3 ? DatumGetTextPP(values[1]) : NULL;
+
+	rq_floors_lower(rq_floor_tag(target->floored, DatumGetInt32(values[0]), key),
+					DatumGetInt64(values[ncolumns - 1]));
+}
+
+static void
+insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
+{
+	ExprContext *econtext = GetPerTupleExprContext(writer->estate);
+	Relation index = NULL;
+
+	for (int i = 0; i < nrows; i++)
+	{
+		TupleTableSlot *slot = writer->slots[i];
+		Datum values[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
+
+		econtext->ecxt_scantuple = slot;
+		if (!ExecQual(target->predicate, econtext))
+			continue;
+		if (index == NULL)
+			index = index_open(target->relid, RowExclusiveLock);
+
+		FormIndexDatum(target->info, slot, writer->estate, values, nulls);
+		index_insert(index, values, nulls, &slot->tts_tid, heap,
+					 UNIQUE_CHECK_NO, false, target->info);
+		if (target->floored >= 0)
+			lower_floor(target, values);
+	}
+	if (index != NULL)
+		index_close(index, NoLock);
+}
+
+static void
+insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
+			int nrows)
+{
+	CommandId command = GetCurrentCommandId(true);
+	ListCell *cell;
+
+	if (nrows == 1)
+		heap_insert(heap, tuples[0], command, 0, NULL);
+	for (int i = 0; i < nrows; i++)
+		ExecStoreHeapTuple(tuples[i], slot_of(writer, table, i), false);
+	if (nrows > 1)
+		heap_multi_insert(heap, writer->slots, nrows, command, 0, NULL);
+
+	foreach (cell, writer->targets)
+	{
+		Target *target = lfirst(cell);
+
+		if (target->info->ii_ReadyForInserts)
+			insert_index_entries(writer, heap, target, nrows);
+	}
+
+	for (int i = 0; i < nrows; i++)
+	{
+		tuples[i]->t_self = writer->slots[i]->tts_tid;
+		ExecClearTuple(writer->slots[i]);
+	}
+	ResetPerTupleExprContext(writer->estate);
+}
+
+/* Each tuple's t_self is set. */
+void
+rq_rows_insert(RqTable table, HeapTuple *tuples, int ntuples)
+{
+	Relation heap = rq_table_open(table, RowExclusiveLock);
+	Writer *writer = writer_for(table, heap);
+
+	for (int done = 0; done < ntuples; done += MAX_ROWS_AT_ONCE)
+	{
+		CHECK_FOR_INTERRUPTS();
+		insert_some(writer, table, heap, tuples + done,
+					Min(ntuples - done, MAX_ROWS_AT_ONCE));
+	}
+	rq_table_close(heap);
+}
+
+HeapTuple
+rq_row_form(RqTable table, RqRow *row)
+{
+	return heap_form_tuple(rq_table_desc(table), row->values, row->nulls);
+}
+
+void
+rq_row_insert(RqTable table, RqRow *row)
+{
+	HeapTuple tuple = rq_row_form(table, row);
+
+	rq_rows_insert(table, &tuple, 1);
+	heap_freetuple(tuple);
+}
+
+/*
+ * The two functions below are SKIP LOCKED: they return false if another
+ * transaction holds the row or has deleted it.  The caller must have had a
+ * snapshot ever since it saw the row, so that the place has not been reused.
+ */
+
+bool
+rq_row_try_lock(RqTable table, ItemPointer tid)
+{
+	Relation heap = rq_table_open(table, RowExclusiveLock);
+	HeapTupleData tuple = {.t_self = *tid};
+	TM_FailureData failure;
+	Buffer buffer;
+	TM_Result result;
+
+	CommandCounterIncrement();
+	result = heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true),
+							 LockTupleExclusive, LockWaitSkip, false, &buffer,
+							 &failure);
+	ReleaseBuffer(buffer);
+	rq_table_close(heap);
+	return result == TM_Ok;
+}
+
+/* The caller increments the command counter if it inserted the row itself. */
+bool
+rq_row_try_delete(RqTable table, ItemPointer tid)
+{
+	Relation heap = rq_table_open(table, RowExclusiveLock);
+	TM_FailureData failure;
+	TM_Result result = heap_delete(heap, tid, GetCurrentCommandId(true),
+								   InvalidSnapshot, false, &failure, false);
+
+	rq_table_close(heap);
+	return result == TM_Ok;
+}
+
+/* Call this in the subtransaction that locked it, or get a MultiXact. */
+void
+rq_row_delete_locked(RqTable table, ItemPointer tid)
+{
+	Relation heap = rq_table_open(table, RowExclusiveLock);
+
+	simple_heap_delete(heap, tid);
+	rq_table_close(heap);
+}
