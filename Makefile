@@ -9,7 +9,7 @@ OBJS = $(SOURCES:.c=.o)
 
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables queues enqueue steering topics pull views \
-	explain health metrics
+	relay explain health metrics cluster
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
 DATA_built = $(EXTENSION_SQL)
 
@@ -25,7 +25,7 @@ include $(PGXS)
 
 $(OBJS): $(PRIVATE_HEADERS)
 
-$(EXTENSION_SQL): $(SQL_PARTS:%=src/sql/%.sql)
+$(EXTENSION_SQL): $(wildcard $(SQL_PARTS:%=src/sql/%.sql))
 	cat $^ > $@
 
 # The server's own list of error condition names.
