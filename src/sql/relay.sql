@@ -1,0 +1,358 @@
+--
+-- What retry_queue_relay keeps in the database, and the functions it calls.
+--
+-- The functions run with the caller's rights, and reach the tables through
+-- views that check them.  A target is the queue or topic that a route feeds.
+-- Whoever may feed it may also move its offsets and fingerprints.
+--
+
+CREATE TABLE relay_offset (
+    target_id      int,
+    consumer_group text COLLATE "C",
+    kafka_topic    text COLLATE "C",
+    partition      int,
+    next_offset    bigint NOT NULL CHECK (next_offset >= 0),
+    PRIMARY KEY (target_id, consumer_group, kafka_topic, partition)
+) USING heap WITH (fillfactor = 50);
+
+CREATE TABLE relay_reject (
+    target_id      int NOT NULL,
+    rejected_at    timestamptz NOT NULL DEFAULT clock_timestamp(),
+    consumer_group text NOT NULL,
+    kafka_topic    text NOT NULL,
+    partition      int NOT NULL,
+    record_offset  bigint NOT NULL,
+    key            bytea,
+    headers        bytea,
+    body           bytea,
+    sqlstate       text NOT NULL,
+    error          text NOT NULL,
+    PRIMARY KEY (target_id, rejected_at, partition, record_offset)
+) USING heap;
+
+CREATE TABLE relay_fingerprint (
+    target_id   int,
+    forget_at   timestamptz NOT NULL,
+    fingerprint text COLLATE "C",
+    PRIMARY KEY (target_id, fingerprint)
+) USING heap;
+CREATE INDEX relay_fingerprint_age ON relay_fingerprint (target_id, forget_at);
+
+SELECT pg_catalog.pg_extension_config_dump(name::pg_catalog.regclass, '')
+  FROM pg_catalog.unnest(ARRAY['relay_offset', 'relay_reject', 'relay_fingerprint']) name;
+
+CREATE FUNCTION relay_forget_target() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM retry_queue.relay_offset WHERE target_id = OLD.id;
+    DELETE FROM retry_queue.relay_reject WHERE target_id = OLD.id;
+    DELETE FROM retry_queue.relay_fingerprint WHERE target_id = OLD.id;
+    RETURN OLD;
+END
+$$;
+COMMENT ON FUNCTION relay_forget_target IS 'internal: removes the relay''s rows for a dropped target';
+REVOKE ALL ON FUNCTION relay_forget_target FROM PUBLIC;
+
+CREATE TRIGGER relay_forget BEFORE DELETE ON queue
+    FOR EACH ROW EXECUTE FUNCTION relay_forget_target();
+CREATE TRIGGER relay_forget BEFORE DELETE ON topic
+    FOR EACH ROW EXECUTE FUNCTION relay_forget_target();
+
+--
+-- Views
+--
+
+CREATE VIEW relay_targets WITH (security_barrier) AS
+SELECT id, 'queue' AS kind, name FROM queue WHERE has_privilege(id, 'enqueue')
+UNION ALL
+SELECT id, 'topic', name FROM topic WHERE has_privilege(id, 'publish');
+COMMENT ON VIEW relay_targets IS 'internal: the queues and topics that the caller may feed';
+
+CREATE VIEW relay_offsets WITH (security_barrier, check_option = local) AS
+SELECT (SELECT t.name FROM relay_targets t WHERE t.id = o.target_id) AS target, o.*
+  FROM relay_offset o
+ WHERE has_privilege(o.target_id, 'enqueue') OR has_privilege(o.target_id, 'publish');
+COMMENT ON VIEW relay_offsets IS 'where the relay goes on reading each Kafka partition';
+
+CREATE VIEW relay_fingerprints WITH (security_barrier, check_option = local) AS
+SELECT *
+  FROM relay_fingerprint
+ WHERE has_privilege(target_id, 'enqueue') OR has_privilege(target_id, 'publish');
+COMMENT ON VIEW relay_fingerprints IS 'internal: the jobs that have come from other databases';
+
+CREATE VIEW relay_new_rejects WITH (security_barrier, check_option = local) AS
+SELECT *
+  FROM relay_reject
+ WHERE has_privilege(target_id, 'enqueue') OR has_privilege(target_id, 'publish');
+COMMENT ON VIEW relay_new_rejects IS 'internal: takes the rows of "relay_rejects", and shows none';
+
+CREATE VIEW relay_rejects WITH (security_barrier) AS
+SELECT coalesce((SELECT q.name FROM queue q WHERE q.id = r.target_id),
+                (SELECT t.name FROM topic t WHERE t.id = r.target_id)) AS target,
+       r.*
+  FROM relay_reject r
+ WHERE has_privilege(r.target_id, 'manage') OR has_privilege(r.target_id, 'own');
+COMMENT ON VIEW relay_rejects IS 'Kafka records that could not become jobs, and why';
+
+-- Undo whatever ALTER DEFAULT PRIVILEGES has granted on the above.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT DISTINCT pg_catalog.format('REVOKE ALL ON retry_queue.%I FROM %s', c.relname,
+                   CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::text END)
+          FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+         WHERE c.relnamespace = 'retry_queue'::pg_catalog.regnamespace::pg_catalog.oid
+           AND a.grantee <> c.relowner AND c.relname LIKE 'relay\_%'
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
+GRANT SELECT ON relay_targets TO PUBLIC;
+GRANT SELECT, INSERT, UPDATE (next_offset), DELETE ON relay_offsets TO PUBLIC;
+GRANT SELECT, INSERT, DELETE ON relay_fingerprints TO PUBLIC;
+GRANT INSERT ON relay_new_rejects TO PUBLIC;
+GRANT SELECT, DELETE ON relay_rejects TO PUBLIC;
+
+--
+-- Out of a queue
+--
+
+CREATE FUNCTION relay_settle(
+    queue text, receipts text[], actions text[], delays_ms bigint[], codes text[],
+    errors text[])
+    RETURNS SETOF bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    delay interval;
+BEGIN
+    FOR i IN 1 .. cardinality(receipts) LOOP
+        delay := nullif(delays_ms[i], 0) * interval '1 ms';
+        BEGIN
+            CASE actions[i]
+            WHEN 'renew' THEN
+                PERFORM retry_queue.extend_lease(receipts[i], delay);
+            WHEN 'release' THEN
+                PERFORM retry_queue.release(receipts[i]);
+            WHEN 'retry', 'pause', 'dead' THEN
+                PERFORM retry_queue.nack(receipts[i], errors[i], codes[i], delay,
+                                         give_up => actions[i] = 'dead');
+            END CASE;
+        EXCEPTION WHEN object_not_in_prerequisite_state OR undefined_object THEN
+            RETURN NEXT i;
+        END;
+    END LOOP;
+
+    PERFORM retry_queue.pause_queue(queue, clock_timestamp() + max(ms) * interval '1 ms',
+                                    'the endpoint sent Retry-After')
+       FROM unnest(actions, delays_ms) s (action, ms)
+      WHERE action = 'pause'
+     HAVING count(*) > 0;
+END
+$$;
+COMMENT ON FUNCTION relay_settle IS
+    'internal: renews, releases or fails leased jobs, and returns the places of stale receipts';
+
+--
+-- Into a queue or topic.  Text comes as UTF-8 bytes, so that what the database's
+-- encoding lacks fails one message, and not the call.
+--
+
+CREATE TYPE relay_message AS (
+    body         bytea,
+    headers      bytea,
+    key          bytea,
+    ordering_key bytea,
+    place        bigint     -- in its batch
+);
+COMMENT ON TYPE relay_message IS 'internal: a message on its way into a queue or topic';
+
+CREATE FUNCTION relay_target(kind text, name text) RETURNS int
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id int := (SELECT t.id FROM retry_queue.relay_targets t
+                WHERE t.kind = relay_target.kind AND t.name = relay_target.name);
+BEGIN
+    IF id IS NULL THEN
+        RAISE undefined_object USING
+            MESSAGE = format('there is no %s "%s" that role "%s" may write to',
+                             kind, name, current_user),
+            HINT = 'Create it, or grant the role enqueue on the queue or publish on the topic.';
+    END IF;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION relay_target IS 'internal: the id of a queue or topic that the caller may feed';
+
+CREATE FUNCTION relay_add(kind text, target text, messages relay_message[], unpack boolean)
+    RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM CASE WHEN kind = 'queue'
+            THEN retry_queue.enqueue(target, payload, key => key, ordering_key => ordering_key,
+                                     headers => headers)
+            ELSE (retry_queue.publish(target, payload, headers ->> 'rq-resource',
+                      headers ->> 'rq-message-id', key => key, ordering_key => ordering_key,
+                      headers => nullif(headers - '{rq-message-id,rq-topic,rq-resource}'::text[],
+                                        '{}'))).jobs
+            END
+       FROM (SELECT CASE WHEN packed THEN body #> '{data,content}' ELSE body END AS payload,
+                    CASE WHEN packed THEN
+                        coalesce(headers, '{}')
+                        || (body -> 'header') - '{id,to,body,timestamp}'::text[]
+                        || jsonb_strip_nulls(jsonb_build_object(
+                               'rq-message-id', body #>> '{header,id}',
+                               'rq-topic', body #>> '{header,to}',
+                               'rq-resource', body #>> '{data,resource}'))
+                    ELSE headers END AS headers,
+                    key, ordering_key
+               FROM (SELECT convert_from(coalesce(m.body, ''), 'UTF8')::jsonb AS body,
+                            convert_from(m.headers, 'UTF8')::jsonb AS headers,
+                            convert_from(m.key, 'UTF8') AS key,
+                            convert_from(m.ordering_key, 'UTF8') AS ordering_key
+                       FROM unnest(messages) m
+                     OFFSET 0) parsed,  -- or each use would parse again
+                    LATERAL (SELECT unpack AND body #>> '{header,body}' = 'event'
+                                    AND body #> '{data,content}' IS NOT NULL AS packed) p
+            ) unpacked;
+END
+$$;
+COMMENT ON FUNCTION relay_add IS 'internal: enqueues or publishes messages, in order';
+
+CREATE FUNCTION relay_add_or_refuse(
+    kind text, target text, messages relay_message[], unpack boolean)
+    RETURNS TABLE (place bigint, code text, error text)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    message retry_queue.relay_message;
+    good    retry_queue.relay_message[] := '{}';
+    detail  text;
+BEGIN
+    BEGIN
+        PERFORM retry_queue.relay_add(kind, target, messages, unpack);
+        RETURN;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        NULL;
+    END;
+
+    -- Try each alone.  Trials are undone, as a transaction that keeps more than
+    -- 64 subtransactions slows down the whole server.
+    FOREACH message IN ARRAY messages LOOP
+        BEGIN
+            PERFORM retry_queue.relay_add(kind, target, ARRAY[message], unpack);
+            RAISE SQLSTATE 'RQ999';
+        EXCEPTION
+        WHEN SQLSTATE 'RQ999' THEN
+            good := good || message;
+        WHEN data_exception OR program_limit_exceeded THEN
+            GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+            place := message.place;
+            code := SQLSTATE;
+            error := CASE WHEN message.body IS NULL THEN 'the record has no value'
+                          ELSE left(concat_ws(': ', SQLERRM, nullif(detail, '')), 1000) END;
+            RETURN NEXT;
+        END;
+    END LOOP;
+    PERFORM retry_queue.relay_add(kind, target, good, unpack);
+END
+$$;
+COMMENT ON FUNCTION relay_add_or_refuse IS
+    'internal: adds the messages that can become jobs, and returns why the others cannot';
+
+-- moves has three numbers a partition: itself, the offset that the consumer
+-- believes to be stored (negative for none), and the one to store.
+CREATE FUNCTION relay_consume(
+    kind text, target text, group_id text, topic text, key_use text, unpack boolean,
+    moves bigint[], partitions bigint[], offsets bigint[], bodies bytea[], header_sets bytea[],
+    keys bytea[])
+    RETURNS bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id      int := retry_queue.relay_target(kind, target);
+    rejects bigint;
+BEGIN
+    BEGIN
+        FOR i IN 1 .. cardinality(moves) BY 3 LOOP
+            IF moves[i + 1] < 0 THEN
+                INSERT INTO retry_queue.relay_offsets
+                       (target_id, consumer_group, kafka_topic, partition, next_offset)
+                VALUES (id, group_id, topic, moves[i], moves[i + 2])
+                    ON CONFLICT DO NOTHING;
+            ELSE
+                UPDATE retry_queue.relay_offsets
+                   SET next_offset = moves[i + 2]
+                 WHERE target_id = id AND consumer_group = group_id AND kafka_topic = topic
+                   AND partition = moves[i] AND next_offset = moves[i + 1];
+            END IF;
+            IF NOT FOUND THEN
+                RAISE no_data_found;
+            END IF;
+        END LOOP;
+    EXCEPTION WHEN no_data_found THEN
+        RETURN NULL;
+    END;
+
+    INSERT INTO retry_queue.relay_new_rejects
+           (target_id, consumer_group, kafka_topic, partition, record_offset, key, headers, body,
+            sqlstate, error)
+    SELECT id, group_id, topic, partitions[r.place], offsets[r.place], keys[r.place],
+           header_sets[r.place], bodies[r.place], r.code, r.error
+      FROM retry_queue.relay_add_or_refuse(kind, target,
+               ARRAY(SELECT m::retry_queue.relay_message
+                       FROM unnest(bodies, header_sets,
+                                   CASE WHEN key_use = 'key' THEN keys END,
+                                   CASE WHEN key_use = 'ordering_key' THEN keys END)
+                            WITH ORDINALITY m),
+               unpack) r;
+    GET DIAGNOSTICS rejects = ROW_COUNT;
+    RETURN rejects;
+END
+$$;
+COMMENT ON FUNCTION relay_consume IS
+    'internal: adds Kafka records and returns the number rejected; NULL if an offset has moved';
+
+CREATE FUNCTION relay_forward(
+    kind text, target text, remember interval, fingerprints text[], bodies bytea[],
+    header_sets bytea[], keys bytea[], ordering_keys bytea[])
+    RETURNS TABLE (place bigint, code text, error text)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id    int := retry_queue.relay_target(kind, target);
+    fresh retry_queue.relay_message[];
+BEGIN
+    -- In order, so that two relays with the same jobs cannot deadlock.
+    WITH noted AS (
+        INSERT INTO retry_queue.relay_fingerprints (target_id, forget_at, fingerprint)
+        SELECT id, now() + remember, f FROM unnest(fingerprints) f ORDER BY f COLLATE "C"
+            ON CONFLICT DO NOTHING
+        RETURNING fingerprint)
+    SELECT ARRAY(SELECT (m.body, m.headers, m.key, m.ordering_key, m.n)::retry_queue.relay_message
+                   FROM unnest(fingerprints, bodies, header_sets, keys, ordering_keys)
+                        WITH ORDINALITY m (fingerprint, body, headers, key, ordering_key, n)
+                  WHERE m.fingerprint COLLATE "C" IN (SELECT fingerprint FROM noted)
+                  ORDER BY m.n)
+      INTO fresh;
+
+    FOR place, code, error IN
+        SELECT * FROM retry_queue.relay_add_or_refuse(kind, target, fresh, false)
+    LOOP
+        DELETE FROM retry_queue.relay_fingerprints
+         WHERE target_id = id AND fingerprint = fingerprints[place];
+        RETURN NEXT;
+    END LOOP;
+
+    -- Forget a few more than have come, which keeps up without a long pause.
+    DELETE FROM retry_queue.relay_fingerprints
+     WHERE target_id = id
+       AND fingerprint = ANY (ARRAY(
+               SELECT fingerprint
+                 FROM retry_queue.relay_fingerprints
+                WHERE target_id = id AND forget_at < now()
+                LIMIT cardinality(fingerprints) + 100));
+END
+$$;
+COMMENT ON FUNCTION relay_forward IS
+    'internal: adds the jobs of another database once each, and returns those it refuses';
