@@ -1,0 +1,282 @@
+/*
+ * db.c
+ *		Running statements on a connection that mends itself.
+ *
+ * Each statement is a transaction of its own, sent in one round trip together
+ * with the settings that it relies on.  Nothing is kept in the session, so a
+ * transaction pooler may stand in between.
+ */
+#include <assert.h>
+#include <endian.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "db.h"
+#include "route.h"
+
+#define MAX_PARAMS 16
+
+/*
+ * The relay acts on what it has committed, in places that cannot roll back.
+ * So its commits wait for the disk and the standbys, whatever the defaults
+ * are.  That also makes safe every commit before them, such as an asynchronous
+ * one that enqueued the job.
+ */
+static const char *const settings_sql =
+	"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
+	"  CASE WHEN pg_catalog.current_setting('synchronous_commit')"
+	"            OPERATOR(pg_catalog.<>) 'remote_apply'"
+	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END";
+
+static void
+log_notice(void *db, const char *message)
+{
+	rq_warn(((Db *) db)->route, "database: %s", message);
+}
+
+static bool
+open_connection(Db *db)
+{
+	char name[64];
+	const char *timeout = getenv("PGCONNECT_TIMEOUT") != NULL ? NULL : "10";
+	const char *encoding;
+
+	/* The user's string, in dbname, overrides what stands before it. */
+	const char *keywords[] = {
+		"fallback_application_name", "connect_timeout",
+		"keepalives_idle",			 "keepalives_interval",
+		"tcp_user_timeout",			 "dbname",
+		"client_encoding",			 NULL};
+	const char *values[] = {name,	 timeout,	   "30",   "10",
+							"60000", db->conninfo, "UTF8", NULL};
+
+	(void) snprintf(name, sizeof(name), PROGRAM " %s", db->route->name);
+	db->connection = PQconnectdbParams(keywords, values, true);
+	if (PQstatus(db->connection) != CONNECTION_OK)
+		return false;
+	PQsetNoticeProcessor(db->connection, log_notice, db);
+
+	encoding = PQparameterStatus(db->connection, "server_encoding");
+	db->utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
+
+	/* There, one job that is not UTF-8 would fail every receive. */
+	if (encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0)
+		PQsetClientEncoding(db->connection, encoding);
+	return PQenterPipelineMode(db->connection);
+}
+
+/* Makes room for the header of an array, and brings it up to date. */
+static void
+write_array_header(Array *array)
+{
+	/* dimensions, may hold NULLs, element type, length, lower bound */
+	uint32_t header[] = {htobe32(1), htobe32(1), htobe32(array->type),
+						 htobe32(array->count), htobe32(1)};
+
+	if (array->bytes.data == NULL)
+		rq_buffer_add(&array->bytes, header, sizeof(header));
+	else
+		memcpy(array->bytes.data, header, sizeof(header));
+}
+
+static bool
+send_statement(Db *db, const char *sql, const Param *params, int count)
+{
+	const char *values[MAX_PARAMS] = {0};
+	int lengths[MAX_PARAMS] = {0};
+	int binary[MAX_PARAMS] = {0};
+	char numbers[MAX_PARAMS][24];
+
+	assert(count <= MAX_PARAMS);
+	for (int i = 0; i < count; i++)
+	{
+		Array *array = params[i].array;
+
+		values[i] = params[i].text;
+		if (array != NULL)
+		{
+			write_array_header(array);
+			values[i] = array->bytes.data;
+			lengths[i] = (int) array->bytes.length;
+			binary[i] = true;
+		}
+		else if (values[i] == NULL)
+		{
+			(void) snprintf(numbers[i], sizeof(numbers[i]), "%" PRId64,
+							params[i].number);
+			values[i] = numbers[i];
+		}
+	}
+	return PQsendQueryParams(db->connection, sql, count, NULL, values, lengths,
+							 binary, true);
+}
+
+/* Logs a failure: the server's words if it got to say any, or else libpq's. */
+static void
+report(Db *db, const PGresult *result)
+{
+	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+
+	if (message == NULL)
+		rq_warn(db->route, "no connection to the database: %s",
+				PQerrorMessage(db->connection));
+	else
+		rq_warn(db->route, "database error: %s%s%s", message,
+				hint != NULL ? ". " : "", hint != NULL ? hint : "");
+}
+
+/* Reads the pipeline's next result.  Returns NULL, and logs, if it is bad. */
+static PGresult *
+next_result(Db *db, ExecStatusType expected)
+{
+	PGresult *result = PQgetResult(db->connection);
+
+	if (PQresultStatus(result) != expected)
+	{
+		report(db, result);
+		PQclear(result);
+		return NULL;
+	}
+	if (expected != PGRES_PIPELINE_SYNC)
+		PQclear(PQgetResult(db->connection)); /* the end of the statement */
+	return result;
+}
+
+static bool
+skip_result(Db *db, ExecStatusType expected)
+{
+	PGresult *result = next_result(db, expected);
+	bool good = result != NULL;
+
+	PQclear(result);
+	return good;
+}
+
+static PGresult *
+run_transaction(Db *db, const char *sql, const Param *params, int count)
+{
+	PGresult *rows;
+
+	if (!send_statement(db, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL, 0) ||
+		!send_statement(db, settings_sql, NULL, 0) ||
+		!send_statement(db, sql, params, count) ||
+		!send_statement(db, "COMMIT", NULL, 0) ||
+		!PQpipelineSync(db->connection))
+	{
+		report(db, NULL);
+		return NULL;
+	}
+	if (!skip_result(db, PGRES_COMMAND_OK) ||
+		!skip_result(db, PGRES_TUPLES_OK))
+		return NULL;
+	rows = next_result(db, PGRES_TUPLES_OK);
+	if (rows != NULL && skip_result(db, PGRES_COMMAND_OK) &&
+		skip_result(db, PGRES_PIPELINE_SYNC))
+		return rows;
+	PQclear(rows);
+	return NULL;
+}
+
+static void
+recover(Db *db)
+{
+	rq_db_close(db);
+	rq_back_off(&db->failures);
+}
+
+/* Connects if need be.  On failure it logs, backs off and returns false. */
+bool
+rq_db_connect(Db *db)
+{
+	if (db->connection != NULL || open_connection(db))
+		return true;
+	report(db, NULL);
+	recover(db);
+	return false;
+}
+
+/*
+ * Runs a query and commits.  Returns its rows, in binary format.
+ *
+ * On failure it logs, backs off and returns NULL; the transaction may have
+ * committed all the same.  Any failure costs the connection, so that the next
+ * one goes to whichever server is the primary by then.
+ */
+PGresult *
+rq_db_run(Db *db, const char *sql, const Param *params, int count)
+{
+	PGresult *rows;
+
+	if (!rq_db_connect(db))
+		return NULL;
+	rows = run_transaction(db, sql, params, count);
+	if (rows == NULL)
+		recover(db);
+	else if (db->failures > 0)
+	{
+		rq_warn(db->route, "the database had failed, and works again");
+		db->failures = 0;
+	}
+	return rows;
+}
+
+void
+rq_db_close(Db *db)
+{
+	PQfinish(db->connection);
+	db->connection = NULL;
+}
+
+/* Leaves the arrays among the parameters empty. */
+void
+rq_db_free_arrays(const Param *params, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (params[i].array != NULL)
+		{
+			rq_buffer_free(&params[i].array->bytes);
+			params[i].array->count = 0;
+		}
+}
+
+/* Reads a bigint, or returns -1 for NULL. */
+int64_t
+rq_db_bigint(const PGresult *result, int row, int column)
+{
+	uint64_t value;
+
+	if (PQgetlength(result, row, column) != sizeof(value))
+		return -1;
+	memcpy(&value, PQgetvalue(result, row, column), sizeof(value));
+	return (int64_t) be64toh(value);
+}
+
+/* Adds an element, which is NULL if bytes is. */
+void
+rq_array_add(Array *array, const void *bytes, size_t length)
+{
+	uint32_t prefix = htobe32(bytes != NULL ? (uint32_t) length : UINT32_MAX);
+
+	if (array->count++ == 0)
+		write_array_header(array);
+	rq_buffer_add(&array->bytes, &prefix, sizeof(prefix));
+	if (bytes != NULL)
+		rq_buffer_add(&array->bytes, bytes, length);
+}
+
+void
+rq_array_add_string(Array *array, const char *text)
+{
+	rq_array_add(array, text, text != NULL ? strlen(text) : 0);
+}
+
+void
+rq_array_add_bigint(Array *array, int64_t value)
+{
+	uint64_t bytes = htobe64((uint64_t) value);
+
+	rq_array_add(array, &bytes, sizeof(bytes));
+}

@@ -1,0 +1,204 @@
+/*
+ * main.c
+ *		retry_queue_relay: the command line, and starting and stopping routes.
+ */
+#include <getopt.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "kafka.h"
+#include "outbound.h"
+
+/* What the routes get, after draining, to settle jobs and say goodbye. */
+#define GRACE_MS 5000
+
+/* Descriptors for a route's own use, and for a request that is connecting. */
+#define ROUTE_DESCRIPTORS 16
+#define REQUEST_DESCRIPTORS 3
+
+static const char usage[] = PROGRAM
+	" moves messages between retry_queue and Kafka, webhooks\n"
+	"or another database.\n"
+	"\n"
+	"Usage:\n"
+	"  " PROGRAM " --config FILE [--check]\n"
+	"\n"
+	"Options:\n"
+	"  -c, --config FILE  the INI file that lists the routes\n"
+	"      --check        validate the file and exit; connects to nothing\n"
+	"  -V, --version      print the version and exit\n"
+	"  -h, --help         print this help and exit\n"
+	"\n"
+	"A route is a section with one source and one destination:\n"
+	"  [orders]\n"
+	"  database = dbname=shop\n"
+	"  from_queue = orders_out     ; or from_kafka\n"
+	"  to_url = https://example.com/hook   ; or to_kafka, to_queue, to_topic\n"
+	"\n"
+	"SIGTERM or SIGINT drains the routes; a second one exits at once.\n";
+
+static atomic_int running_routes;
+
+static void *
+run_route(void *argument)
+{
+	const Route *route = argument;
+
+	switch (route->kind)
+	{
+		case QUEUE_TO_KAFKA:
+			rq_outbound_run(route, rq_kafka_produce);
+			break;
+		case QUEUE_TO_WEBHOOK:
+			rq_outbound_run(route, rq_webhook_post);
+			break;
+		case QUEUE_TO_QUEUE:
+			rq_outbound_run(route, rq_forward_jobs);
+			break;
+		case KAFKA_TO_QUEUE:
+			rq_kafka_consume(route);
+			break;
+	}
+	running_routes--;
+	return NULL;
+}
+
+/*
+ * A request that finds no descriptor would cost its job an attempt.  So take
+ * all that the system allows, and if they are too few, send fewer at once.
+ */
+static void
+fit_descriptor_limit(Route *routes)
+{
+	struct rlimit limit;
+	int64_t available;
+	int64_t wanted = 0;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+		return;
+	if (setrlimit(RLIMIT_NOFILE,
+				  &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+		limit.rlim_cur = limit.rlim_max;
+
+	available = (int64_t) MIN(limit.rlim_cur, INT32_MAX);
+	for (const Route *route = routes; route != NULL; route = route->next)
+	{
+		available -= ROUTE_DESCRIPTORS;
+		if (route->kind == QUEUE_TO_WEBHOOK)
+			wanted += route->max_in_flight * REQUEST_DESCRIPTORS;
+	}
+	if (wanted == 0 || wanted <= available)
+		return;
+	for (Route *route = routes; route != NULL; route = route->next)
+		if (route->kind == QUEUE_TO_WEBHOOK)
+		{
+			route->max_in_flight =
+				MAX(route->max_in_flight * available / wanted, 1);
+			rq_log(route,
+				   "max_in_flight lowered to %" PRId64
+				   " to fit the limit on open files",
+				   route->max_in_flight);
+		}
+}
+
+static int
+run(Route *routes)
+{
+	const struct timespec pause = {.tv_nsec = 10000000};
+	int64_t drain_ms = 0;
+	int64_t deadline;
+	sigset_t signals;
+	int received;
+
+	/* Threads inherit the mask, so these signals come to this one alone. */
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	(void) signal(SIGPIPE, SIG_IGN);
+	(void) signal(SIGHUP, SIG_IGN);
+
+	/* Only for jitter, which should differ between copies. */
+	srandom((unsigned) (getpid() ^ rq_now_ms()));
+	fit_descriptor_limit(routes);
+	rq_log(NULL, "version " RQ_VERSION " started");
+	for (Route *route = routes; route != NULL; route = route->next)
+	{
+		running_routes++;
+		pthread_detach(rq_thread_start(run_route, route));
+		drain_ms = MAX(drain_ms, route->drain_ms);
+	}
+
+	sigwait(&signals, &received);
+	rq_stop();
+	rq_log(NULL, "draining");
+	deadline = rq_now_ms() + drain_ms + GRACE_MS;
+	while (running_routes > 0)
+		if (sigtimedwait(&signals, NULL, &pause) > 0 || rq_now_ms() > deadline)
+			rq_die("stopped before draining; jobs that are still leased "
+				   "return when their leases lapse");
+	rq_log(NULL, "stopped");
+	return rq_failed() ? EX_CONFIG : EXIT_SUCCESS;
+}
+
+static int
+refuse_usage(const char *cause)
+{
+	if (cause != NULL)
+		(void) fprintf(stderr, PROGRAM ": %s\n", cause);
+	(void) fputs("Try \"" PROGRAM " --help\".\n", stderr);
+	return EX_USAGE;
+}
+
+int
+main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"check", no_argument, NULL, 'k'},
+		{"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},
+		{NULL, 0, NULL, 0}};
+	static Route *routes;
+	const char *path = NULL;
+	bool check = false;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "c:Vh", options, NULL)) != -1)
+		switch (option)
+		{
+			case 'c':
+				path = optarg;
+				break;
+			case 'k':
+				check = true;
+				break;
+			case 'V':
+				return puts(PROGRAM " " RQ_VERSION) == EOF;
+			case 'h':
+				return fputs(usage, stdout) == EOF;
+			default:
+				return refuse_usage(NULL);
+		}
+	if (optind < argc)
+		return refuse_usage("the file's name must follow --config");
+	if (path == NULL)
+		return refuse_usage("--config FILE is required");
+
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		rq_die("could not set up libcurl");
+	routes = rq_routes_load(path);
+	if (!check)
+		return run(routes);
+
+	for (const Route *route = routes; route != NULL; route = route->next)
+		rq_route_describe(route);
+	return EXIT_SUCCESS;
+}
