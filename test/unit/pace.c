@@ -1,0 +1,115 @@
+/*
+ * pace.c
+ *		Properties of policy/pace.c.
+ */
+#include "c.h"
+
+#include "policy/pace.h"
+#include "property.h"
+
+#define QUICK_JOB 10 /* microseconds */
+
+/* A queue with any past. */
+static RqPace
+draw_pace(void)
+{
+	RqPace pace = {0};
+
+	for (int steps = draw_int(0, 100); steps > 0; steps--)
+	{
+		int what = draw_int(0, 30);
+
+		if (what == 0)
+			rq_pace_disturbed(&pace);
+		else if (what == 1)
+			rq_pace_run_alone(&pace, draw_int(1, 1000));
+		else if (what == 2)
+			rq_pace_multixacts(&pace, draw_int(0, 1), draw_int(0, 1));
+		else
+			rq_pace_ran(&pace, (int) draw_magnitude(1000),
+						draw_magnitude(what == 3 ? RQ_DAY : 1000) - 1,
+						what == 4);
+	}
+	return pace;
+}
+
+static void
+sizes_stay_in_range(void)
+{
+	RqPace pace = draw_pace();
+	int claim = rq_pace_claim_size(&pace);
+	int batch = rq_pace_batch_size(&pace, draw_magnitude(RQ_MAX_DURATION));
+
+	EXPECT(claim >= 1 && claim <= RQ_PACE_MAX_CLAIM);
+	EXPECT(batch >= 1 && batch <= RQ_PACE_MAX_BATCH);
+	EXPECT(rq_pace_group_size(&pace) >= 1);
+}
+
+static void
+slow_jobs_stop_sharing(void)
+{
+	RqPace pace = draw_pace();
+
+	EXPECT(!rq_pace_may_share(&(RqPace){0}));
+	for (int i = 0; i < 2; i++)
+		rq_pace_ran(&pace, 1, RQ_MILLISECOND + draw_magnitude(RQ_DAY), false);
+	EXPECT(!rq_pace_may_share(&pace));
+}
+
+static void
+quick_jobs_always_come_to_share(void)
+{
+	RqPace pace = draw_pace();
+
+	for (int i = 0; i < 30000; i++)
+		rq_pace_ran(&pace, 1, QUICK_JOB, false);
+	EXPECT(rq_pace_may_share(&pace));
+	EXPECT(rq_pace_claim_size(&pace) > 1 && rq_pace_group_size(&pace) > 1);
+}
+
+static void
+jobs_in_doubt_run_alone(void)
+{
+	RqPace pace = draw_pace();
+	int njobs = draw_int(1, 200);
+
+	rq_pace_run_alone(&pace, njobs);
+	for (int i = 0; i < njobs; i++)
+	{
+		EXPECT(!rq_pace_may_share(&pace));
+		EXPECT(rq_pace_batch_size(&pace, RQ_DAY) == 1);
+		rq_pace_ran(&pace, 1, QUICK_JOB, false);
+	}
+}
+
+static void
+a_failure_ends_grouping(void)
+{
+	RqPace pace = draw_pace();
+
+	rq_pace_ran(&pace, 1, QUICK_JOB, true);
+	EXPECT(rq_pace_group_size(&pace) == 1);
+}
+
+static void
+only_multixacts_of_sharing_stop_it(void)
+{
+	RqPace pace = {0};
+	bool also_alone = draw_int(0, 1);
+
+	rq_pace_multixacts(&pace, false, also_alone);
+	rq_pace_ran(&pace, draw_int(100, 1000), QUICK_JOB, false);
+	rq_pace_multixacts(&pace, true, true);
+	EXPECT(rq_pace_may_share(&pace) == also_alone);
+}
+
+void
+test_pace(void)
+{
+	RUN(sizes_stay_in_range, 20000);
+	RUN(slow_jobs_stop_sharing, 5000);
+	RUN(quick_jobs_always_come_to_share, 100);
+	RUN(jobs_in_doubt_run_alone, 2000);
+	RUN(a_failure_ends_grouping, 2000);
+	RUN(only_multixacts_of_sharing_stop_it, 100);
+}

@@ -1,0 +1,126 @@
+/*
+ * rate.c
+ *		Properties of policy/rate.c, checked against a log of every start.
+ */
+#include "c.h"
+
+#include "policy/rate.h"
+#include "property.h"
+
+#define STEPS 400
+
+typedef struct Log
+{
+	RqRateWindow window;
+	int limit;
+	int64 period;
+	int64 now;
+	int length;
+	int64 at[STEPS];
+	int starts[STEPS];
+} Log;
+
+static Log
+draw_log(void)
+{
+	return (Log){.limit = (int) draw_magnitude(1000000),
+				 .period = draw_magnitude(RQ_DAY),
+				 .now = draw_magnitude(RQ_MAX_DURATION)};
+}
+
+static int64
+starts_between(const Log *log, int64 from, int64 to)
+{
+	int64 count = 0;
+
+	for (int i = 0; i < log->length; i++)
+		if (log->at[i] >= from && log->at[i] <= to)
+			count += log->starts[i];
+	return count;
+}
+
+/* Some time passes, and then some jobs ask to start.  Returns their grant. */
+static int
+step(Log *log, int wanted, uint64 *ticket)
+{
+	log->now += draw_magnitude(log->period + 1) - 1;
+	log->at[log->length] = log->now;
+	log->starts[log->length] = rq_rate_take(
+		&log->window, log->limit, log->period, log->now, wanted, ticket);
+	return log->starts[log->length++];
+}
+
+/* Grants are partly refunded, or start late, a few steps after being taken. */
+static void
+no_period_has_more_starts_than_the_limit(void)
+{
+	Log log = draw_log();
+	uint64 tickets[STEPS];
+
+	for (int i = 0; i < STEPS; i++)
+	{
+		int wanted = (int) draw_magnitude(log.limit);
+		int granted = step(&log, wanted, &tickets[i]);
+		int earlier = i - draw_int(0, Min(i, 40));
+
+		EXPECT(granted >= 0 && granted <= wanted);
+		if (draw_int(0, 3) == 0)
+		{
+			log.now += draw_magnitude(log.period);
+			log.at[i] = log.now;
+			rq_rate_restamp(&log.window, tickets[i], log.now);
+		}
+		if (draw_int(0, 3) == 0)
+		{
+			int unused = draw_int(0, log.starts[earlier]);
+
+			log.starts[earlier] -= unused;
+			rq_rate_refund(&log.window, tickets[earlier], unused);
+		}
+	}
+	for (int i = 0; i < STEPS; i++)
+		EXPECT(starts_between(&log, log.at[i], log.at[i] + log.period) <=
+			   log.limit);
+}
+
+static void
+a_start_counts_a_sixteenth_too_long_at_most(void)
+{
+	Log log = draw_log();
+	uint64 ticket;
+
+	for (int i = 0; i < STEPS; i++)
+	{
+		int wanted = (int) draw_magnitude(log.limit);
+
+		if (step(&log, wanted, &ticket) < wanted)
+			EXPECT(starts_between(&log, log.now - log.period * 17 / 16,
+								  log.now) >= log.limit);
+	}
+}
+
+static void
+next_start_is_the_first_possible(void)
+{
+	Log log = draw_log();
+	uint64 ticket;
+	int64 next;
+
+	for (int n = draw_int(0, 50); n > 0; n--)
+		step(&log, (int) draw_magnitude(log.limit), &ticket);
+
+	next = rq_rate_next_start(&log.window, log.limit, log.period, log.now);
+	EXPECT(next >= log.now && next <= log.now + log.period + 1);
+	if (next > log.now)
+		EXPECT(!rq_rate_take(&log.window, log.limit, log.period, next - 1, 1,
+							 &ticket));
+	EXPECT(rq_rate_take(&log.window, log.limit, log.period, next, 1, &ticket));
+}
+
+void
+test_rate(void)
+{
+	RUN(no_period_has_more_starts_than_the_limit, 1000);
+	RUN(a_start_counts_a_sixteenth_too_long_at_most, 1000);
+	RUN(next_start_is_the_first_possible, 20000);
+}
