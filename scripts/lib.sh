@@ -73,6 +73,11 @@ need_packages() {
 	apt_install "${missing[@]}" </dev/null || die "could not install: ${missing[*]}"
 }
 
+# declared SUITE KEY: what the suite's "# KEY:" comments say, on one line.
+declared() {
+	sed -n "s/^# $2: *//p" "$CHECKOUT/test/suites/$1" | xargs
+}
+
 enter_sandbox() {
 	[ -n "${RQ_SANDBOX:-}" ] ||
 		exec "$CHECKOUT/scripts/sandbox" "./$(realpath --relative-to="$CHECKOUT" "$0")" "$@"
