@@ -34,8 +34,9 @@ def _ticks(highest):
 
 
 def _smoothed(points):
-    return [(x, statistics.median(y for _, y in points[max(0, i - 2):i + 3]))
-            for i, (x, _) in enumerate(points)]
+    """The first point stays, since a system may be at its best only then."""
+    return points[:1] + [(x, statistics.median(y for _, y in points[max(0, i - 2):i + 3]))
+                         for i, (x, _) in enumerate(points) if i > 0]
 
 
 def lines(title, x_label, series):

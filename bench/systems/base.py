@@ -4,6 +4,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 
 from harness.database import Session, expect, scratch_database
 
@@ -88,12 +89,11 @@ class System:
 
     def check(self, copies=1):
         """Checks that no job is lost or doubled; returns how many ran, and when the last did."""
-        self.db.execute("SET work_mem = '512MB'")
         done, end, backlog, doubled = self.db.row(f"""
+            SET LOCAL work_mem = '512MB'; SET LOCAL enable_hashagg = off; SET LOCAL jit = off;
             SELECT count(*), extract(epoch FROM max(at))::float8, ({self.count_backlog}),
                    (SELECT count(*) FROM (SELECT FROM sink GROUP BY n HAVING count(*) > %s) s)
               FROM sink""", copies)
-        self.db.execute("RESET work_mem")
         expect("jobs done more than once", doubled, 0)
         expect("jobs done or waiting", done + backlog, self.loaded * copies)
         return done, end
@@ -107,14 +107,17 @@ class System:
 class ProcedureSystem(System):
     """Consumed by connections that each run a procedure until the queue is empty."""
 
-    consume = "CALL consume({part})"
+    @cached_property
+    def _sessions(self):
+        """They stay warm between backlogs, and end with the database."""
+        return [Session(self.db.database) for _ in range(CONSUMERS)]
 
     def start(self):
-        self._sessions = [Session(self.db.database) for _ in range(CONSUMERS)]
+        sessions = self._sessions
         self._threads = ThreadPoolExecutor(CONSUMERS)
         start = time.time()
-        self._calls = [self._threads.submit(session.execute, self.consume.format(part=part))
-                       for part, session in enumerate(self._sessions)]
+        self._calls = [self._threads.submit(session.execute, "CALL consume(%s)", part)
+                       for part, session in enumerate(sessions)]
         return start
 
     def wait(self, seconds):
@@ -126,5 +129,3 @@ class ProcedureSystem(System):
             if not call.done():
                 session.connection.cancel()
         self._threads.shutdown()
-        for session in self._sessions:
-            session.close()

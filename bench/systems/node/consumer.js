@@ -9,7 +9,7 @@ const { Pool } = require('pg');
 
 const [peerName, database, backlogText] = process.argv.slice(2);
 const backlog = Number(backlogText);
-const handlerPool = new Pool({ database, max: 8 });
+const handlerPool = new Pool({ database, max: 24 });
 
 let handled = 0;
 function count(jobs) {
