@@ -109,6 +109,15 @@ rq_pace_claim_size(const RqPace *pace)
 				   Max(Min(pace->credit, RQ_PACE_MAX_CLAIM), 1));
 }
 
+/* How many jobs are likely to fit in so many subtransaction ids. */
+int
+rq_pace_jobs_in_subxids(const RqPace *pace, int subxids)
+{
+	float each = Max(pace->subxids, 1 / (float) rq_pace_group_size(pace));
+
+	return (int) ((float) subxids / each);
+}
+
 /* How many of them share a subtransaction. */
 int
 rq_pace_group_size(const RqPace *pace)

@@ -24,6 +24,7 @@ typedef struct RqPace
 	int alone_jobs;		 /* so many are to run alone, whatever else holds */
 	int makes_multixacts; /* positive if seen to, recently, while alone */
 	float run_time;		 /* of one job, a moving average */
+	float subxids;		 /* that one job used lately */
 } RqPace;
 
 extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);
@@ -33,6 +34,7 @@ extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
 
 extern bool rq_pace_may_share(const RqPace *pace);
 extern int rq_pace_claim_size(const RqPace *pace);
+extern int rq_pace_jobs_in_subxids(const RqPace *pace, int subxids);
 extern int rq_pace_group_size(const RqPace *pace);
 extern int rq_pace_batch_size(const RqPace *pace, int64 timeout);
 

@@ -4,7 +4,7 @@
 
 CREATE FUNCTION explain_obstacle(queue text) RETURNS text
     LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
-SELECT CASE s.obstacle
+SELECT string_agg(CASE s.obstacle
     WHEN 'standby' THEN
         'This server is a standby. Jobs run on the primary, or here after SELECT pg_promote();'
     WHEN 'inactive' THEN
@@ -50,7 +50,7 @@ SELECT CASE s.obstacle
             'All workers are busy (see retry_queue.workers). Allow more with '
             'ALTER SYSTEM SET retry_queue.max_workers = ...; and SELECT pg_reload_conf();'
     END
-END
+END, E'\n')
   FROM retry_queue.queue_status(explain_obstacle.queue) s, retry_queue.pool_status() p,
        retry_queue.queues q
  WHERE q.name = explain_obstacle.queue

@@ -52,7 +52,13 @@ WITH pool AS (
       JOIN retry_queue.queue_figures() f USING (queue)
      WHERE f.oldest_due_age > interval '1 min'
        AND coalesce(s.last_start, '-infinity') < now() - interval '1 min'
-       AND coalesce(s.obstacle, '') NOT IN ('standby', 'inactive', 'paused', 'rate_limit')
+     GROUP BY queue, f.oldest_due_age
+    HAVING bool_or(s.obstacle IN ('standby', 'inactive', 'paused', 'rate_limit')) IS NOT TRUE
+    UNION ALL
+    SELECT 'relay_rejects',
+           format('%s Kafka records could not become jobs; see retry_queue.relay_rejects', count(*))
+      FROM retry_queue.relay_rejects
+    HAVING count(*) > 0
 ), checks (place, check_name, all_well) AS (
     VALUES (1, 'launcher',
                CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
@@ -60,7 +66,8 @@ WITH pool AS (
            (3, 'handlers', 'every handler can be called'),
            (4, 'owners', 'every queue has an owner that workers can run as'),
            (5, 'restored_queues', 'every queue is active'),
-           (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one')
+           (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one'),
+           (7, 'relay_rejects', 'the relay has set no record aside')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -26,7 +26,8 @@ COMMENT ON FUNCTION queue_figures IS 'internal: the rows of the view "queue_stat
 CREATE FUNCTION queue_status(only_queue text DEFAULT NULL)
     RETURNS TABLE (queue text, obstacle text, detail text, last_start timestamptz)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_status';
-COMMENT ON FUNCTION queue_status IS 'internal: what keeps each queue from starting jobs';
+COMMENT ON FUNCTION queue_status IS 
+    'internal: a row for each thing that keeps a queue from starting jobs, or one with none';
 
 CREATE FUNCTION job_status(
     job_id bigint,

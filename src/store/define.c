@@ -13,17 +13,17 @@
 #include "policy/states.h"
 #include "store/define.h"
 
-static int32
-first_int(List *rows)
+static int64
+first_number(List *rows)
 {
-	return rows != NIL ? pg_strtoint32(linitial(rows)) : 0;
+	return rows != NIL ? pg_strtoint64(linitial(rows)) : 0;
 }
 
 /* Returns the new queue's id, or 0 if the name is taken. */
 int32
 rq_define_queue(const char *name, Oid owner)
 {
-	return first_int(
+	return (int32) first_number(
 		RQ_SQL("WITH new AS (INSERT INTO retry_queue.queue (name, owner)"
 			   "             VALUES ($1, $2) ON CONFLICT (name) DO NOTHING"
 			   "             RETURNING id)"
@@ -93,20 +93,19 @@ rq_define_activate(void)
 					  0, NULL);
 }
 
-/* The names of the queues that have this one as on_dead. */
-List *
-rq_define_queues_dying_into(int32 id)
+/* Is this queue another's on_dead? */
+bool
+rq_define_is_on_dead(int32 id)
 {
-	return RQ_SQL("SELECT name FROM retry_queue.queue WHERE on_dead = $1"
-				  " ORDER BY name",
-				  RQ_INT(id));
+	return RQ_SQL("SELECT id FROM retry_queue.queue WHERE on_dead = $1 LIMIT 1",
+				  RQ_INT(id)) != NIL;
 }
 
 /* Summed over this database. */
-int
+int64
 rq_define_reserved_workers(void)
 {
-	return first_int(rq_sql_run(
+	return first_number(rq_sql_run(
 		"SELECT coalesce(sum(reserved_workers), 0) FROM retry_queue.queue", 0,
 		NULL));
 }
@@ -193,7 +192,7 @@ void
 rq_define_tidy(void)
 {
 #define DROPPED(column)                                                       \
-	" WHERE " column " > 1::oid AND " column " NOT IN (SELECT oid FROM pg_authid)"
+	" WHERE " column " > 1::oid AND " column " NOT IN (SELECT oid FROM pg_roles)"
 
 	static const char *const statements[] = {
 		"UPDATE retry_queue.queue SET owner = 'none'" DROPPED("owner"),

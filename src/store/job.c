@@ -13,6 +13,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "commands/sequence.h"
+#include "lib/qunique.h"
 #include "mb/pg_wchar.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
@@ -20,6 +21,7 @@
 
 #include "compat.h"
 #include "store/job.h"
+#include "store/sql.h"
 #include "store/write.h"
 
 #define MAX_INLINE_BODY 1900
@@ -36,6 +38,14 @@ int64
 rq_job_next_id(void)
 {
 	return nextval_internal(rq_catalog.job_sequence, false);
+}
+
+/* No job so far has a greater id. */
+int64
+rq_job_last_id(void)
+{
+	return pg_strtoint64(
+		linitial(rq_sql_run("SELECT last_value FROM retry_queue.job_id", 0, NULL)));
 }
 
 /* Make "job" refer to a tuple, without copying it. */
@@ -67,13 +77,6 @@ form_job(const RqJobSpec *spec, bool spilled)
 	job->form->flags = (int16) ((spec->form.flags & ~RQ_JOB_SPILLED) |
 								(spilled ? RQ_JOB_SPILLED : 0));
 	return job;
-}
-
-/* Make a job that will never be inserted. */
-RqJob *
-rq_job_draft(const RqJobSpec *spec)
-{
-	return form_job(spec, false);
 }
 
 /* Make a job to insert.  A large body is written right away. */
@@ -159,6 +162,36 @@ rq_job_find(int64 id)
 	job = rq_job_find_with(&scan, id);
 	rq_scan_close(&scan);
 	return job;
+}
+
+static int
+compare_ids(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) -
+		   (*(const int64 *) a < *(const int64 *) b);
+}
+
+/* The ids of a queue's jobs with this key, in order; returns their number. */
+int
+rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
+{
+	StringInfoData found;
+	RqScan scan;
+	size_t count;
+
+	initStringInfo(&found);
+	rq_scan_open(&scan, RQ_JOB_BY_KEY);
+	rq_scan_from_floor(&scan, queue_id, key);
+	while (rq_scan_next(&scan))
+		if (scan.sight != RQ_PENDING)
+			appendBinaryStringInfo(&found, (char *) &rq_job_form(&scan)->id,
+								   sizeof(int64));
+	rq_scan_close(&scan);
+
+	*ids = (int64 *) found.data;
+	count = found.len / sizeof(int64);
+	qsort(*ids, count, sizeof(int64), compare_ids);
+	return (int) qunique(*ids, count, sizeof(int64), compare_ids);
 }
 
 /* Where in an array the job with this id is, or -1. */
@@ -388,8 +421,6 @@ rq_jobs_insert(RqJob **jobs, int njobs)
 		job->sight = RQ_LIVE;
 		job->mine = true;
 		job->form->updated_at = now;
-		job->form->lane =
-			(int16) rq_lane_of(job->form->state, job->form->priority);
 		tuples[i] = &job->tuple;
 	}
 	rq_rows_insert(RQ_TABLE_JOB, tuples, njobs);

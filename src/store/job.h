@@ -91,8 +91,8 @@ rq_job_position(const RqJobForm *form)
 }
 
 extern int64 rq_job_next_id(void);
+extern int64 rq_job_last_id(void);
 extern RqJob *rq_job_build(const RqJobSpec *spec);
-extern RqJob *rq_job_draft(const RqJobSpec *spec);
 extern void rq_job_unpack(const RqJob *job, RqJobSpec *spec);
 
 extern void rq_job_peek(RqJob *job, HeapTuple tuple);
@@ -100,6 +100,8 @@ extern RqJob *rq_job_copy(const RqScan *scan);
 extern RqJobForm *rq_job_form(const RqScan *scan);
 extern RqJob *rq_job_find_with(RqScan *scan, int64 id);
 extern RqJob *rq_job_find(int64 id);
+
+extern int rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids);
 
 extern int rq_jobs_search(RqJob **jobs, int njobs, int64 id);
 extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least, int64 *greatest);

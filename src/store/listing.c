@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -62,6 +61,16 @@ rq_status_named(const char *name)
 	return -1;
 }
 
+/* Is it leased or in a handler, and not just held by someone who steers it? */
+bool
+rq_job_is_running(const RqJob *job, List *holdings)
+{
+	if (!RQ_IS_CLAIMABLE(job->form->state))
+		return job->form->state == RQ_LEASED;
+	return job->sight == RQ_LOCKED || (job->sight == RQ_CHANGING &&
+									   rq_holdings_include(holdings, job->holder));
+}
+
 /* List the jobs with any of these statuses.  Say which next. */
 RqListing *
 rq_listing_begin(Snapshot snapshot, uint32 statuses)
@@ -74,18 +83,19 @@ rq_listing_begin(Snapshot snapshot, uint32 statuses)
 	listing->context = CurrentMemoryContext;
 	listing->row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue listing", ALLOCSET_DEFAULT_SIZES);
-
-	for (int i = 0; i < rq_pool->nslots; i++)
-	{
-		RqSlot slot = rq_pool_slot(i);
-
-		if (slot.state == RQ_SLOT_BUSY && slot.holding.njobs > 0 &&
-			slot.crew.database == MyDatabaseId)
-			listing->holdings = lappend(
-				listing->holdings, memcpy(palloc(sizeof(RqHolding)),
-										  &slot.holding, sizeof(RqHolding)));
-	}
+	listing->holdings = rq_pool_holdings();
 	return listing;
+}
+
+static void
+drop_steps(RqListing *listing)
+{
+	if (listing->scanning)
+		rq_scan_close(&listing->scan);
+	listing->scanning = false;
+	listing->pack.njobs = 0;
+	list_free_deep(listing->steps);
+	listing->steps = NIL;
 }
 
 static void
@@ -186,10 +196,11 @@ rq_listing_by_queue(RqListing *listing, const RqQueue *queue, const text *key)
 							 RQ_ANY_OUTCOME});
 }
 
-/* Go on with one job, of any queue. */
+/* Drop whatever is left to list, and go on with one job, of any queue. */
 void
 rq_listing_by_id(RqListing *listing, int64 id)
 {
+	drop_steps(listing);
 	listing->queue_id = 0;
 	listing->id = id;
 	add_step(listing,
@@ -235,19 +246,6 @@ end_step(RqListing *listing)
 	listing->steps = list_delete_first(listing->steps);
 }
 
-static bool
-is_running(const RqListing *listing, const RqJob *job)
-{
-	ListCell *cell;
-
-	if (job->sight != RQ_CHANGING)
-		return job->sight == RQ_LOCKED;
-	foreach (cell, listing->holdings)
-		if (((RqHolding *) lfirst(cell))->xid == job->holder)
-			return true;
-	return false;
-}
-
 static RqStatus
 status_of(const RqListing *listing, const RqJob *job)
 {
@@ -258,12 +256,11 @@ status_of(const RqListing *listing, const RqJob *job)
 		[RQ_DEFERRED] = RQ_STATUS_BLOCKED,
 		[RQ_PARKED] = RQ_STATUS_BLOCKED,
 		[RQ_PAUSED] = RQ_STATUS_PAUSED,
-		[RQ_LEASED] = RQ_STATUS_RUNNING,
 		[RQ_DEAD_BLOCKING] = RQ_STATUS_DEAD,
 		[RQ_DEAD] = RQ_STATUS_DEAD,
 	};
 
-	if (RQ_IS_CLAIMABLE(job->form->state) && is_running(listing, job))
+	if (rq_job_is_running(job, listing->holdings))
 		return RQ_STATUS_RUNNING;
 	if (job->form->state == RQ_TIMED && job->form->claim_at > listing->now)
 		return RQ_STATUS_SCHEDULED;
@@ -361,10 +358,8 @@ rq_listing_next(RqListing *listing)
 void
 rq_listing_end(RqListing *listing)
 {
-	if (listing->scanning)
-		rq_scan_close(&listing->scan);
+	drop_steps(listing);
 	MemoryContextDelete(listing->row_context);
-	list_free_deep(listing->steps);
 	list_free_deep(listing->holdings);
 	pfree(listing);
 }

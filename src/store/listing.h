@@ -31,6 +31,8 @@ typedef enum RqStatus
 extern const char *const rq_status_names[RQ_STATUSES];
 extern int rq_status_named(const char *name);
 
+extern bool rq_job_is_running(const RqJob *job, List *holdings);
+
 typedef struct RqListed
 {
 	RqJob *job;

@@ -41,6 +41,8 @@ read_request(const RqScan *scan)
 		request->ordering_key =
 			DatumGetTextPCopy(RQ_COLUMN(row, Anum_request_ordering_key));
 	request->tid = scan->tuple->t_self;
+	if (scan->sight == RQ_CHANGING)
+		request->holder = scan->holder;
 	return request;
 }
 

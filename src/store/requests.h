@@ -24,6 +24,7 @@ typedef struct RqRequest
 	TimestampTz at;
 	text *ordering_key;
 	ItemPointerData tid;
+	TransactionId holder; /* who is deleting it, if anyone */
 } RqRequest;
 
 extern void rq_requests_add(int32 queue_id, RqAction action, int64 job_id,

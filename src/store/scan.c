@@ -33,16 +33,16 @@
 #include "store/scan.h"
 
 /*
- * A snapshot as of now, to be registered or pushed at once.  This never fixes
- * the transaction's own snapshot: a worker at REPEATABLE READ must take that
- * after claiming, or the handler might not see what the producer wrote.
+ * A snapshot as of now, to be registered or pushed at once.  Unlike
+ * GetLatestSnapshot, this never fixes the transaction's own: a worker at
+ * REPEATABLE READ must take that after claiming, or the handler might not see
+ * what the producer wrote.
  */
 Snapshot
 rq_fresh_snapshot(void)
 {
-	CommandCounterIncrement();
-	if (FirstSnapshotSet)
-		return GetLatestSnapshot();
+	if (!IsInParallelMode())
+		CommandCounterIncrement();
 	InvalidateCatalogSnapshot();
 	return GetNonHistoricCatalogSnapshot(RelationRelationId);
 }

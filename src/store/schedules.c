@@ -75,12 +75,13 @@ rq_schedules_remove_of_queue(int32 queue_id)
 		rq_schedules_remove(lfirst(cell));
 }
 
-/* The extension is being dropped, and its own tables may be gone. */
+/* The current user is dropping the extension, whose own tables are gone. */
 void
-rq_schedules_remove_all_from_cron(void)
+rq_schedules_remove_all_from_cron(void *unused)
 {
 	if (rq_schedules_have_cron())
-		RQ_SQL("SELECT cron.unschedule(jobid) FROM cron.job"
-			   " WHERE starts_with(jobname, $1) AND database = current_database()",
-			   RQ_TEXT(PREFIX));
+		rq_sql_run_as(GetUserId(),
+					  "DELETE FROM cron.job WHERE database = current_database()"
+					  " AND starts_with(jobname, '" PREFIX "')",
+					  0, NULL);
 }

@@ -45,6 +45,13 @@ execute(const char *query, int nparameters, const RqParameter *parameters)
 List *
 rq_sql_run(const char *query, int nparameters, const RqParameter *parameters)
 {
+	return rq_sql_run_as(rq_catalog.owner, query, nparameters, parameters);
+}
+
+List *
+rq_sql_run_as(Oid role, const char *query, int nparameters,
+			  const RqParameter *parameters)
+{
 	MemoryContext caller = CurrentMemoryContext;
 	List *rows = NIL;
 	Oid user;
@@ -52,7 +59,7 @@ rq_sql_run(const char *query, int nparameters, const RqParameter *parameters)
 	int settings;
 
 	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(rq_catalog.owner,
+	SetUserIdAndSecContext(role,
 						   security | SECURITY_LOCAL_USERID_CHANGE |
 							   SECURITY_RESTRICTED_OPERATION);
 	settings = NewGUCNestLevel();

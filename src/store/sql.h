@@ -2,7 +2,9 @@
  * sql.h
  *		Running the SQL of the cold paths.
  */
-#ifndef RQ_SQL_H
+#ifndef RQ_SQL_Hextern List *rq_sql_run_as(Oid role, const char *query, int nparameters,
+ const RqParameter *parameters);
+
 #define RQ_SQL_H
 
 #include "catalog/pg_type.h"
@@ -29,6 +31,8 @@ rq_text_parameter(const char *string)
 
 extern List *rq_sql_run(const char *query, int nparameters,
 						const RqParameter *parameters);
+extern List *rq_sql_run_as(Oid role, const char *query, int nparameters,
+ const RqParameter *parameters);
 
 #define RQ_SQL(query, ...)                                                    \
 	rq_sql_run(query, lengthof(((RqParameter[]){__VA_ARGS__})),               \

@@ -1,0 +1,147 @@
+/*
+ * enqueue.c
+ *		Adding jobs, and running them in the caller's transaction.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+
+#include "api/access.h"
+#include "api/options.h"
+#include "api/rows.h"
+#include "queue/inline.h"
+
+#define DEFAULT_INLINE_ATTEMPTS 3
+
+RQ_SQL_FUNCTION(enqueue)
+{
+	RqProducer producer;
+	RqJobSpec spec;
+	RqQueue *queue;
+	int64 id;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
+	rq_options_read(fcinfo, 1, &producer, &spec);
+	id = rq_enqueue(&producer, queue, &spec);
+	rq_producer_end(&producer);
+	PG_RETURN_INT64(id);
+}
+
+RQ_SQL_FUNCTION(enqueue_batch)
+{
+	RqProducer producer;
+	RqJobSpec common;
+	RqBatch batch;
+	RqQueue *queue;
+	Datum *ids;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
+	rq_options_read_batch(fcinfo, 1, &producer, &common, &batch);
+	if (batch.texts[RQ_UNIQUE_KEY].values == NULL && batch.payloads.length > 0)
+		rq_enqueue_check_backlog(queue, batch.payloads.length);
+
+	ids = palloc(batch.payloads.length * sizeof(Datum));
+	for (int i = 0; i < batch.payloads.length; i++)
+	{
+		RqJobSpec spec = common;
+
+		rq_producer_step(&producer);
+		rq_batch_select(&batch, i, &spec);
+		ids[i] = Int64GetDatum(rq_enqueue(&producer, queue, &spec));
+	}
+	rq_producer_end(&producer);
+	PG_RETURN_ARRAYTYPE_P(construct_array(ids, batch.payloads.length, INT8OID,
+										  sizeof(int64), true, TYPALIGN_DOUBLE));
+}
+
+/* The handler will run as the caller, so not even a superuser may borrow one. */
+static RqQueue *
+queue_to_run(const char *name)
+{
+	RqQueue *queue = rq_access_find_queue(name);
+
+	if (queue->acl.owner != GetUserId())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("queue \"%s\" is not owned by the current user", name),
+				errhint("Its handler would run with your rights. SET ROLE to its owner first."));
+	if (queue->handler == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("queue \"%s\" has no handler", name),
+				errhint("Read it with receive, or give it a handler with alter_queue."));
+	return queue;
+}
+
+RQ_SQL_FUNCTION(try_now)
+{
+	RqTry try = {0};
+	RqColumns row = {0};
+	RqProducer producer;
+	RqJobSpec spec;
+	RqQueue *queue;
+	char *name;
+
+	rq_access_begin_writing(fcinfo);
+	name = rq_arg_name(fcinfo, 0);
+	do
+	{
+		queue_to_run(name);
+		queue = rq_access_queue(name, RQ_MAY_OWN);
+	} while (queue != queue_to_run(name));
+
+	try.attempts = rq_arg_int(fcinfo, 2, DEFAULT_INLINE_ATTEMPTS, 1, PG_INT32_MAX);
+	if (!PG_ARGISNULL(3))
+		try.backoff = (RqBackoff *) PG_DETOAST_DATUM(PG_GETARG_DATUM(3));
+	rq_options_read(fcinfo, 1, &producer, &spec);
+	rq_inline_try(queue, &producer, &spec, &try);
+
+	rq_add(&row, BoolGetDatum(try.done), true);
+	rq_add_pointer(&row, try.result);
+	rq_add_id(&row, try.done ? 0 : try.job_id);
+	rq_add_string(&row, try.error);
+	return rq_row_result(fcinfo, &row);
+}
+
+static List *
+own_queue_ids(void)
+{
+	List *ids = rq_queue_ids();
+	ListCell *cell;
+
+	foreach (cell, ids)
+	{
+		RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
+
+		if (queue == NULL || queue->acl.owner != GetUserId())
+			ids = foreach_delete_current(ids, cell);
+	}
+	return ids;
+}
+
+RQ_SQL_FUNCTION(dispatch)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz as_of;
+	List *ids;
+
+	rq_access_begin_writing(fcinfo);
+	as_of = rq_arg_time(fcinfo, 2, RQ_NEVER);
+	if (as_of != RQ_NEVER &&
+		(as_of < now - 10 * RQ_MAX_DURATION || as_of > now + 10 * RQ_MAX_DURATION))
+		rq_arg_refuse(fcinfo, 2, "Use a time within a thousand years of now.");
+
+	if (PG_ARGISNULL(0))
+		ids = own_queue_ids();
+	else
+	{
+		RqQueue *queue = queue_to_run(rq_arg_name(fcinfo, 0));
+
+		rq_access_check_active(queue);
+		ids = list_make1_int(queue->id);
+	}
+	PG_RETURN_INT32(rq_inline_dispatch(
+		ids, rq_arg_int(fcinfo, 1, PG_INT32_MAX, 1, PG_INT32_MAX), as_of));
+}

@@ -1,0 +1,93 @@
+/*
+ * in_handler.c
+ *		What a handler can ask and say about its job.
+ */
+#include "postgres.h"
+
+#include "api/args.h"
+#include "api/rows.h"
+#include "policy/errclass.h"
+#include "queue/settle.h"
+
+static void
+describe(RqColumns *row, const RqQueue *queue, const RqJob *job)
+{
+	rq_add_bigint(row, job->form->id);
+	rq_add_string(row, queue->name);
+	rq_add_int(row, job->form->attempts + 1);
+	rq_add_int(row, rq_settle_max_attempts(queue, job));
+	rq_add_int(row, job->form->priority);
+	rq_add(row, TimestampTzGetDatum(job->form->run_at), true);
+	rq_add(row, TimestampTzGetDatum(job->form->enqueued_at), true);
+	for (RqJobText which = RQ_KEY; which <= RQ_RESOURCE; which++)
+		rq_add_pointer(row, rq_job_text(job, which));
+	rq_add_pointer(row, rq_job_payload(job));
+	rq_add_pointer(row, rq_job_headers(job));
+	rq_add_pointer(row, rq_job_text(job, RQ_LAST_ERROR));
+}
+
+/* In a call for several jobs, only the queue is known. */
+RQ_SQL_FUNCTION(current_job)
+{
+	RqRun *run = rq_run_current("current_job()");
+	RqColumns row = {0};
+
+	if (run->count == 1)
+		describe(&row, run->queue, run->jobs[run->first]);
+	else
+	{
+		rq_add_id(&row, 0);
+		rq_add_string(&row, run->queue->name);
+	}
+	return rq_row_result(fcinfo, &row);
+}
+
+RQ_SQL_FUNCTION(current_jobs)
+{
+	RqRun *run = rq_run_current("current_jobs()");
+
+	rq_rows_begin(fcinfo);
+	for (int i = 0; i < run->count; i++)
+	{
+		RqColumns row = {0};
+
+		describe(&row, run->queue, run->jobs[run->first + i]);
+		rq_rows_add(fcinfo, &row);
+	}
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(give_up)
+{
+	RqRun *run = rq_run_current("give_up()");
+	char *reason = rq_arg_string(fcinfo, 0);
+	RqFailure failure =
+		rq_failure(RQ_SQLSTATE_GIVE_UP, reason ? reason : "the handler gave up");
+
+	failure.final = true;
+	rq_run_verdict(run, failure);
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(retry_in)
+{
+	RqRun *run = rq_run_current("retry_in()");
+	char *reason = rq_arg_string(fcinfo, 1);
+	RqFailure failure = rq_failure(RQ_SQLSTATE_RETRY_IN,
+								   reason ? reason : "the handler asked for a retry");
+
+	rq_arg_require(fcinfo, 0);
+	failure.delay = rq_arg_duration(fcinfo, 0, 0, 0);
+	failure.pause_queue = rq_arg_bool(fcinfo, 2, false);
+	rq_run_verdict(run, failure);
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(snooze)
+{
+	RqRun *run = rq_run_current("snooze()");
+
+	rq_arg_require(fcinfo, 0);
+	run->snooze = rq_arg_duration(fcinfo, 0, 0, 0);
+	PG_RETURN_VOID();
+}

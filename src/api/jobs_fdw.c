@@ -1,0 +1,448 @@
+/*
+ * jobs_fdw.c
+ *		The foreign table behind the view "jobs".
+ *
+ * No view could find a job in packed history by its id, or tell a running job
+ * from a ready one.  This hands the conditions of the form "column = value" or
+ * "column = ANY (values)" on id, queue, state and key to store/listing.c, which
+ * chooses index ranges by them.  The executor still checks every condition.
+ *
+ * Only the jobs of queues that the current user manages are ever read.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "foreign/fdwapi.h"
+#include "lib/qunique.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "api/access.h"
+#include "api/rows.h"
+#include "handler/run.h"
+#include "queue/settle.h"
+#include "store/listing.h"
+
+/* Some of the table's columns. */
+enum
+{
+	ID = 1,
+	QUEUE = 2,
+	STATE = 3,
+	KEY = 11,
+	PAYLOAD = 17,
+	HEADERS = 18,
+	NCOLUMNS = 20
+};
+
+#define MANY_ROWS 10000
+
+/* The distinct values that a column may have; "values" is NULL for any. */
+typedef struct Allowed
+{
+	Datum *values;
+	int count;
+} Allowed;
+
+typedef struct JobScan
+{
+	List *conditions; /* an ExprState for each column in fdw_private */
+	MemoryContext context;
+
+	RqListing *listing; /* NULL until the first row is asked for */
+	Allowed ids;
+	Allowed keys;
+	List *queue_ids;
+	int64 next; /* id, or pair of queue and key */
+} JobScan;
+
+static bool
+is_equality(Oid operator, Oid collation)
+{
+	switch (get_opcode(operator))
+	{
+		case F_INT8EQ:
+		case F_INT84EQ:
+		case F_INT82EQ:
+		case F_INT48EQ:
+		case F_INT28EQ:
+			return true;
+		case F_TEXTEQ:
+			return OidIsValid(collation) && get_collation_isdeterministic(collation);
+		default:
+			return false;
+	}
+}
+
+static int
+searchable_column(Node *node, Index relid)
+{
+	Var *var = (Var *) (IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg
+											   : node);
+
+	if (IsA(var, Var) && var->varno == relid && var->varlevelsup == 0 &&
+		(var->varattno == ID || var->varattno == QUEUE || var->varattno == STATE ||
+		 var->varattno == KEY))
+		return var->varattno;
+	return 0;
+}
+
+/* If a clause gives a column's value or values, return the column. */
+static int
+match_clause(Expr *clause, Index relid, Node **value)
+{
+	List *arguments = NIL;
+	int sides = 0;
+
+	if (IsA(clause, OpExpr) &&
+		is_equality(((OpExpr *) clause)->opno, ((OpExpr *) clause)->inputcollid))
+	{
+		arguments = ((OpExpr *) clause)->args;
+		sides = 2;
+	}
+	else if (IsA(clause, ScalarArrayOpExpr) && ((ScalarArrayOpExpr *) clause)->useOr &&
+			 is_equality(((ScalarArrayOpExpr *) clause)->opno,
+						 ((ScalarArrayOpExpr *) clause)->inputcollid))
+	{
+		arguments = ((ScalarArrayOpExpr *) clause)->args;
+		sides = 1;
+	}
+
+	for (int side = 0; side < sides; side++)
+	{
+		int column = searchable_column(list_nth(arguments, side), relid);
+
+		*value = list_nth(arguments, 1 - side);
+		if (column != 0 && !contain_var_clause(*value) &&
+			!contain_volatile_functions(*value) && !contain_subplans(*value))
+			return column;
+	}
+	return 0;
+}
+
+static void
+estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	ListCell *cell;
+
+	rel->rows = MANY_ROWS;
+	foreach (cell, rel->baserestrictinfo)
+	{
+		Node *value;
+		int column =
+			match_clause(lfirst_node(RestrictInfo, cell)->clause, rel->relid, &value);
+
+		if (column == ID || column == KEY)
+			rel->rows = 1;
+	}
+}
+
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	add_path(rel, (Path *) rq_foreignscan_path(root, rel, rel->rows / 10));
+}
+
+static bool
+uses_column(const Bitmapset *used, int column)
+{
+	return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, used) ||
+		   bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, used);
+}
+
+/* fdw_private has the conditions' columns, and the costly columns in use. */
+static ForeignScan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
+		  List *target_list, List *restrictions, Plan *outer)
+{
+	List *clauses = extract_actual_clauses(restrictions, false);
+	List *columns = NIL;
+	List *values = NIL;
+	List *wanted = NIL;
+	Bitmapset *used = NULL;
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		Node *value;
+		int column = match_clause(lfirst(cell), rel->relid, &value);
+
+		if (column != 0 && !list_member_int(columns, column))
+		{
+			columns = lappend_int(columns, column);
+			values = lappend(values, value);
+		}
+	}
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
+	pull_varattnos((Node *) clauses, rel->relid, &used);
+	for (int column = PAYLOAD; column <= HEADERS; column++)
+		if (uses_column(used, column))
+			wanted = lappend_int(wanted, column);
+
+	return make_foreignscan(target_list, clauses, rel->relid, values,
+							list_make2(columns, wanted), NIL, NIL, outer);
+}
+
+static ForeignScan *
+plan_of(const ForeignScanState *node)
+{
+	return (ForeignScan *) node->ss.ps.plan;
+}
+
+static void
+begin_scan(ForeignScanState *node, int flags)
+{
+	JobScan *scan = palloc0(sizeof(JobScan));
+
+	rq_catalog_enter();
+	if (node->ss.ss_ScanTupleSlot->tts_tupleDescriptor->natts != NCOLUMNS)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_COLUMN_NUMBER),
+				errmsg("this foreign-data wrapper serves only the view retry_queue.jobs"));
+
+	scan->conditions = ExecInitExprList(plan_of(node)->fdw_exprs, &node->ss.ps);
+	scan->context = AllocSetContextCreate(CurrentMemoryContext, "retry_queue jobs",
+										  ALLOCSET_DEFAULT_SIZES);
+	node->fdw_state = scan;
+}
+
+static int
+compare_ids(const void *a, const void *b)
+{
+	return DatumGetInt32(
+		DirectFunctionCall2(btint8cmp, *(const Datum *) a, *(const Datum *) b));
+}
+
+static int
+compare_texts(const void *a, const void *b)
+{
+	return DatumGetInt32(DirectFunctionCall2Coll(bttextcmp, C_COLLATION_OID,
+												 *(const Datum *) a, *(const Datum *) b));
+}
+
+/* A copy of a value, as bigint or text. */
+static Datum
+normalize(Datum value, Oid type, int column)
+{
+	if (column != ID)
+		return PointerGetDatum(DatumGetTextPCopy(value));
+	if (type == INT2OID)
+		return Int64GetDatum(DatumGetInt16(value));
+	return type == INT4OID ? Int64GetDatum(DatumGetInt32(value)) : value;
+}
+
+static Allowed
+allowed_values(ForeignScanState *node, int column)
+{
+	JobScan *scan = node->fdw_state;
+	int (*compare)(const void *, const void *) = column == ID ? compare_ids : compare_texts;
+	ListCell *column_cell;
+	ListCell *condition_cell;
+
+	forboth(column_cell, linitial(plan_of(node)->fdw_private), condition_cell,
+			scan->conditions)
+	{
+		ExprState *condition = lfirst(condition_cell);
+		Oid type = getBaseType(exprType((Node *) condition->expr));
+		Allowed allowed = {0};
+		bool isnull;
+		Datum value;
+		Datum *values = &value;
+		bool *nulls = &isnull;
+		int count = 1;
+
+		if (lfirst_int(column_cell) != column)
+			continue;
+
+		value = ExecEvalExprSwitchContext(condition, node->ss.ps.ps_ExprContext, &isnull);
+		if (!isnull && type_is_array(type))
+		{
+			RqArray array = rq_array_elements(DatumGetArrayTypeP(value));
+
+			type = getBaseType(get_element_type(type));
+			values = array.values;
+			nulls = array.nulls;
+			count = array.length;
+		}
+
+		allowed.values = palloc(count * sizeof(Datum));
+		for (int i = 0; i < count; i++)
+			if (!nulls[i])
+				allowed.values[allowed.count++] = normalize(values[i], type, column);
+		qsort(allowed.values, allowed.count, sizeof(Datum), compare);
+		allowed.count = (int) qunique(allowed.values, allowed.count, sizeof(Datum), compare);
+		return allowed;
+	}
+	return (Allowed){0};
+}
+
+static uint32
+allowed_statuses(ForeignScanState *node)
+{
+	Allowed names = allowed_values(node, STATE);
+	uint32 statuses = names.values ? 0 : RQ_ANY_STATUS;
+
+	for (int i = 0; i < names.count; i++)
+	{
+		int status = rq_status_named(TextDatumGetCString(names.values[i]));
+
+		if (status >= 0)
+			statuses |= RQ_STATUS_BIT(status);
+	}
+	return statuses;
+}
+
+static List *
+allowed_queues(ForeignScanState *node)
+{
+	Allowed names = allowed_values(node, QUEUE);
+	List *ids = names.values ? NIL : rq_queue_ids();
+
+	for (int i = 0; i < names.count; i++)
+	{
+		RqQueue *queue = rq_queue_by_name(TextDatumGetCString(names.values[i]));
+
+		if (queue != NULL)
+			ids = lappend_int(ids, queue->id);
+	}
+	return ids;
+}
+
+static void
+start_listing(ForeignScanState *node)
+{
+	JobScan *scan = node->fdw_state;
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+
+	scan->ids = allowed_values(node, ID);
+	scan->keys = allowed_values(node, KEY);
+	scan->queue_ids = scan->ids.values ? NIL : allowed_queues(node);
+	scan->next = 0;
+	scan->listing =
+		rq_listing_begin(node->ss.ps.state->es_snapshot, allowed_statuses(node));
+	MemoryContextSwitchTo(old);
+}
+
+static const RqQueue *
+managed_queue(int32 id)
+{
+	RqQueue *queue = rq_queue_by_id(id);
+
+	return queue != NULL && rq_access_has(&queue->acl, RQ_MAY_MANAGE) ? queue : NULL;
+}
+
+/* Have the listing go on with what is next.  Returns false if nothing is. */
+static bool
+list_more(JobScan *scan)
+{
+	int nkeys = scan->keys.values ? scan->keys.count : 1;
+	int64 next = scan->next++;
+	const RqQueue *queue;
+
+	if (scan->ids.values != NULL)
+	{
+		if (next >= scan->ids.count)
+			return false;
+		rq_run_peek_job(DatumGetInt64(scan->ids.values[next]));
+		rq_listing_by_id(scan->listing, DatumGetInt64(scan->ids.values[next]));
+		return true;
+	}
+
+	if (next >= (int64) list_length(scan->queue_ids) * nkeys)
+		return false;
+	queue = managed_queue(list_nth_int(scan->queue_ids, (int) (next / nkeys)));
+	if (queue != NULL)
+	{
+		rq_run_peek(queue->id, NULL);
+		rq_listing_by_queue(
+			scan->listing, queue,
+			scan->keys.values ? DatumGetTextPP(scan->keys.values[next % nkeys]) : NULL);
+	}
+	return true;
+}
+
+static void
+fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
+		  List *wanted)
+{
+	const RqJob *job = listed->job;
+	RqColumns row;
+
+	row.count = 0;
+	rq_add_bigint(&row, job->form->id);
+	rq_add_string(&row, queue->name);
+	rq_add_string(&row, rq_status_names[listed->status]);
+	rq_add_int(&row, job->form->priority);
+	rq_add_int(&row, job->form->attempts);
+	rq_add_int(&row, rq_settle_max_attempts(queue, job));
+	rq_add(&row, TimestampTzGetDatum(job->form->run_at), true);
+	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
+	rq_add(&row, TimestampTzGetDatum(job->form->updated_at), true);
+	rq_add_time(&row, listed->finished_at);
+	for (RqJobText which = RQ_KEY; which <= RQ_RESOURCE; which++)
+		rq_add_pointer(&row, rq_job_text(job, which));
+	rq_add_pointer(&row, list_member_int(wanted, PAYLOAD) ? rq_job_payload(job) : NULL);
+	rq_add_pointer(&row, list_member_int(wanted, HEADERS) ? rq_job_headers(job) : NULL);
+	rq_add_pointer(&row, listed->result);
+	rq_add_pointer(&row, rq_job_text(job, RQ_LAST_ERROR));
+
+	memcpy(slot->tts_values, row.values, NCOLUMNS * sizeof(Datum));
+	memcpy(slot->tts_isnull, row.nulls, NCOLUMNS * sizeof(bool));
+	ExecStoreVirtualTuple(slot);
+}
+
+static TupleTableSlot *
+next_row(ForeignScanState *node)
+{
+	JobScan *scan = node->fdw_state;
+	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+
+	if (scan->listing == NULL)
+		start_listing(node);
+
+	for (;;)
+	{
+		RqListed *listed = rq_listing_next(scan->listing);
+		const RqQueue *queue = listed ? managed_queue(listed->job->form->queue_id) : NULL;
+
+		if (queue != NULL)
+			fill_slot(slot, queue, listed, lsecond(plan_of(node)->fdw_private));
+		if (queue != NULL || (listed == NULL && !list_more(scan)))
+			return slot;
+	}
+}
+
+static void
+stop_listing(ForeignScanState *node)
+{
+	JobScan *scan = node->fdw_state;
+
+	if (scan->listing != NULL)
+		rq_listing_end(scan->listing);
+	scan->listing = NULL;
+	MemoryContextReset(scan->context);
+}
+
+RQ_SQL_FUNCTION(jobs_handler)
+{
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	routine->GetForeignRelSize = estimate_size;
+	routine->GetForeignPaths = add_paths;
+	routine->GetForeignPlan = make_plan;
+	routine->BeginForeignScan = begin_scan;
+	routine->IterateForeignScan = next_row;
+	routine->ReScanForeignScan = stop_listing;
+	routine->EndForeignScan = stop_listing;
+	PG_RETURN_POINTER(routine);
+}

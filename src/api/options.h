@@ -1,0 +1,46 @@
+/*
+ * options.h
+ *		The options that every function which makes jobs ends in.
+ */
+#ifndef RQ_OPTIONS_H
+#define RQ_OPTIONS_H
+
+#include "api/args.h"
+#include "queue/enqueue.h"
+
+/* In the order of the arguments. */
+typedef enum RqOption
+{
+	RQ_OPTION_DELAY,
+	RQ_OPTION_RUN_AT,
+	RQ_OPTION_PRIORITY,
+	RQ_OPTION_KEY,
+	RQ_OPTION_UNIQUE_KEY,
+	RQ_OPTION_IF_EXISTS,
+	RQ_OPTION_ORDERING_KEY,
+	RQ_OPTION_HEADERS,
+	RQ_OPTION_EXPIRES_AT,
+	RQ_OPTION_MAX_ATTEMPTS,
+	RQ_OPTION_BACKOFF,
+	RQ_OPTIONS
+} RqOption;
+
+#define RQ_OPTION_ARGUMENT(option) (PG_NARGS() - RQ_OPTIONS + (option))
+
+/* The parallel arrays of a batch.  Any of the texts' may be absent. */
+typedef struct RqBatch
+{
+	RqArray payloads;
+	RqArray texts[RQ_JOB_TEXTS];
+} RqBatch;
+
+extern void rq_options_read(FunctionCallInfo fcinfo, int payload,
+							RqProducer *producer, RqJobSpec *spec);
+extern void rq_options_read_batch(FunctionCallInfo fcinfo, int payloads,
+								  RqProducer *producer, RqJobSpec *spec,
+								  RqBatch *batch);
+extern void rq_batch_read_texts(FunctionCallInfo fcinfo, int n, RqBatch *batch,
+								RqJobText which);
+extern void rq_batch_select(const RqBatch *batch, int i, RqJobSpec *spec);
+
+#endif /* RQ_OPTIONS_H */

@@ -1,0 +1,18 @@
+/*
+ * queue_options.h
+ *		The options of create_queue and alter_queue.
+ */
+#ifndef RQ_QUEUE_OPTIONS_H
+#define RQ_QUEUE_OPTIONS_H
+
+#include "api/access.h"
+
+/* The options are the arguments from the second on, and one more follows. */
+#define RQ_QUEUE_OPTIONS 19
+#define RQ_QUEUE_LAST_ARGUMENT (RQ_QUEUE_OPTIONS + 1)
+
+extern Oid rq_queue_options_owner(FunctionCallInfo fcinfo);
+extern void rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
+								   bool omitted_are_reset);
+
+#endif /* RQ_QUEUE_OPTIONS_H */

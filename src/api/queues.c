@@ -1,0 +1,220 @@
+/*
+ * queues.c
+ *		Making, changing, pausing and dropping queues.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/queue_options.h"
+#include "handler/run.h"
+#include "queue/transition.h"
+#include "shared/floors.h"
+#include "shared/ledger.h"
+#include "shared/locks.h"
+#include "shared/pool.h"
+#include "store/define.h"
+#include "store/listing.h"
+#include "store/schedules.h"
+
+/* The caller's queue, as it is once nobody else is changing it. */
+static RqQueue *
+lock_own_queue(const char *name)
+{
+	rq_define_lock_queue(rq_access_queue(name, RQ_MAY_OWN)->id);
+	rq_catalog_config_changed();
+	return rq_access_queue(name, RQ_MAY_OWN);
+}
+
+RQ_SQL_FUNCTION(create_queue)
+{
+	char *name;
+	int32 id;
+
+	rq_access_begin_writing(fcinfo);
+	name = rq_arg_new_name(fcinfo, 0);
+	id = rq_define_queue(name, rq_queue_options_owner(fcinfo));
+
+	if (id != 0)
+	{
+		rq_entry_set_empty(rq_queue_attach(id));
+		rq_queue_options_apply(fcinfo, rq_queue_by_id(id), true);
+	}
+	else if (rq_arg_bool(fcinfo, RQ_QUEUE_LAST_ARGUMENT, false))
+		rq_queue_options_apply(fcinfo, lock_own_queue(name), true);
+	else
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("queue \"%s\" already exists", name),
+				errhint("Pass or_replace => true to make it match this call."));
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(alter_queue)
+{
+	rq_access_begin_writing(fcinfo);
+	rq_queue_options_apply(fcinfo, lock_own_queue(rq_arg_name(fcinfo, 0)), false);
+	PG_RETURN_VOID();
+}
+
+static void
+check_unneeded(const RqQueue *queue)
+{
+	Snapshot snapshot = RegisterSnapshot(rq_fresh_snapshot());
+	RqListing *listing = rq_listing_begin(snapshot, RQ_ANY_STATUS & ~RQ_ANY_OUTCOME);
+	RqListed *listed;
+
+	rq_listing_by_queue(listing, queue, NULL);
+	if ((listed = rq_listing_next(listing)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("queue \"%s\" has unfinished or dead jobs", queue->name),
+				errdetail("Job " INT64_FORMAT " is %s.", listed->job->form->id,
+						  rq_status_names[listed->status]),
+				errhint("Let them finish, purge them, or pass force => true."));
+	rq_listing_end(listing);
+	UnregisterSnapshot(snapshot);
+
+	if (rq_define_is_on_dead(queue->id))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("queue \"%s\" is the on_dead queue of another", queue->name),
+				errhint("Reset that queue's on_dead, or pass force => true."));
+}
+
+/* Workers undo what they are running, and stay away until we wait for them. */
+static void
+send_workers_away(const RqQueue *queue)
+{
+	rq_limits_throttle(rq_queue_attach(queue->id), RQ_SECOND);
+	rq_pool_make_way(MyDatabaseId, queue->id, false);
+}
+
+RQ_SQL_FUNCTION(drop_queue)
+{
+	bool force = rq_arg_bool(fcinfo, 1, false);
+	RqQueue *queue;
+	char *name;
+
+	rq_access_begin_writing(fcinfo);
+	name = rq_arg_name(fcinfo, 0);
+
+	do
+	{
+		if (rq_arg_bool(fcinfo, 2, false) && rq_queue_by_name(name) == NULL)
+			PG_RETURN_VOID();
+		queue = rq_access_find_queue(name);
+		rq_access_check_queue(queue, RQ_MAY_OWN);
+		if (rq_run_is_under_way(queue->id))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot drop queue \"%s\" from its own handler", name),
+					errhint("Drop it from a job of another queue."));
+
+		if (force)
+			send_workers_away(queue);
+		else
+			check_unneeded(queue);
+		rq_lock(RQ_LOCK_QUEUE, queue->id, ExclusiveLock, true);
+	} while ((queue = rq_queue_use(queue->id)) == NULL);
+
+	rq_access_check_queue(queue, RQ_MAY_OWN);
+	if (!force)
+		check_unneeded(queue);
+	rq_schedules_remove_of_queue(queue->id);
+	rq_define_drop_queue(queue->id);
+	rq_ledger_tally(queue->entry)->dropped = true;
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(pause_queue)
+{
+	TimestampTz until;
+	RqQueue *queue;
+
+	rq_access_begin_writing(fcinfo);
+	until = rq_arg_time(fcinfo, 1, RQ_NEVER);
+	if (until < GetCurrentTransactionStartTimestamp())
+		rq_arg_refuse(fcinfo, 1, "Use a time in the future, or resume_queue.");
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0),
+							until == RQ_NEVER ? RQ_MAY_MANAGE
+											  : RQ_MAY_MANAGE | RQ_MAY_CONSUME);
+
+	rq_define_pause(queue->id, until, rq_arg_string(fcinfo, 2),
+					!rq_access_has(&queue->acl, RQ_MAY_MANAGE));
+	rq_log_action(queue, NULL, "queue_paused", rq_arg_string(fcinfo, 2),
+				  until == RQ_NEVER
+					  ? NULL
+					  : psprintf("until %s", timestamptz_to_str(until)));
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(resume_queue)
+{
+	RqQueue *queue;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
+	rq_define_pause(queue->id, RQ_ALWAYS, NULL, false);
+	if (queue->paused_until > rq_now())
+		rq_log_action(queue, NULL, "queue_resumed", rq_arg_string(fcinfo, 1), NULL);
+	PG_RETURN_VOID();
+}
+
+/* A restore has filled the tables without telling shared memory. */
+static void
+distrust_database(int64 unused)
+{
+	rq_floors_forget();
+	rq_board_distrust(MyDatabaseId);
+}
+
+RQ_SQL_FUNCTION(activate)
+{
+	int count;
+
+	rq_access_begin_writing(fcinfo);
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to activate restored queues"),
+				errhint("Ask whoever restored the database."));
+
+	count = list_length(rq_define_activate());
+	distrust_database(0);
+	rq_ledger_at_commit(distrust_database, 0);
+	PG_RETURN_INT32(count);
+}
+
+/* The trigger on each configuration table.  It fires for a restore too. */
+RQ_SQL_FUNCTION(config_changed)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Oid table;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("config_changed must be fired as a row trigger"));
+
+	/* An install or update script is about to reset everything anyway. */
+	if (creating_extension && get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
+		return PointerGetDatum(NULL);
+
+	rq_catalog_enter();
+	rq_catalog_config_changed();
+
+	table = RelationGetRelid(trigger->tg_relation);
+	if (table == rq_catalog.tables[RQ_TABLE_QUEUE] ||
+		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
+	{
+		bool isnull;
+		int32 id = DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
+		RqTally *tally = rq_ledger_tally(rq_queue_attach(id));
+
+		tally->configured = true;
+		tally->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
+						  TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+	}
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,263 @@
+/*
+ * steering.c
+ *		Steering jobs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+
+#include "api/access.h"
+#include "api/rows.h"
+#include "handler/run.h"
+#include "queue/bulk.h"
+#include "queue/steer.h"
+#include "queue/survey.h"
+#include "queue/transition.h"
+
+#define MAY_CANCEL (RQ_MAY_ENQUEUE | RQ_MAY_MANAGE)
+#define IDLE_POLL_MS 5
+
+typedef enum Found
+{
+	UNFINISHED,
+	FINISHED,
+	NOT_FOUND
+} Found;
+
+/* Apply a function to a job until it holds still. */
+static Found
+steer(int64 id, int privileges, RqSteer function, RqSteering *steering)
+{
+	RqJob *job;
+	RqPack pack;
+
+	while ((job = rq_job_find(id)) != NULL)
+	{
+		RqQueue *queue = rq_access_queue_of_job(job, privileges);
+
+		if (queue == NULL)
+			return NOT_FOUND;
+		if (function(queue, job, steering))
+			return UNFINISHED;
+	}
+
+	rq_run_peek_job(id);
+	return rq_history_find(id, &pack) && rq_access_queue_of_job(pack.jobs[0], privileges)
+			   ? FINISHED
+			   : NOT_FOUND;
+}
+
+/* The job is the first argument and the reason the last. */
+static Found
+steer_one(FunctionCallInfo fcinfo, int privileges, RqSteer function,
+		  RqSteering *steering)
+{
+	rq_access_begin_writing(fcinfo);
+	steering->reason = rq_arg_string(fcinfo, PG_NARGS() - 1);
+	return steer(rq_arg_job_id(fcinfo, 0), privileges, function, steering);
+}
+
+static Datum
+steer_unfinished(FunctionCallInfo fcinfo, RqSteer function, RqSteering steering)
+{
+	Found found = steer_one(fcinfo, RQ_MAY_MANAGE, function, &steering);
+
+	if (found == NOT_FOUND)
+		rq_access_no_such_job(PG_GETARG_INT64(0));
+	if (found == FINISHED)
+		rq_steer_refuse(PG_GETARG_INT64(0), "finished",
+						"To run a done job again, use replay.");
+	PG_RETURN_VOID();
+}
+
+static const char *
+cancel_outcome(Found found, const RqSteering *steering)
+{
+	if (found == UNFINISHED)
+		return steering->took_effect ? "cancelled" : "running";
+	return found == FINISHED ? "finished" : "not_found";
+}
+
+RQ_SQL_FUNCTION(cancel)
+{
+	RqSteering steering = {0};
+	Found found = steer_one(fcinfo, MAY_CANCEL, rq_steer_cancel, &steering);
+
+	return CStringGetTextDatum(cancel_outcome(found, &steering));
+}
+
+RQ_SQL_FUNCTION(cancel_by_key)
+{
+	RqSteering steering = {.reason = rq_arg_string(fcinfo, 2)};
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES);
+	RqQueue *queue;
+	int64 *ids;
+	int count;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), MAY_CANCEL);
+	rq_arg_require(fcinfo, 1);
+	rq_run_peek(queue->id, NULL);
+	count = rq_job_ids_with_key(queue->id, rq_arg_key(fcinfo, 1), &ids);
+
+	rq_rows_begin(fcinfo);
+	for (int i = 0; i < count; i++)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		Found found = steer(ids[i], MAY_CANCEL, rq_steer_cancel, &steering);
+		RqColumns row = {0};
+
+		rq_add_bigint(&row, ids[i]);
+		rq_add_string(&row, cancel_outcome(found, &steering));
+		rq_rows_add(fcinfo, &row);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(abort_job)
+{
+	RqSteering steering = {0};
+	Found found = steer_one(fcinfo, RQ_MAY_MANAGE, rq_steer_abort, &steering);
+
+	if (found == NOT_FOUND)
+		rq_access_no_such_job(PG_GETARG_INT64(0));
+	PG_RETURN_BOOL(found == UNFINISHED && steering.took_effect);
+}
+
+RQ_SQL_FUNCTION(pause_job)
+{
+	return steer_unfinished(fcinfo, rq_steer_pause, (RqSteering){0});
+}
+
+RQ_SQL_FUNCTION(resume_job)
+{
+	return steer_unfinished(fcinfo, rq_steer_resume, (RqSteering){0});
+}
+
+RQ_SQL_FUNCTION(reschedule)
+{
+	if (PG_ARGISNULL(1) && PG_ARGISNULL(2))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("run_at and priority must not both be NULL"),
+				errhint("Pass a value for either or both."));
+	return steer_unfinished(
+		fcinfo, rq_steer_reschedule,
+		(RqSteering){.run_at = rq_arg_time(fcinfo, 1, RQ_NEVER),
+					 .priority = rq_arg_int(fcinfo, 2, -1, 0, RQ_PRIORITIES - 1)});
+}
+
+RQ_SQL_FUNCTION(redrive_job)
+{
+	return steer_unfinished(fcinfo, rq_steer_redrive,
+							(RqSteering){.payload = rq_arg_payload(fcinfo, 1)});
+}
+
+/* The queue is the first argument, and the selection four from "first" on. */
+static RqQueue *
+read_selection(FunctionCallInfo fcinfo, int first, RqSelection *selection)
+{
+	RqQueue *queue;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
+	for (int n = first; n < first + 4; n++)
+		if (PG_ARGISNULL(n))
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("%s must not be NULL", rq_arg_label(fcinfo, n)),
+					errhint("To select without regard to it, leave it out."));
+
+	selection->since = PG_GETARG_TIMESTAMPTZ(first);
+	selection->until = PG_GETARG_TIMESTAMPTZ(first + 1);
+	selection->error_like = strcmp(rq_arg_string(fcinfo, first + 2), "%") == 0
+								? NULL
+								: rq_arg_key(fcinfo, first + 2);
+	selection->max_jobs = PG_GETARG_INT64(first + 3);
+	if (selection->until < selection->since)
+		rq_arg_refuse(fcinfo, first + 1, "Use a time no earlier than since.");
+	if (selection->max_jobs < 1)
+		rq_arg_refuse(fcinfo, first + 3, "Use a number of at least 1.");
+
+	rq_run_peek(queue->id, NULL);
+	return queue;
+}
+
+RQ_SQL_FUNCTION(redrive)
+{
+	RqSelection selection;
+	RqQueue *queue = read_selection(fcinfo, 1, &selection);
+
+	PG_RETURN_INT64(rq_bulk_redrive(queue, &selection, rq_arg_duration(fcinfo, 5, 0, 0),
+									rq_arg_string(fcinfo, 6)));
+}
+
+RQ_SQL_FUNCTION(replay)
+{
+	RqSelection selection;
+	RqQueue *queue = read_selection(fcinfo, 1, &selection);
+	RqQueue *target = queue;
+	int64 count;
+
+	if (!PG_ARGISNULL(5) && strcmp(rq_arg_name(fcinfo, 5), queue->name) != 0)
+		target = rq_access_queue(rq_arg_name(fcinfo, 5), RQ_MAY_ENQUEUE);
+
+	count = rq_bulk_replay(queue, &selection, target);
+	rq_log_action(queue, NULL, "replayed", rq_arg_string(fcinfo, 6),
+				  psprintf(INT64_FORMAT " jobs into queue \"%s\"", count, target->name));
+	PG_RETURN_INT64(count);
+}
+
+RQ_SQL_FUNCTION(purge)
+{
+	RqSelection selection;
+	RqQueue *queue = read_selection(fcinfo, 2, &selection);
+	RqStatus status;
+	int64 count;
+
+	rq_arg_require(fcinfo, 1);
+	status = rq_arg_keyword(fcinfo, 1, rq_status_names, RQ_STATUSES, 0);
+	if (status == RQ_STATUS_RUNNING)
+		rq_arg_refuse(fcinfo, 1, "Stop running jobs with cancel and abort_job.");
+
+	count = rq_bulk_purge(queue, &selection, status);
+	rq_log_action(queue, NULL, "purged", rq_arg_string(fcinfo, 6),
+				  psprintf(INT64_FORMAT " %s jobs", count, rq_status_names[status]));
+	PG_RETURN_INT64(count);
+}
+
+RQ_SQL_FUNCTION(wait_idle)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue wait", ALLOCSET_DEFAULT_SIZES);
+	TimestampTz deadline;
+	RqQueue *queue;
+	bool idle;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
+	deadline = GetCurrentTimestamp() + rq_arg_duration(fcinfo, 1, RQ_MINUTE, 0);
+
+	for (;;)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+
+		idle = rq_survey_is_idle(queue);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+		if (idle || GetCurrentTimestamp() >= deadline)
+			break;
+
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+				  IDLE_POLL_MS, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	MemoryContextDelete(scratch);
+	PG_RETURN_BOOL(idle);
+}

@@ -1,0 +1,374 @@
+/*
+ * watching.c
+ *		The figures and states behind the views, health() and explain_job.
+ *
+ * All of this works on a standby too.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "api/access.h"
+#include "api/rows.h"
+#include "handler/resolve.h"
+#include "queue/order.h"
+#include "queue/survey.h"
+#include "queue/unique.h"
+#include "shared/blackbox.h"
+#include "shared/ledger.h"
+#include "shared/locks.h"
+#include "shared/pool.h"
+#include "shared/settings.h"
+#include "store/history.h"
+#include "store/requests.h"
+
+typedef void (*Describe)(FunctionCallInfo fcinfo, const RqQueue *queue);
+
+static bool
+may_watch(const RqQueue *queue)
+{
+	return rq_access_has(&queue->acl, RQ_MAY_MANAGE) || rq_access_monitors();
+}
+
+/* Where shared memory knows nothing of a queue, it is passed with no entry. */
+static void
+describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
+{
+	int32 id = queue->id;
+
+	if (RecoveryInProgress() || !queue->active)
+	{
+		RqQueue copy = *queue;
+
+		copy.entry = NULL;
+		describe(fcinfo, &copy);
+		return;
+	}
+
+	/* The lock table could not hold them all. */
+	if ((queue = rq_queue_use(id)) != NULL)
+		describe(fcinfo, queue);
+	rq_unlock(RQ_LOCK_QUEUE, id, ShareLock);
+}
+
+/* Return rows for the queue that is the first argument, or with NULL for all. */
+static Datum
+describe_queues(FunctionCallInfo fcinfo, Describe describe)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue figures", ALLOCSET_DEFAULT_SIZES);
+	ListCell *cell;
+	List *ids;
+
+	rq_catalog_enter();
+	if (PG_ARGISNULL(0))
+		ids = rq_queue_ids();
+	else
+	{
+		RqQueue *queue = rq_access_find_queue(rq_arg_name(fcinfo, 0));
+
+		if (!may_watch(queue))
+			rq_access_check_queue(queue, RQ_MAY_MANAGE);
+		ids = list_make1_int(queue->id);
+	}
+
+	rq_rows_begin(fcinfo);
+	foreach (cell, ids)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
+
+		if (queue != NULL && may_watch(queue))
+			describe_one(fcinfo, queue, describe);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	PG_RETURN_VOID();
+}
+
+static void
+add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
+{
+	int64 counts[RQ_STATES];
+	int64 in_workers = 0; /* held by them, of which a few are running */
+	int64 running = 0;
+	int64 scheduled;
+	ListCell *cell;
+
+	rq_survey_counts(queue, counts);
+	foreach (cell, rq_pool_holdings())
+	{
+		RqHolding *holding = lfirst(cell);
+
+		if (holding->queue_id != queue->id)
+			continue;
+		running += holding->njobs;
+		for (int state = 0; RQ_IS_CLAIMABLE(state); state++)
+		{
+			int64 held = Min(holding->held[state], counts[state]);
+
+			counts[state] -= held;
+			in_workers += held;
+		}
+	}
+	running = Min(running, in_workers);
+	scheduled = rq_survey_not_yet_due(queue, counts[RQ_TIMED], now);
+
+	rq_add_bigint(row, scheduled);
+	rq_add_bigint(row,
+				  counts[RQ_READY] + counts[RQ_TIMED] - scheduled + in_workers - running);
+	rq_add_bigint(row, counts[RQ_DEFERRED] + counts[RQ_PARKED]);
+	rq_add_bigint(row, running + counts[RQ_LEASED]);
+	rq_add_bigint(row, counts[RQ_RETRYING]);
+	rq_add_bigint(row, counts[RQ_PAUSED]);
+	rq_add_bigint(row, counts[RQ_DEAD] + counts[RQ_DEAD_BLOCKING]);
+}
+
+static void
+add_percentiles(RqColumns *row, const RqHistogram *histogram)
+{
+	static const double fractions[] = {0.5, 0.95, 0.99};
+
+	for (size_t i = 0; i < lengthof(fractions); i++)
+	{
+		int64 duration = rq_histogram_percentile(histogram, fractions[i]);
+
+		rq_add(row, rq_duration_datum(duration), duration >= 0);
+	}
+}
+
+static void
+describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
+{
+	static const RqTotal totals[] = {RQ_TOTAL_ENQUEUED,	 RQ_TOTAL_DONE,
+									 RQ_TOTAL_FAILED,	 RQ_TOTAL_DEAD,
+									 RQ_TOTAL_CANCELLED, RQ_TOTAL_EXPIRED};
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz oldest = rq_survey_oldest_due(queue, now);
+	RqColumns row = {0};
+	RqMeter meter = {0};
+
+	rq_add_string(&row, queue->name);
+	add_backlog(&row, queue, now);
+	rq_add(&row, rq_duration_datum(oldest <= now ? now - oldest : 0), oldest <= now);
+
+	if (queue->entry != NULL)
+	{
+		LWLockAcquire(&queue->entry->lock, LW_SHARED);
+		meter = queue->entry->meter;
+		LWLockRelease(&queue->entry->lock);
+		rq_ledger_add_totals(queue->entry, meter.totals);
+		rq_meter_fade(&meter, now);
+	}
+	for (size_t i = 0; i < lengthof(totals); i++)
+		rq_add_bigint(&row, meter.totals[totals[i]]);
+	for (int i = 0; i < 3; i++)
+		rq_add(&row, Float8GetDatum(rq_meter_rate(&meter, totals[i], now)), true);
+	add_percentiles(&row, &meter.wait);
+	add_percentiles(&row, &meter.run);
+	rq_add_time(&row, meter.since);
+	rq_rows_add(fcinfo, &row);
+}
+
+RQ_SQL_FUNCTION(queue_figures)
+{
+	return describe_queues(fcinfo, describe_figures);
+}
+
+static List *
+obstacle(List *obstacles, const char *name, const char *detail)
+{
+	return lappend(obstacles, list_make2(unconstify(char *, name),
+										 unconstify(char *, detail)));
+}
+
+static List *
+add_limits(List *obstacles, const RqQueue *queue, TimestampTz now)
+{
+	const RqLimits *limits = &queue->limits;
+	int64 counts[RQ_STATES];
+	RqRateWindow rate;
+
+	if (limits->max_concurrency > 0)
+	{
+		rq_survey_counts(queue, counts);
+		if (counts[RQ_LEASED] + rq_limits_reserved_elsewhere(queue->entry) >=
+			limits->max_concurrency)
+			obstacles = obstacle(obstacles, "max_concurrency", NULL);
+	}
+
+	LWLockAcquire(&queue->entry->lock, LW_SHARED);
+	rate = queue->entry->rate;
+	LWLockRelease(&queue->entry->lock);
+	if (limits->rate_limit > 0 &&
+		rq_rate_next_start(&rate, limits->rate_limit, limits->rate_period, now) > now)
+		obstacles = obstacle(obstacles, "rate_limit", NULL);
+	return obstacles;
+}
+
+static List *
+add_hindrances(List *obstacles, const RqQueue *queue)
+{
+	RqHindrance hindrance = queue->entry ? queue->entry->hindrance : RQ_UNHINDERED;
+	RqResolution resolution = rq_resolve(queue->handler, queue->acl.owner);
+
+	if (resolution.problem != NULL)
+		obstacles = obstacle(obstacles, "bad_handler", resolution.problem);
+	if (!rq_run_workers)
+		obstacles = obstacle(obstacles, "workers_off", "retry_queue.run_workers is off");
+	else if (hindrance == RQ_WORKERS_OFF)
+		obstacles = obstacle(
+			obstacles, "workers_off",
+			"retry_queue.run_workers is off, or the database is a template or read-only");
+	else if (hindrance == RQ_CANNOT_CONNECT)
+		obstacles = obstacle(obstacles, "cannot_connect",
+							 "workers cannot run as its owner; see the server log");
+	return obstacles;
+}
+
+static void
+describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	List *obstacles = NIL;
+	ListCell *cell;
+
+	if (RecoveryInProgress())
+		obstacles = obstacle(obstacles, "standby", NULL);
+	if (!queue->active)
+		obstacles = obstacle(obstacles, "inactive",
+							 "restored from a dump, and inactive until retry_queue.activate()");
+	if (queue->paused_until > now)
+		obstacles = obstacle(obstacles, "paused", NULL);
+	if (queue->entry != NULL)
+		obstacles = add_limits(obstacles, queue, now);
+	if (!OidIsValid(queue->acl.owner))
+		obstacles = obstacle(obstacles, "no_owner", "its owner has been dropped");
+	else if (queue->handler != NULL)
+		obstacles = add_hindrances(obstacles, queue);
+
+	foreach (cell, obstacles ? obstacles : obstacle(NIL, NULL, NULL))
+	{
+		RqColumns row = {0};
+
+		rq_add_string(&row, queue->name);
+		rq_add_string(&row, linitial(lfirst(cell)));
+		rq_add_string(&row, lsecond(lfirst(cell)));
+		rq_add_time(&row, queue->entry ? queue->entry->started_at : 0);
+		rq_rows_add(fcinfo, &row);
+	}
+}
+
+RQ_SQL_FUNCTION(queue_status)
+{
+	return describe_queues(fcinfo, describe_status);
+}
+
+static const char *
+pending_request(RqJob *job)
+{
+	const char *name = NULL;
+	ListCell *cell;
+
+	foreach (cell, rq_requests_of_jobs(&job, 1))
+	{
+		if (((RqRequest *) lfirst(cell))->action == RQ_REQUEST_CANCEL)
+			return "cancel";
+		name = "pause";
+	}
+	return name;
+}
+
+RQ_SQL_FUNCTION(job_status)
+{
+	RqColumns row = {0};
+	RqQueue *queue;
+	RqPack pack;
+	RqJob *job;
+
+	rq_catalog_enter();
+	job = rq_job_find(PG_GETARG_INT64(0));
+	if (job == NULL && rq_history_find(PG_GETARG_INT64(0), &pack))
+		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_MANAGE);
+
+	if (job != NULL && (queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
+	{
+		int64 blocker = rq_order_blocker(queue, job);
+
+		rq_add_id(&row, blocker != 0 ? blocker : rq_unique_blocker(queue, job));
+		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at : RQ_NEVER);
+		rq_add(&row, TransactionIdGetDatum(job->holder), job->sight != RQ_LIVE);
+		rq_add_string(&row, pending_request(job));
+		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job) : RQ_NEVER);
+	}
+	return rq_row_result(fcinfo, &row);
+}
+
+static bool
+is_worker(const RqSlot *slot)
+{
+	return rq_slot_is_alive(slot) && !rq_crew_is_keeper(slot->crew);
+}
+
+RQ_SQL_FUNCTION(pool_status)
+{
+	RqColumns row = {0};
+	int workers = 0;
+	int busy = 0;
+
+	rq_catalog_enter();
+	for (int i = 0; i < rq_pool->nslots; i++)
+	{
+		RqSlot slot = rq_pool_slot(i);
+
+		workers += is_worker(&slot);
+		busy += is_worker(&slot) && slot.state == RQ_SLOT_BUSY;
+	}
+	rq_add(&row, BoolGetDatum(rq_pool->launcher != NULL), true);
+	rq_add_int(&row, workers);
+	rq_add_int(&row, busy);
+	rq_add_time(&row, rq_pool->no_slot_since);
+	return rq_row_result(fcinfo, &row);
+}
+
+/* A role sees the workers that run as it, and those on a queue that it manages. */
+RQ_SQL_FUNCTION(worker_status)
+{
+	static const char *const states[] = {[RQ_SLOT_STARTING] = "starting",
+										 [RQ_SLOT_IDLE] = "idle",
+										 [RQ_SLOT_BUSY] = "running"};
+
+	rq_catalog_enter();
+	rq_rows_begin(fcinfo);
+	for (int i = 0; i < rq_pool->nslots; i++)
+	{
+		RqSlot slot = rq_pool_slot(i);
+		RqColumns row = {0};
+		RqQueue *queue = NULL;
+
+		if (!is_worker(&slot))
+			continue;
+		if (slot.crew.database == MyDatabaseId && slot.holding.njobs > 0)
+			queue = rq_queue_by_id(slot.holding.queue_id);
+		if (!rq_access_monitors() && !has_privs_of_role(GetUserId(), slot.crew.role) &&
+			!(queue != NULL && may_watch(queue)))
+			continue;
+
+		rq_add(&row, Int32GetDatum(slot.pid), slot.pid != 0);
+		rq_add_string(&row, get_database_name(slot.crew.database));
+		rq_add_string(&row, GetUserNameFromId(slot.crew.role, true));
+		rq_add_string(&row, states[slot.state]);
+		rq_add_string(&row, queue ? queue->name : NULL);
+		rq_add_id(&row, slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
+		rq_add_time(&row, slot.since);
+		rq_rows_add(fcinfo, &row);
+	}
+	PG_RETURN_VOID();
+}

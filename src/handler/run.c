@@ -1,0 +1,343 @@
+/*
+ * run.c
+ *		Running a handler so that it can be undone.
+ *
+ * A run is a subtransaction with one call of the handler in it or, when
+ * sharing, several.  It is kept or undone as a whole, and says which call was
+ * to blame.  After each call the job's deferred triggers fire, its cursors
+ * close, and its settings and role are reset, as a commit would see to.
+ *
+ * A handler can catch any error, so no decision rides on one.  Whoever wants a
+ * run undone sets a flag in it, which is checked when the handler returns.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "handler/guard.h"
+#include "handler/watch.h"
+#include "policy/errclass.h"
+
+/* Left for settling, and for a job that needs more than the last. */
+#define SUBXID_MARGIN 6
+
+/* A failure that retry_on has no say in. */
+RqFailure
+rq_failure(const char *sqlstate, const char *message)
+{
+	RqFailure failure = {
+		.message = message, .unclassified = true, .delay = RQ_NO_DELAY};
+
+	strlcpy(failure.sqlstate, sqlstate, sizeof(failure.sqlstate));
+	return failure;
+}
+
+RqFailure
+rq_failure_timeout(const RqQueue *queue)
+{
+	RqFailure failure = rq_failure(
+		unpack_sql_state(ERRCODE_QUERY_CANCELED),
+		psprintf("the handler ran past the queue's timeout of %g s",
+				 (double) queue->timeout / RQ_SECOND));
+
+	failure.unclassified = false;
+	failure.timed_out = true;
+	return failure;
+}
+
+RqFailure
+rq_failure_abort(void)
+{
+	return rq_failure(RQ_SQLSTATE_ABORTED, "the attempt was stopped by abort_job");
+}
+
+RqFailure
+rq_failure_from_error(ErrorData *error)
+{
+	RqFailure failure = rq_failure(unpack_sql_state(error->sqlerrcode),
+								   error->message ? error->message : "");
+
+	failure.unclassified = false;
+	failure.detail = error->detail;
+	failure.context = error->context;
+	failure.error = error;
+	return failure;
+}
+
+/*
+ * How many more subtransactions may write before this transaction overflows
+ * its cache of their ids, which would slow every snapshot in the cluster.
+ */
+int
+rq_run_spare_subxids(void)
+{
+	return PGPROC_MAX_CACHED_SUBXIDS - SUBXID_MARGIN - MyProc->subxidStatus.count;
+}
+
+/* The innermost run, for a function that makes sense only in a handler. */
+RqRun *
+rq_run_current(const char *function)
+{
+	RqRun *run = rq_watch_innermost();
+
+	if (run == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s can be called only while a job is running", function),
+				errhint("To test a handler, enqueue a job and call retry_queue.dispatch()."));
+	return run;
+}
+
+static void
+unwind(const RqRun *run)
+{
+	const char *s = run->failure.sqlstate;
+
+	if (run->has_verdict)
+		ereport(ERROR, errcode(MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4])),
+				errmsg("%s", run->failure.message));
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+			errmsg("canceling the job's handler"));
+}
+
+/* Fail the attempt like this, whatever the handler goes on to do. */
+void
+rq_run_verdict(RqRun *run, RqFailure failure)
+{
+	if (!run->has_verdict)
+	{
+		run->failure = failure;
+		run->failure.message = MemoryContextStrdup(run->context, failure.message);
+		run->has_verdict = true;
+	}
+	unwind(run);
+}
+
+static bool
+hides(const RqRun *run, int32 queue_id, const text *unique_key)
+{
+	if (queue_id != 0 && queue_id != run->queue->id)
+		return false;
+
+	for (int i = 0; i < run->nhidden; i++)
+		if (unique_key == NULL ||
+			run->hidden[i]->unique_hash == rq_key_hash(queue_id, unique_key))
+			return true;
+	return false;
+}
+
+/*
+ * Code that a handler may have called is about to look at the jobs of a queue
+ * (0 for any), or just those with a unique key.  If it would miss some only
+ * because they were claimed together, evict the handler.
+ */
+void
+rq_run_peek(int32 queue_id, const text *unique_key)
+{
+	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+		if (hides(run, queue_id, unique_key))
+		{
+			rq_watch_stop(run, RQ_STOP_PEEKED);
+			unwind(run);
+		}
+}
+
+/* The job with this id, if it was claimed here and is in no table just now. */
+RqJob *
+rq_run_hidden_job(int64 job_id)
+{
+	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+	{
+		int i = rq_jobs_search(run->hidden, run->nhidden, job_id);
+
+		if (i >= 0)
+			return run->hidden[i];
+	}
+	return NULL;
+}
+
+/* As rq_run_peek, for one job. */
+void
+rq_run_peek_job(int64 job_id)
+{
+	RqJob *job = rq_run_hidden_job(job_id);
+
+	if (job != NULL)
+		rq_run_peek(job->form->queue_id, NULL);
+}
+
+/* Is the caller inside a handler of this queue? */
+bool
+rq_run_is_under_way(int32 queue_id)
+{
+	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+		if (run->queue->id == queue_id)
+			return true;
+	return false;
+}
+
+static void
+keep_results(RqRun *run)
+{
+	MemoryContext old = MemoryContextSwitchTo(run->context);
+	Jsonb **results = run->results + run->first;
+	Jsonb *previous = NULL;
+
+	for (int i = 0; i < run->count && results[i] != NULL; i++)
+	{
+		bool same = results[i] == previous;
+
+		previous = results[i];
+		results[i] = same ? results[i - 1]
+						  : DatumGetJsonbP(datumCopy(JsonbPGetDatum(results[i]),
+													 false, -1));
+	}
+	MemoryContextSwitchTo(old);
+}
+
+static void
+call_once(RqRun *run)
+{
+	int settings = NewGUCNestLevel();
+	RqJob **jobs = run->jobs + run->first;
+
+	run->count = run->handler->resolution.takes_batches ? run->njobs : 1;
+	rq_watch_call(run);
+	run->count = rq_handler_set_arguments(run->handler, jobs, run->count);
+	rq_handler_call(run->handler, run->results + run->first, run->count);
+	keep_results(run);
+
+	if (!run->stop && !run->has_verdict)
+	{
+		if (run->venue != RQ_IN_SESSION)
+			rq_session_end_job();
+		else if (run->constraints != NULL)
+			rq_constraints_check(run->constraints);
+	}
+	if (run->stop || run->has_verdict)
+		unwind(run);
+	AtEOXact_GUC(false, settings);
+}
+
+static void
+call_all(RqRun *run)
+{
+	PushActiveSnapshot(GetTransactionSnapshot());
+	MemoryContextSwitchTo(run->scratch);
+	for (;;)
+	{
+		int spare = rq_run_spare_subxids();
+		int left;
+
+		call_once(run);
+		MemoryContextReset(run->scratch);
+
+		left = rq_run_spare_subxids();
+		run->ends_transaction =
+			run->venue != RQ_IN_SESSION &&
+			(left < spare - left || rq_session_is_marked() || rq_watch_overdue());
+		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
+			run->handler->resolution.takes_batches ||
+			run->first + 1 == run->njobs)
+			break;
+		run->first++;
+	}
+	PopActiveSnapshot();
+}
+
+static void
+call_watched(void *run)
+{
+	PG_TRY();
+	{
+		rq_watch_begin(run);
+		call_all(run);
+	}
+	PG_FINALLY();
+	{
+		rq_watch_end(run);
+	}
+	PG_END_TRY();
+}
+
+/* Would the same payload fail to convert at any other time too? */
+static bool
+is_about_data(int sqlerrcode)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlerrcode))
+	{
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+			return false;
+		default:
+			return true;
+	}
+}
+
+static RqEnding
+explain_undoing(RqRun *run, ErrorData *error)
+{
+	const char *argument = run->handler->converting;
+
+	if (run->stop >= RQ_STOP_MAKE_WAY)
+		return RQ_EVICTED;
+
+	if (run->stop == RQ_STOP_TIMEOUT)
+		run->failure = rq_failure_timeout(run->queue);
+	else if (run->stop == RQ_STOP_ABORT)
+		run->failure = rq_failure_abort();
+	else if (error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
+			 run->venue == RQ_IN_SESSION)
+		ReThrowError(error); /* it was meant for the caller's statement */
+	else if (!run->has_verdict)
+	{
+		if (argument != NULL && is_about_data(error->sqlerrcode))
+			error->message =
+				psprintf("argument \"%s\" of the handler: %s", argument,
+						 error->message);
+		run->failure = rq_failure_from_error(error);
+		run->failure.final = argument != NULL && is_about_data(error->sqlerrcode);
+	}
+	run->failure.context = error->context;
+	return RQ_FAILED;
+}
+
+/*
+ * Call the handler for each job in turn, or once for a batch.  If the run is
+ * kept, so are the jobs up to and including the last call's, which need not be
+ * all.  If not, the last call's were to blame.
+ */
+RqEnding
+rq_run(RqRun *run)
+{
+	ErrorData *error;
+	RqEnding ending = RQ_KEPT;
+
+	check_stack_depth();
+	run->context = CurrentMemoryContext;
+	run->scratch = AllocSetContextCreate(CurrentMemoryContext, "retry_queue call",
+										 ALLOCSET_DEFAULT_SIZES);
+	run->snooze = RQ_NO_DELAY;
+	run->count = 1;
+
+	error = rq_guard_all(call_watched, run);
+	MemoryContextDelete(run->scratch);
+
+	if (error != NULL)
+	{
+		ending = explain_undoing(run, error);
+		rq_handler_unbind(run->handler);
+		run->ends_transaction = run->venue != RQ_IN_SESSION &&
+								(rq_session_is_marked() || rq_watch_overdue());
+	}
+	return ending;
+}

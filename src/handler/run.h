@@ -1,0 +1,108 @@
+/*
+ * run.h
+ *		Running a handler so that it can be undone.
+ */
+#ifndef RQ_RUN_H
+#define RQ_RUN_H
+
+#include <signal.h>
+
+#include "handler/call.h"
+#include "handler/session.h"
+
+#define RQ_NO_DELAY (-1)
+
+/* Why an attempt failed, and what its maker wants done about that. */
+typedef struct RqFailure
+{
+	char sqlstate[6];
+	const char *message;
+	const char *detail;
+	const char *context;
+	bool final;		   /* no retry, whatever the queue says */
+	bool unclassified; /* retry_on does not apply */
+	bool timed_out;
+	bool killed_worker;
+	int64 delay; /* in place of the backoff, or RQ_NO_DELAY */
+	bool pause_queue;
+	ErrorData *error; /* if the handler raised one */
+} RqFailure;
+
+typedef enum RqVenue
+{
+	RQ_IN_SESSION,
+	RQ_IN_WORKER,
+	RQ_SHARING /* in a worker, in a transaction with other jobs */
+} RqVenue;
+
+/* Why a run is being stopped. */
+typedef enum RqStop
+{
+	RQ_NOT_STOPPED,
+	RQ_STOP_TIMEOUT,
+	RQ_STOP_ABORT,
+
+	/* The rest are evictions, which cost no attempt. */
+	RQ_STOP_MAKE_WAY,
+	RQ_STOP_SLOW,
+	RQ_STOP_LOCK_WAIT,
+	RQ_STOP_PEEKED /* it looked for jobs that were deleted in advance */
+} RqStop;
+
+typedef enum RqEnding
+{
+	RQ_KEPT,
+	RQ_FAILED,
+	RQ_EVICTED
+} RqEnding;
+
+/* One subtransaction, and the calls of a handler in it. */
+typedef struct RqRun
+{
+	/* The caller sets these, and zeroes the rest. */
+	const RqQueue *queue;
+	RqHandler *handler;
+	RqVenue venue;
+	const RqConstraintModes *constraints; /* in a session: check them */
+	RqJob **jobs;
+	int njobs;
+	Jsonb **results;
+	RqJob **hidden; /* the claimed jobs whose rows are deleted already */
+	int nhidden;
+
+	/* The jobs of the current call, and afterwards of the last. */
+	volatile int first;
+	volatile int count;
+
+	bool ends_transaction; /* no more jobs should run in it */
+	int64 snooze;		   /* asked for by the last call, or RQ_NO_DELAY */
+	bool has_verdict;	   /* give_up or retry_in has set "failure" */
+	RqFailure failure;
+
+	MemoryContext context; /* the caller's */
+	MemoryContext scratch; /* a call's */
+
+	/* These belong to watch.c. */
+	struct RqRun *outer;
+	TimestampTz deadline;
+	TimestampTz stopped_at;
+	volatile sig_atomic_t stop;
+	volatile int64 aborted_job;
+} RqRun;
+
+extern RqFailure rq_failure(const char *sqlstate, const char *message);
+extern RqFailure rq_failure_timeout(const RqQueue *queue);
+extern RqFailure rq_failure_abort(void);
+extern RqFailure rq_failure_from_error(ErrorData *error);
+
+extern RqEnding rq_run(RqRun *run);
+extern int rq_run_spare_subxids(void);
+
+extern RqRun *rq_run_current(const char *function);
+extern void rq_run_verdict(RqRun *run, RqFailure failure);
+extern void rq_run_peek(int32 queue_id, const text *unique_key);
+extern RqJob *rq_run_hidden_job(int64 job_id);
+extern void rq_run_peek_job(int64 job_id);
+extern bool rq_run_is_under_way(int32 queue_id);
+
+#endif /* RQ_RUN_H */

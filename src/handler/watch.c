@@ -1,0 +1,262 @@
+/*
+ * watch.c
+ *		Stopping a handler from outside.
+ *
+ * To stop a run is to note the reason in it and cancel the query.  A handler
+ * may swallow the cancel, so it is repeated, and a worker that has been
+ * ignored for a second ends itself.
+ *
+ * A run that shares a transaction has no deadline.  A quick tick watches it
+ * instead, and evicts a call that lasts through several ticks.  Ticks that
+ * fall while the process is off the CPU count as one, so a busy machine does
+ * not make a job look slow.
+ *
+ * Most of this runs in signal handlers.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "storage/proc.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "handler/watch.h"
+#include "shared/blackbox.h"
+#include "shared/pool.h"
+
+#define TICKS_WHEN_SLOW 2
+#define TICK_MS ((int) (RQ_PACE_SLOW / RQ_MILLISECOND / TICKS_WHEN_SLOW))
+#define TICKS_WHEN_OVERDUE 5
+#define REPEAT_MS 100
+#define GRACE RQ_SECOND
+
+static TimeoutId timer = MAX_TIMEOUTS;
+static RqRun *volatile innermost; /* try_now and dispatch can nest */
+
+/* Only a worker has these. */
+static RqSlot *slot;
+static volatile RqFlight *flight;
+
+static volatile sig_atomic_t sharing;
+static volatile sig_atomic_t ticks;			/* in this transaction */
+static volatile sig_atomic_t ticks_in_call; /* in the outermost run's call */
+
+RqRun *
+rq_watch_innermost(void)
+{
+	return innermost;
+}
+
+static RqDeathCause
+cause_of_death(RqStop why)
+{
+	switch (why)
+	{
+		case RQ_STOP_TIMEOUT:
+			return RQ_DEATH_TIMEOUT;
+		case RQ_STOP_ABORT:
+			return RQ_DEATH_ABORT;
+		case RQ_STOP_MAKE_WAY:
+			return RQ_DEATH_INNOCENT;
+		default:
+			return RQ_DEATH_UNKNOWN;
+	}
+}
+
+/* The first reason given is the one that counts. */
+void
+rq_watch_stop(RqRun *run, RqStop why)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!run->stop)
+	{
+		run->stopped_at = now;
+		run->stop = why;
+	}
+	if (run->venue != RQ_IN_SESSION && now - run->stopped_at >= GRACE)
+	{
+		flight->cause = cause_of_death(run->stop);
+		ProcDiePending = true;
+	}
+	QueryCancelPending = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+/* Waiting to extend a relation says nothing about the job. */
+static bool
+waits_for_lock(void)
+{
+	LOCK *lock = MyProc->waitLock;
+
+	return lock != NULL && lock->tag.locktag_type != LOCKTAG_RELATION_EXTEND;
+}
+
+static void
+handle_timer(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	ticks++;
+	ticks_in_call++;
+	for (RqRun *run = innermost; run != NULL; run = run->outer)
+	{
+		if (run->stop)
+			rq_watch_stop(run, run->stop);
+		else if (run->venue != RQ_SHARING)
+		{
+			if (now >= run->deadline)
+				rq_watch_stop(run, RQ_STOP_TIMEOUT);
+		}
+		else if (ticks_in_call > 1 && waits_for_lock())
+			rq_watch_stop(run, RQ_STOP_LOCK_WAIT);
+		else if (ticks_in_call > TICKS_WHEN_SLOW)
+			rq_watch_stop(run, RQ_STOP_SLOW);
+	}
+}
+
+/* Act on what others have asked through our slot; false if nothing. */
+static bool
+heed_slot(RqRun *run)
+{
+	int64 job_id = slot->abort_job;
+
+	if (job_id != 0 && rq_jobs_search(run->jobs, run->njobs, job_id) >= 0)
+	{
+		run->aborted_job = job_id;
+		rq_watch_stop(run, RQ_STOP_ABORT);
+	}
+	else if (slot->make_way)
+		rq_watch_stop(run, RQ_STOP_MAKE_WAY);
+	return job_id != 0 || slot->make_way;
+}
+
+/* A cancel is for the handler alone: our bookkeeping is never interrupted. */
+static void
+handle_sigint(SIGNAL_ARGS)
+{
+	int saved_errno = errno;
+	RqRun *run = innermost;
+
+	while (run != NULL && run->outer != NULL)
+		run = run->outer;
+	if (run != NULL && !heed_slot(run))
+	{
+		QueryCancelPending = true;
+		InterruptPending = true;
+	}
+	SetLatch(MyLatch);
+	errno = saved_errno;
+}
+
+/* Another process has crashed, and our job is a mere witness. */
+static void
+handle_sigquit(SIGNAL_ARGS)
+{
+	flight->job_id = 0;
+	SignalHandlerForCrashExit(postgres_signal_arg);
+}
+
+/* Called once by each process of the pool. */
+void
+rq_watch_adopt_slot(int slot_number)
+{
+	slot = &rq_pool->slots[slot_number];
+	flight = rq_blackbox_flight(slot_number);
+	pqsignal(SIGINT, handle_sigint);
+	pqsignal(SIGQUIT, handle_sigquit);
+}
+
+static void
+set_timer(TimestampTz first, int interval_ms)
+{
+	if (timer == MAX_TIMEOUTS)
+		timer = RegisterTimeout(USER_TIMEOUT, handle_timer);
+	if (first == RQ_NEVER)
+		disable_timeout(timer, false);
+	else
+		enable_timeout_every(timer, first, interval_ms);
+}
+
+/* Start or stop the tick, around a shared transaction. */
+void
+rq_watch_sharing(bool on)
+{
+	if (on == sharing)
+		return;
+	sharing = on;
+	ticks = 0;
+	set_timer(on ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS)
+				 : RQ_NEVER,
+			  TICK_MS);
+}
+
+/* Have the jobs of this shared transaction been slower than expected? */
+bool
+rq_watch_overdue(void)
+{
+	return sharing && ticks >= TICKS_WHEN_OVERDUE;
+}
+
+static void
+set_timer_for_deadlines(void)
+{
+	TimestampTz first = RQ_NEVER;
+
+	if (sharing)
+		return;
+	for (RqRun *run = innermost; run != NULL; run = run->outer)
+		first = Min(first, run->deadline);
+	set_timer(first, REPEAT_MS);
+}
+
+void
+rq_watch_begin(RqRun *run)
+{
+	if (run->venue == RQ_SHARING)
+		ticks_in_call = 0;
+	else
+		run->deadline = GetCurrentTimestamp() + run->queue->timeout;
+	run->outer = innermost;
+	pg_compiler_barrier();
+	innermost = run;
+
+	set_timer_for_deadlines();
+	if (run->venue != RQ_IN_SESSION)
+		heed_slot(run);
+}
+
+/* The handler is about to be called. */
+void
+rq_watch_call(RqRun *run)
+{
+	const RqJobForm *job = run->jobs[run->first]->form;
+
+	if (run->venue == RQ_IN_SESSION)
+		return;
+	ticks_in_call = 0;
+	*flight = (RqFlight){.job_id = job->id,
+						 .database = MyDatabaseId,
+						 .attempts = job->attempts,
+						 .suspect = (job->flags & RQ_JOB_SUSPECT) != 0,
+						 .in_batch = run->count > 1};
+}
+
+void
+rq_watch_end(RqRun *run)
+{
+	innermost = run->outer;
+	set_timer_for_deadlines();
+
+	/* A cancel that came too late for the handler must not hit what follows. */
+	if (run->venue != RQ_IN_SESSION)
+	{
+		if (!ProcDiePending)
+			flight->job_id = 0;
+		QueryCancelPending = false;
+	}
+	else if (run->stop)
+		QueryCancelPending = false;
+}

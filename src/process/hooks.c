@@ -1,0 +1,236 @@
+/*
+ * hooks.c
+ *		Noticing the statements of others that concern us.
+ *
+ * These run in every backend, in databases without the extension too.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_extension.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "handler/guard.h"
+#include "process/hooks.h"
+#include "shared/pool.h"
+#include "shared/prepared.h"
+#include "store/catalog.h"
+#include "store/schedules.h"
+
+/* As long as the server itself waits for a database's sessions to go. */
+#define MAKE_WAY_MS 5000
+#define MAKE_WAY_STEP_MS 10
+
+static ProcessUtility_hook_type next_utility_hook;
+static object_access_hook_type next_access_hook;
+
+static DefElem *
+option_named(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* The database that a statement needs to have to itself, if any. */
+static const char *
+database_needed(Node *statement)
+{
+	DefElem *template;
+
+	switch (nodeTag(statement))
+	{
+		case T_DropdbStmt:
+			return ((DropdbStmt *) statement)->dbname;
+		case T_RenameStmt:
+			if (((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+				return ((RenameStmt *) statement)->subname;
+			return NULL;
+		case T_AlterDatabaseStmt:
+			if (option_named(((AlterDatabaseStmt *) statement)->options, "tablespace"))
+				return ((AlterDatabaseStmt *) statement)->dbname;
+			return NULL;
+		case T_CreatedbStmt:
+			template = option_named(((CreatedbStmt *) statement)->options, "template");
+			return template && template->arg ? defGetString(template) : NULL;
+		default:
+			return NULL;
+	}
+}
+
+static void
+wait_for_processes_to_leave(Oid database)
+{
+	for (int waited = 0;
+		 waited < MAKE_WAY_MS && rq_pool_make_way(database, 0, true) > 0;
+		 waited += MAKE_WAY_STEP_MS)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(MAKE_WAY_STEP_MS * 1000L);
+	}
+}
+
+static void
+lift_bar(int code, Datum arg)
+{
+	rq_pool_bar(InvalidOid);
+}
+
+static bool
+drops_extension(const DropStmt *statement)
+{
+	ListCell *cell;
+
+	if (statement->removeType != OBJECT_EXTENSION)
+		return false;
+	foreach (cell, statement->objects)
+		if (strcmp(strVal(lfirst(cell)), RQ_EXTENSION) == 0)
+			return true;
+	return false;
+}
+
+/* Take the lock that all others take first, so as not to deadlock with them. */
+static void
+shut_everyone_out(void)
+{
+	Oid table = get_relname_relid("queue", get_namespace_oid(RQ_EXTENSION, true));
+
+	if (!OidIsValid(table) || !superuser() || RecoveryInProgress())
+		return;
+	rq_pool_bar(MyDatabaseId);
+	PG_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+	{
+		wait_for_processes_to_leave(MyDatabaseId);
+		LockRelationOid(table, AccessExclusiveLock);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+	lift_bar(0, 0);
+}
+
+static void
+before_statement(Node *statement)
+{
+	if (IsA(statement, TransactionStmt) &&
+		((TransactionStmt *) statement)->kind == TRANS_STMT_PREPARE)
+		rq_prepared_announce(((TransactionStmt *) statement)->gid);
+	else if (IsA(statement, DropStmt) && drops_extension((DropStmt *) statement))
+		shut_everyone_out();
+	else if (IsA(statement, AlterExtensionStmt) &&
+			 strcmp(((AlterExtensionStmt *) statement)->extname, RQ_EXTENSION) == 0)
+	{
+		shut_everyone_out();
+		rq_ledger_at_commit(rq_pool_reconnect, true);
+	}
+}
+
+static void
+after_statement(NodeTag tag, bool grants_on_database)
+{
+	if (tag == T_CreatedbStmt || tag == T_DropdbStmt || tag == T_AlterDatabaseStmt)
+		rq_ledger_at_commit(rq_pool_rediscover, 0);
+	if (tag == T_AlterDatabaseStmt || tag == T_AlterDatabaseSetStmt ||
+		tag == T_AlterRoleStmt || tag == T_AlterRoleSetStmt ||
+		tag == T_DropRoleStmt || grants_on_database)
+		rq_ledger_at_commit(rq_pool_reconnect, false);
+}
+
+/* The statement if it is COMMIT or ROLLBACK PREPARED, else NULL. */
+static TransactionStmt *
+as_finish_prepared(Node *node)
+{
+	TransactionStmt *statement = (TransactionStmt *) node;
+
+	return IsA(node, TransactionStmt) &&
+				   (statement->kind == TRANS_STMT_COMMIT_PREPARED ||
+					statement->kind == TRANS_STMT_ROLLBACK_PREPARED)
+			   ? statement
+			   : NULL;
+}
+
+static void
+process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+#define CARRY_ON()                                                            \
+	next_utility_hook(planned, query, read_only_tree, context, parameters,    \
+					  environment, destination, completion)
+
+	Node *statement = planned->utilityStmt;
+	NodeTag tag = nodeTag(statement);
+	TransactionStmt *finish = as_finish_prepared(statement);
+	const char *name = database_needed(statement);
+	Oid database = name ? get_database_oid(name, true) : InvalidOid;
+	bool grants_on_database =
+		tag == T_GrantStmt && ((GrantStmt *) statement)->objtype == OBJECT_DATABASE;
+
+	before_statement(statement);
+	if (finish != NULL)
+	{
+		uint64 record = rq_prepared_before_finish(finish->gid);
+
+		CARRY_ON();
+		rq_prepared_after_finish(record, finish->kind == TRANS_STMT_COMMIT_PREPARED);
+	}
+	else if (OidIsValid(database) && rq_owns_database(database, GetUserId()))
+	{
+		rq_pool_bar(database);
+		PG_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+		{
+			wait_for_processes_to_leave(database);
+			CARRY_ON();
+		}
+		PG_END_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+		lift_bar(0, 0);
+	}
+	else
+		CARRY_ON();
+	after_statement(tag, grants_on_database);
+}
+
+static void
+forget_queues(int64 install)
+{
+	rq_board_detach_all(MyDatabaseId, (Oid) install);
+}
+
+static void
+object_access(ObjectAccessType access, Oid class, Oid object, int sub_id,
+			  void *arg)
+{
+	if (access == OAT_DROP && class == ExtensionRelationId &&
+		object == get_extension_oid(RQ_EXTENSION, true))
+	{
+		/* pg_cron may be half gone itself, in the same statement. */
+		rq_guard(rq_schedules_remove_all_from_cron, NULL);
+		rq_ledger_at_commit(forget_queues, object);
+	}
+	if (next_access_hook)
+		next_access_hook(access, class, object, sub_id, arg);
+}
+
+void
+rq_hooks_install(void)
+{
+	next_utility_hook =
+		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	next_access_hook = object_access_hook;
+	object_access_hook = object_access;
+}

@@ -1,0 +1,280 @@
+/*
+ * keeper.c
+ *		The process that looks after the queues of one database.
+ *
+ * It puts them on the board, does their chores when those come due, and sweeps
+ * each now and then.  It is a superuser's session, and never runs users' code.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "process/member.h"
+#include "queue/chores.h"
+#include "queue/survey.h"
+#include "shared/locks.h"
+#include "shared/settings.h"
+#include "store/catalog.h"
+#include "store/define.h"
+
+#define PATIENCE (10 * RQ_SECOND)
+#define SETBACK (5 * RQ_SECOND)
+
+/* Sweeping a queue takes no more than this fraction of the time. */
+#define SWEEP_SHARE 200
+
+/* Each so many queues in the database add one sweep_interval. */
+#define QUEUES_PER_INTERVAL 250
+
+typedef struct Visit
+{
+	RqEntry *entry;
+	RqEntryKey key;
+	bool sweep;
+	TimestampTz chores_at; /* the next ones */
+	TimestampTz sweep_at;
+} Visit;
+
+static Visit *visiting;
+static bool tidied;
+
+static void
+attach_queues(void *arg)
+{
+	ListCell *cell;
+
+	if (!rq_catalog_try_enter())
+		return;
+	foreach (cell, rq_queue_ids())
+		if (rq_board_attach(rq_queue_key(lfirst_int(cell))) == NULL)
+		{
+			ereport(WARNING, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("retry_queue: the cluster has more than %d queues, so some do not run",
+						   RQ_MAX_QUEUES));
+			break;
+		}
+}
+
+static void
+tidy(void *arg)
+{
+	if (rq_catalog_try_enter())
+		rq_define_tidy();
+}
+
+static int64
+sweep_interval(void)
+{
+	return rq_sweep_interval_ms * RQ_MILLISECOND *
+		   (1 + list_length(rq_member_entries()) / QUEUES_PER_INTERVAL);
+}
+
+static void
+report_inactive(const RqQueue *queue)
+{
+	static bool reported;
+
+	if (!reported)
+		ereport(LOG,
+				errmsg("retry_queue: queue \"%s\" was restored from a dump and is inactive",
+					   queue->name),
+				errhint("Once the restore is complete, run SELECT retry_queue.activate() in that database."));
+	reported = true;
+}
+
+static void
+sweep(Visit *visit, const RqQueue *queue)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	TimestampTz now;
+
+	/* After a restart, get every queue running before counting any. */
+	if (visit->entry->marks_epoch != visit->entry->epoch)
+	{
+		rq_survey_ensure_marks(queue);
+		visit->sweep_at = RQ_ALWAYS;
+		return;
+	}
+
+	rq_survey_sweep(queue);
+	now = GetCurrentTimestamp();
+	visit->sweep_at = now + Max(sweep_interval(), (now - began) * SWEEP_SHARE);
+}
+
+static void
+look_after(void *arg)
+{
+	Visit *visit = arg;
+	RqQueue *queue = NULL;
+	bool busy = false;
+
+	if (rq_catalog_try_enter() && rq_catalog.install == visit->key.install)
+		queue = rq_queue_try_use(visit->key.queue_id, &busy);
+
+	if (queue == NULL)
+	{
+		/* If it is locked, its creation or drop has yet to commit. */
+		if (rq_lock(RQ_LOCK_QUEUE, visit->key.queue_id, ExclusiveLock, false))
+			rq_board_detach(visit->key);
+		visit->sweep_at = GetCurrentTimestamp() + (busy ? RQ_SECOND : SETBACK);
+	}
+	else if (!queue->active)
+		report_inactive(queue);
+	else
+	{
+		TimestampTz pruning;
+
+		pgstat_report_activity(STATE_RUNNING, queue->name);
+		if (visit->sweep)
+			sweep(visit, queue);
+		visit->chores_at = rq_chores_on_jobs(queue);
+		pruning = rq_chores_prune(queue);
+		visit->chores_at = Min(visit->chores_at, pruning);
+	}
+}
+
+static void
+end_visit(void)
+{
+	const Visit *visit = visiting;
+	RqEntry *entry = visit->entry;
+
+	visiting = NULL;
+	rq_entry_lock(entry);
+	if (rq_entry_is(entry, visit->key))
+	{
+		entry->chores_at = Min(entry->chores_at, visit->chores_at);
+		entry->sweep_at = Min(entry->sweep_at, visit->sweep_at);
+	}
+	rq_entry_unlock(entry);
+}
+
+/* On exit.  Another keeper will start over. */
+static void
+abandon_visit(int code, Datum arg)
+{
+	if (visiting != NULL)
+	{
+		visiting->sweep_at = RQ_ALWAYS;
+		end_visit();
+	}
+}
+
+/* The entry's times are cleared first, so that one set meanwhile is kept. */
+static void
+visit_queue(RqEntry *entry, TimestampTz now)
+{
+	Visit visit = {entry, .chores_at = RQ_NEVER, .sweep_at = RQ_NEVER};
+	ErrorData *error;
+
+	rq_entry_lock(entry);
+	visit.key = entry->key;
+	visit.sweep = entry->sweep_at <= now;
+	if (visit.key.database == MyDatabaseId)
+	{
+		entry->chores_at = RQ_NEVER;
+		if (visit.sweep)
+		{
+			entry->sweep_at = RQ_NEVER;
+			entry->pruned_to = RQ_ALWAYS;
+		}
+	}
+	rq_entry_unlock(entry);
+	if (visit.key.database != MyDatabaseId)
+		return;
+
+	visiting = &visit;
+	error = rq_member_transact(look_after, &visit);
+	if (error != NULL)
+	{
+		rq_member_log(error);
+		visit.chores_at = RQ_NEVER;
+		visit.sweep_at = GetCurrentTimestamp() + SETBACK;
+	}
+	end_visit();
+	tidied &= !visit.sweep;
+}
+
+static TimestampTz
+next_due(void)
+{
+	TimestampTz next = RQ_NEVER;
+	ListCell *cell;
+
+	foreach (cell, rq_member_entries())
+		next = Min(next, rq_entry_keeper_at(lfirst(cell)));
+	return next;
+}
+
+/* The next queue that is due, in turn, or NULL. */
+static RqEntry *
+next_entry(TimestampTz now)
+{
+	static int position;
+	List *entries = rq_member_entries();
+
+	for (int i = 0; i < list_length(entries); i++)
+	{
+		position = (position + 1) % list_length(entries);
+		if (rq_entry_keeper_at(list_nth(entries, position)) <= now)
+			return list_nth(entries, position);
+	}
+	return NULL;
+}
+
+static bool
+transact_or_log(void (*work)(void *arg))
+{
+	ErrorData *error = rq_member_transact(work, NULL);
+
+	if (error != NULL)
+		rq_member_log(error);
+	return error == NULL;
+}
+
+void
+rq_keeper_main(Datum arg)
+{
+	/* The database's owner may have set any of these. */
+	static const char *const settings[][2] = {
+		{"search_path", ""},
+		{"default_transaction_isolation", "read committed"},
+		{"lock_timeout", "2s"},
+	};
+
+	rq_member_join();
+	before_shmem_exit(abandon_visit, 0);
+	for (size_t i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+
+	if (!rq_member_stays())
+		proc_exit(0);
+	if (!transact_or_log(attach_queues))
+	{
+		rq_member_report(RQ_REPORT_FAILED);
+		proc_exit(0);
+	}
+	rq_member_slot->probed = true;
+	tidied = true;
+
+	while (rq_member_stays() && rq_member_entries() != NIL)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+		RqEntry *entry = next_entry(now);
+
+		if (entry != NULL)
+			visit_queue(entry, now);
+		else if (!tidied)
+		{
+			transact_or_log(tidy);
+			tidied = true;
+		}
+		else if (!rq_member_rest(next_due, Min(PATIENCE, rq_idle_timeout_ms * RQ_MILLISECOND)))
+			break;
+	}
+	proc_exit(0);
+}

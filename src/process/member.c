@@ -1,0 +1,303 @@
+/*
+ * member.c
+ *		The life that workers and keepers have in common.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/pmsignal.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "handler/watch.h"
+#include "process/member.h"
+#include "shared/blackbox.h"
+#include "shared/settings.h"
+#include "store/scan.h"
+
+/* Table statistics are flushed after this long at rest, for autovacuum. */
+#define STATS_DELAY RQ_SECOND
+
+RqSlot *rq_member_slot;
+
+static int slot_number;
+static MemoryContext cycle_context; /* lasts from one transaction to the next */
+static TimeoutId alarm_clock;
+static TimestampTz last_worked;
+static bool stats_pending;
+
+/* This runs before the abort that lets go of the job. */
+static void
+record_death(int code, Datum arg)
+{
+	if (PostmasterIsAlive())
+		rq_blackbox_record_death(slot_number);
+	else
+		rq_blackbox_flight(slot_number)->job_id = 0;
+}
+
+static void
+leave_slot(int code, Datum arg)
+{
+	SpinLockAcquire(&rq_pool->mutex);
+	rq_member_slot->state = RQ_SLOT_LEFT;
+	rq_member_slot->pid = 0;
+	SpinLockRelease(&rq_pool->mutex);
+	rq_pool_ring_launcher();
+}
+
+/* The launcher may have given up on us, or been restarted. */
+static bool
+take_slot(void)
+{
+	RqSummons summons;
+	bool ours;
+
+	memcpy(&summons, MyBgworkerEntry->bgw_extra, sizeof(summons));
+	slot_number = summons.slot;
+	rq_member_slot = &rq_pool->slots[slot_number];
+
+	SpinLockAcquire(&rq_pool->mutex);
+	ours = rq_member_slot->state == RQ_SLOT_STARTING &&
+		   rq_member_slot->generation == summons.generation;
+	if (ours)
+	{
+		rq_member_slot->pid = MyProcPid;
+		rq_member_slot->latch = MyLatch;
+	}
+	SpinLockRelease(&rq_pool->mutex);
+	return ours;
+}
+
+static void
+set_state(RqSlotState state, TimestampTz since)
+{
+	SpinLockAcquire(&rq_pool->mutex);
+	rq_member_slot->state = state;
+	rq_member_slot->since = since;
+	rq_member_slot->wake_at = RQ_NEVER;
+	SpinLockRelease(&rq_pool->mutex);
+	pg_memory_barrier();
+}
+
+void
+rq_member_report(RqReport report)
+{
+	SpinLockAcquire(&rq_pool->mutex);
+	rq_member_slot->report = report;
+	SpinLockRelease(&rq_pool->mutex);
+}
+
+static void
+ring_alarm(void)
+{
+	/* The timer has set our latch, which is all. */
+}
+
+/* Take our slot and connect, or else exit. */
+void
+rq_member_join(void)
+{
+	RqCrew crew;
+
+	if (!take_slot())
+		proc_exit(0);
+	on_shmem_exit(leave_slot, 0);
+	crew = rq_member_slot->crew;
+
+	rq_watch_adopt_slot(slot_number);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+
+	if (rq_pool_is_barred(crew.database))
+	{
+		rq_member_report(RQ_REPORT_NONE);
+		proc_exit(0);
+	}
+	BackgroundWorkerInitializeConnectionByOid(crew.database, crew.role,
+											  RQ_BYPASS_LOGIN_CHECK);
+	before_shmem_exit(record_death, 0);
+
+	SetConfigOption("application_name", MyBgworkerEntry->bgw_type, PGC_USERSET,
+					PGC_S_SESSION);
+	alarm_clock = RegisterTimeout(USER_TIMEOUT, ring_alarm);
+	cycle_context = AllocSetContextCreate(TopMemoryContext, "retry_queue cycle",
+										  ALLOCSET_DEFAULT_SIZES);
+	last_worked = GetCurrentTimestamp();
+	set_state(RQ_SLOT_BUSY, last_worked);
+	rq_member_report(RQ_REPORT_NONE);
+}
+
+static bool
+asked_to_leave(void)
+{
+	RqSlot *slot = rq_member_slot;
+	bool leave;
+
+	SpinLockAcquire(&rq_pool->mutex);
+	if (!slot->must_leave && slot->may_leave && rq_pool->vacancies_wanted > 0)
+	{
+		rq_pool->vacancies_wanted--;
+		slot->must_leave = true;
+	}
+	leave = slot->must_leave;
+	slot->make_way = false;
+	slot->abort_job = 0;
+	SpinLockRelease(&rq_pool->mutex);
+	return leave;
+}
+
+/* Call this between transactions.  Returns false when it is time to exit. */
+bool
+rq_member_stays(void)
+{
+	MemoryContextSwitchTo(cycle_context);
+	MemoryContextReset(cycle_context);
+
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+
+	if (asked_to_leave())
+		return false;
+	if (!rq_run_workers || DefaultXactReadOnly)
+	{
+		rq_member_report(RQ_REPORT_WORKERS_OFF);
+		return false;
+	}
+	return true;
+}
+
+/* The entries of the queues that we serve. */
+List *
+rq_member_entries(void)
+{
+	static List *entries;
+	static uint32 listed;
+	uint32 roster = rq_board_roster();
+
+	if (roster != listed)
+	{
+		MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
+
+		list_free(entries);
+		entries = NIL;
+		for (int i = 0; i < rq_board_size(); i++)
+			if (rq_crew_serves(rq_member_slot->crew, rq_board_entry(i)))
+				entries = lappend(entries, rq_board_entry(i));
+		MemoryContextSwitchTo(old);
+		listed = roster;
+	}
+	return entries;
+}
+
+/* Returns false if someone has rung since we went idle. */
+static bool
+announce_wake_time(TimestampTz at)
+{
+	bool rung;
+
+	SpinLockAcquire(&rq_pool->mutex);
+	rung = rq_member_slot->wake_at != RQ_NEVER || rq_member_slot->must_leave;
+	if (!rung)
+		rq_member_slot->wake_at = at;
+	SpinLockRelease(&rq_pool->mutex);
+	return !rung;
+}
+
+/*
+ * Sleep until next_due() or a wake-up.  Returns false instead if there has been
+ * nothing to do for "patience", and nothing is about to come due.
+ */
+bool
+rq_member_rest(TimestampTz (*next_due)(void), int64 patience)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz until = last_worked + patience;
+	TimestampTz due;
+
+	if (stats_pending && now >= last_worked + STATS_DELAY)
+		stats_pending = pgstat_report_stat(true) > 0;
+	if (stats_pending)
+		until = Min(until, last_worked + STATS_DELAY);
+
+	set_state(RQ_SLOT_IDLE, last_worked);
+	due = next_due();
+	if (now >= last_worked + patience)
+	{
+		if (due > now + RQ_SECOND)
+			return false;
+		until = due;
+	}
+
+	/* WaitLatch would round the time up to a millisecond. */
+	if (due > now && announce_wake_time(due))
+	{
+		enable_timeout_at(alarm_clock, Min(due, until));
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1,
+				  PG_WAIT_EXTENSION);
+		disable_timeout(alarm_clock, false);
+		ResetLatch(MyLatch);
+	}
+	set_state(RQ_SLOT_BUSY, last_worked);
+	return true;
+}
+
+/*
+ * Call "work" in a transaction, with a snapshot that is not the transaction's
+ * own.  Returns the error that aborted it, good until rq_member_stays.
+ */
+ErrorData *
+rq_member_transact(void (*work)(void *arg), void *arg)
+{
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		PushActiveSnapshot(rq_fresh_snapshot());
+		MemoryContextSwitchTo(cycle_context);
+		work(arg);
+		PopActiveSnapshot();
+		CommitTransactionCommand();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(cycle_context);
+		error = CopyErrorData();
+		FlushErrorState();
+		AbortOutOfAnyTransaction();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(cycle_context);
+
+	pgstat_report_activity(STATE_IDLE, NULL);
+	stats_pending = pgstat_report_stat(false) > 0;
+	last_worked = GetCurrentTimestamp();
+	return error;
+}
+
+/* Write an error to the server log, and carry on. */
+void
+rq_member_log(ErrorData *error)
+{
+	error->elevel = WARNING;
+	error->message = psprintf("%s: %s", MyBgworkerEntry->bgw_type, error->message);
+	ThrowErrorData(error);
+}

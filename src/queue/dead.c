@@ -1,0 +1,166 @@
+/*
+ * dead.c
+ *		Jobs that are out of attempts.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "handler/guard.h"
+#include "queue/dead.h"
+#include "queue/enqueue.h"
+#include "queue/json.h"
+#include "queue/order.h"
+#include "queue/transition.h"
+
+#define LOG_INTERVAL (10 * RQ_SECOND)
+
+typedef struct Death
+{
+	const RqQueue *queue;
+	const RqJob *job;
+	const RqFailure *failure;
+} Death;
+
+static RqState
+dead_state(const RqQueue *queue, const RqJob *job)
+{
+	return queue->dead_blocks_key && rq_job_text(job, RQ_ORDERING_KEY) != NULL
+			   ? RQ_DEAD_BLOCKING
+			   : RQ_DEAD;
+}
+
+/* Returns how many deaths went unlogged before this, or -1 if it is to. */
+static int64
+log_turn(RqEntry *entry)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 unlogged = -1;
+
+	rq_entry_lock(entry);
+	if (now - entry->death_logged_at < LOG_INTERVAL)
+		entry->deaths_unlogged++;
+	else
+	{
+		unlogged = entry->deaths_unlogged;
+		entry->deaths_unlogged = 0;
+		entry->death_logged_at = now;
+	}
+	rq_entry_unlock(entry);
+	return unlogged;
+}
+
+static void
+send_notice(void *arg)
+{
+	const Death *death = arg;
+	const RqQueue *queue = death->queue;
+	RqJobSpec notice = {.form.priority = RQ_DEFAULT_PRIORITY,
+						.expires_at = RQ_NEVER};
+	RqProducer producer;
+	bool busy;
+	RqQueue *target = rq_queue_try_use(queue->on_dead, &busy);
+
+	if (target == NULL ||
+		!rq_acl_allows(&target->acl, queue->acl.owner, RQ_MAY_ENQUEUE))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("it is being dropped, or the owner may no longer enqueue to it"));
+
+	notice.payload = rq_json_death_notice(queue, death->job, death->failure);
+	notice.headers = rq_job_headers(death->job);
+	notice.texts[RQ_KEY] = rq_job_text(death->job, RQ_KEY);
+	rq_producer_begin(&producer);
+	producer.ignore_backlog = true;
+	rq_enqueue(&producer, target, &notice);
+	rq_producer_end(&producer);
+}
+
+/* The job's last attempt has been spent and logged. */
+void
+rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
+			 TimestampTz now)
+{
+	RqState state = dead_state(queue, job);
+	ErrorData *error;
+	int64 unlogged;
+
+	rq_put(queue, job, state, now);
+	if (state == RQ_DEAD)
+		rq_order_removed(queue, job);
+	rq_count(queue, RQ_TOTAL_DEAD, 1);
+
+	/* Trouble with the on_dead queue never stops a death. */
+	if (queue->on_dead != 0 &&
+		(error = rq_guard(send_notice, &(Death){queue, job, failure})) != NULL)
+		rq_log(queue, job, "on_dead_failed",
+			   psprintf("the on_dead queue was not told: %s", error->message));
+
+	unlogged = log_turn(queue->entry);
+	if (unlogged >= 0)
+		ereport(LOG_SERVER_ONLY,
+				errmsg("retry_queue: job " INT64_FORMAT
+					   " of queue \"%s\" is dead after attempt %d: %s",
+					   job->form->id, queue->name, job->form->attempts,
+					   text_to_cstring(rq_job_text(job, RQ_LAST_ERROR))),
+				unlogged > 0 ? errdetail(INT64_FORMAT
+										 " more of its jobs died since the last such line.",
+										 unlogged)
+							 : 0,
+				errhidestmt(true), errhidecontext(true));
+}
+
+/* Give a dead job that has been taken fresh attempts, and perhaps a payload. */
+void
+rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
+				TimestampTz run_at, const char *reason)
+{
+	rq_log_action(queue, job, "redriven", reason, NULL);
+
+	if (payload != NULL)
+	{
+		RqJobSpec spec;
+
+		rq_job_unpack(job, &spec);
+		rq_job_delete_body(job);
+		spec.payload = payload;
+		job = rq_job_build(&spec);
+	}
+	rq_job_clear_expiry(job);
+	job->form->attempts = 0;
+	job->form->flags &= ~RQ_JOB_FOLLOWER;
+	job->form->run_at = run_at;
+	rq_put_waiting(queue, job, rq_now());
+}
+
+/* Bring the dead jobs in line with dead_blocks_key, which has changed. */
+void
+rq_dead_reconsider(const RqQueue *queue)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue dead job", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
+	rq_scan_equal(&scan, 2, Int16GetDatum(RQ_LANE_DEAD));
+	old = MemoryContextSwitchTo(context);
+	while (rq_scan_next(&scan))
+	{
+		RqJob *job = rq_job_copy(&scan);
+		RqState state = dead_state(queue, job);
+
+		if (job->form->state != state && rq_take(queue, job, RQ_HOLD_REMOVE))
+		{
+			rq_put(queue, job, state, job->form->claim_at);
+			if (state == RQ_DEAD)
+				rq_order_removed(queue, job);
+		}
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(old);
+	rq_scan_close(&scan);
+	MemoryContextDelete(context);
+}

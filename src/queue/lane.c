@@ -1,0 +1,135 @@
+/*
+ * lane.c
+ *		Walking the due jobs of one lane.
+ *
+ * The walk starts at the lane's mark and moves it to the first job that it
+ * does not take, which is also when the lane is next due.  A row that someone
+ * else holds is passed for good: its holder lowers the mark if need be.
+ *
+ * The future can be full of dead rows too, as when most timeouts are
+ * cancelled.  So a walk looks only a little past its horizon, and if it finds
+ * nothing, leaves a mark that says to look again.  Only a walk from such a
+ * mark, which means that the lane has been quiet, looks all the way.
+ */
+#include "postgres.h"
+
+#include "queue/lane.h"
+#include "shared/ledger.h"
+#include "shared/marks.h"
+
+#define LOOK_AGAIN_ID (-1)
+#define NEAR_FUTURE RQ_SECOND
+#define NEAR_DEAD_ROWS 16
+#define FAR_DEAD_ROWS 1000
+
+/* Where each marked lane begins, for this transaction. */
+void
+rq_lane_fronts(const RqQueue *queue, RqPosition *fronts)
+{
+	rq_marks_read(queue->entry, fronts);
+	rq_ledger_lower_marks(queue->entry, fronts);
+}
+
+static RqPosition
+begin_at_mark(RqLaneScan *scan)
+{
+	RqPosition fronts[RQ_MARKED_LANES];
+
+	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+		fronts[lane] = RQ_LANE_END;
+	fronts[scan->lane] = rq_marks_begin_scan(scan->entry, scan->lane);
+	rq_ledger_lower_marks(scan->entry, fronts);
+	return fronts[scan->lane];
+}
+
+/* Walk from the mark, or given a cursor from there, and leave marks alone. */
+void
+rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
+			 TimestampTz horizon, const RqPosition *cursor)
+{
+	RqPosition start;
+	TimestampTz limit = horizon;
+
+	scan->entry = cursor ? NULL : queue->entry;
+	scan->lane = lane;
+	scan->horizon = horizon;
+	scan->lookahead = NEAR_DEAD_ROWS;
+	scan->ended = false;
+	scan->reached = scan->left = RQ_LANE_END;
+
+	rq_scan_open(&scan->scan, RQ_JOB_BY_LANE);
+	scan->scan.show_gone = true;
+	start = cursor ? *cursor : begin_at_mark(scan);
+
+	if (cursor == NULL && start.id == LOOK_AGAIN_ID && start.at <= horizon)
+	{
+		limit = RQ_NEVER;
+		scan->lookahead = FAR_DEAD_ROWS;
+	}
+	else if (cursor == NULL)
+	{
+		limit = horizon + NEAR_FUTURE;
+		scan->reached = (RqPosition){limit + 1, LOOK_AGAIN_ID};
+	}
+
+	rq_scan_equal(&scan->scan, 1, Int32GetDatum(queue->id));
+	rq_scan_equal(&scan->scan, 2, Int16GetDatum((int16) lane));
+	rq_scan_from(&scan->scan, 3, start);
+	rq_scan_where(&scan->scan, 3, BTLessEqualStrategyNumber,
+				  Int64GetDatum(limit));
+}
+
+/* Step to the next job that is due and free; false if there is none. */
+static bool
+step(RqLaneScan *scan)
+{
+	while (!scan->ended && rq_scan_next(&scan->scan))
+	{
+		bool live = scan->scan.sight == RQ_LIVE;
+
+		scan->current = rq_job_position(rq_job_form(&scan->scan));
+		if (scan->current.at <= scan->horizon)
+		{
+			if (live)
+				return true;
+		}
+		else if (live || --scan->lookahead == 0)
+		{
+			scan->reached = scan->current;
+			break;
+		}
+	}
+	scan->ended = true;
+	return false;
+}
+
+/* The caller must try to take the job, or else call rq_lane_leave. */
+RqJob *
+rq_lane_next(RqLaneScan *scan)
+{
+	return step(scan) ? rq_job_copy(&scan->scan) : NULL;
+}
+
+/* The job last returned stays where it is. */
+void
+rq_lane_leave(RqLaneScan *scan)
+{
+	rq_position_lower(&scan->left, scan->current);
+}
+
+/* Returns the position of the first job that the walk did not come to. */
+RqPosition
+rq_lane_close(RqLaneScan *scan)
+{
+	if (step(scan))
+		scan->reached = scan->current;
+	rq_scan_close(&scan->scan);
+
+	if (scan->entry != NULL)
+	{
+		rq_position_lower(&scan->left, scan->reached);
+		rq_marks_end_scan(scan->left);
+		rq_ledger_scanned(scan->entry, scan->lane, scan->left);
+	}
+	return scan->reached;
+}

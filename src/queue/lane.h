@@ -1,0 +1,31 @@
+/*
+ * lane.h
+ *		Walking the due jobs of one lane.
+ */
+#ifndef RQ_LANE_H
+#define RQ_LANE_H
+
+#include "store/job.h"
+#include "store/queues.h"
+
+typedef struct RqLaneScan
+{
+	RqScan scan;
+	RqEntry *entry; /* NULL if marks are left alone */
+	int lane;
+	TimestampTz horizon;
+	int lookahead;
+	bool ended;
+	RqPosition reached; /* the first job not yet returned */
+	RqPosition left;	/* the first that was returned and left in place */
+	RqPosition current;
+} RqLaneScan;
+
+extern void rq_lane_fronts(const RqQueue *queue, RqPosition *fronts);
+extern void rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
+						 TimestampTz horizon, const RqPosition *cursor);
+extern RqJob *rq_lane_next(RqLaneScan *scan);
+extern void rq_lane_leave(RqLaneScan *scan);
+extern RqPosition rq_lane_close(RqLaneScan *scan);
+
+#endif /* RQ_LANE_H */

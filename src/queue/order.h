@@ -1,0 +1,37 @@
+/*
+ * order.h
+ *		Running the jobs of an ordering key one at a time, in order.
+ */
+#ifndef RQ_ORDER_H
+#define RQ_ORDER_H
+
+#include "store/job.h"
+#include "store/queues.h"
+
+typedef enum RqTurn
+{
+	RQ_TURN_NOW,
+	RQ_TURN_BEHIND,	   /* a job that stays put until someone removes it */
+	RQ_TURN_UNSETTLED, /* another transaction is at work on the key */
+	RQ_TURN_NEXT	   /* behind a job that this claim has taken */
+} RqTurn;
+
+/* Scans to use for one job after another.  Zero all but the queue. */
+typedef struct RqOrder
+{
+	const RqQueue *queue;
+	RqScan *jobs;
+	RqScan *leases;
+} RqOrder;
+
+extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,
+						   int nclaimed);
+extern void rq_order_park(RqOrder *order, RqJob *job);
+extern void rq_order_close(RqOrder *order);
+extern void rq_order_unlock(RqJob *job);
+
+extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
+extern bool rq_order_review(const RqQueue *queue, const text *key);
+extern int64 rq_order_blocker(const RqQueue *queue, const RqJob *job);
+
+#endif /* RQ_ORDER_H */

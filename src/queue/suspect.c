@@ -1,0 +1,88 @@
+/*
+ * suspect.c
+ *		Jobs during which a worker died.
+ *
+ * The black box tells which job a dead worker was running, but not that the
+ * job was the cause: an operator may have ended the worker, or the whole
+ * server may have been killed with several jobs under way.  So a first death
+ * is free, and makes the job a suspect.  Only one suspect runs at a time in
+ * the cluster, in a transaction of its own, and a suspect's death is charged.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "policy/errclass.h"
+#include "queue/settle.h"
+#include "queue/suspect.h"
+#include "queue/transition.h"
+#include "shared/blackbox.h"
+#include "shared/locks.h"
+
+static bool
+find_death(const RqJob *job, RqFlight *death)
+{
+	*death = (RqFlight){.job_id = job->form->id,
+						.database = MyDatabaseId,
+						.attempts = job->form->attempts,
+						.suspect = (job->form->flags & RQ_JOB_SUSPECT) != 0};
+	return rq_blackbox_find_death(death);
+}
+
+/* Did the job's last run end in a death that its row does not show yet? */
+bool
+rq_suspect_killed_worker(const RqJob *job)
+{
+	RqFlight death;
+
+	return find_death(job, &death);
+}
+
+/* Settle such a job, which has been taken. */
+void
+rq_suspect_accuse(const RqQueue *queue, RqJob *job)
+{
+	RqFlight death;
+	RqFailure failure = rq_failure(RQ_SQLSTATE_WORKER_DIED,
+								   "the worker died while running the job");
+
+	find_death(job, &death);
+	job->form->flags |= RQ_JOB_SUSPECT;
+
+	if (death.in_batch)
+	{
+		rq_entry_lock(queue->entry);
+		rq_pace_run_alone(&queue->entry->pace, RQ_PACE_MAX_BATCH);
+		rq_entry_unlock(queue->entry);
+	}
+	if (death.in_batch || (death.cause == RQ_DEATH_UNKNOWN && !death.suspect))
+	{
+		rq_log(queue, job, "interrupted",
+			   "the worker died while running the job; no attempt was spent");
+		rq_put_waiting(queue, job, rq_now());
+		return;
+	}
+
+	if (death.cause == RQ_DEATH_TIMEOUT)
+		failure = rq_failure_timeout(queue);
+	else if (death.cause == RQ_DEATH_ABORT)
+		failure = rq_failure_abort();
+	if (death.cause != RQ_DEATH_UNKNOWN)
+		failure.detail = "The handler would not stop, so its worker was ended.";
+	failure.killed_worker = true;
+	rq_settle_failure(queue, job, &failure);
+}
+
+/* May a worker run this job now? */
+bool
+rq_suspect_admit(const RqJob *job)
+{
+	if (!(job->form->flags & RQ_JOB_SUSPECT))
+		return true;
+	if (rq_lock(RQ_LOCK_SUSPECT, 0, ExclusiveLock, false) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+
+	/* Lest the first death match again once the job is cleared. */
+	rq_blackbox_forget_death(job->form->id);
+	return true;
+}

@@ -1,0 +1,136 @@
+/*
+ * transition.c
+ *		The steps that every change of a job's state is made of.
+ *
+ * A job is taken, which never waits, and then in the same subtransaction is
+ * either put, in some state, or finished (see settle.c).  These steps keep the
+ * ledger, and so the marks and counts, in line with the table.
+ */
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "queue/transition.h"
+#include "shared/ledger.h"
+
+#define MIN_DEFERRAL RQ_MILLISECOND
+#define MAX_DEFERRAL RQ_SECOND
+
+RqClock rq_clock = {RQ_NEVER, RQ_NEVER};
+
+TimestampTz
+rq_now(void)
+{
+	return rq_clock.as_of != RQ_NEVER ? rq_clock.as_of : GetCurrentTimestamp();
+}
+
+/* Returns false if another transaction holds the job or has changed it. */
+bool
+rq_take(const RqQueue *queue, RqJob *job, RqHold hold)
+{
+	/* Once the row is held, noting that must not fail for want of memory. */
+	rq_ledger_tally(queue->entry);
+
+	if (!rq_job_try_hold(job, hold))
+		return false;
+	rq_ledger_took(queue->entry, job->form->state, job->form->lane,
+				   rq_job_position(job->form));
+	return true;
+}
+
+/* Make a new or taken job ready for rq_jobs_insert. */
+void
+rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
+{
+	RqJobForm *form = job->form;
+	TimestampTz expires_at = rq_job_expires_at(job);
+
+	form->state = (int16) state;
+	form->claim_at = claim_at;
+	form->lane = (int16) rq_lane_of(state, form->priority);
+	rq_ledger_wrote(queue->entry, state, form->lane, rq_job_position(form));
+	if (expires_at != RQ_NEVER && state < RQ_LEASED)
+		rq_ledger_chore(queue->entry, expires_at);
+}
+
+/*
+ * Stage it to be claimed at its run_at, but no earlier than this, which is the
+ * present as a rule: an earlier place would drag the mark back over dead rows.
+ */
+void
+rq_stage_waiting(const RqQueue *queue, RqJob *job, TimestampTz earliest)
+{
+	RqState state = RQ_READY;
+
+	if (job->form->attempts > 0)
+		state = RQ_RETRYING;
+	else if (job->form->run_at > earliest || rq_clock.as_of != RQ_NEVER)
+		state = RQ_TIMED;
+	rq_stage(queue, job, state, Max(job->form->run_at, earliest));
+}
+
+void
+rq_put(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
+{
+	rq_stage(queue, job, state, claim_at);
+	rq_jobs_insert(&job, 1);
+}
+
+void
+rq_put_waiting(const RqQueue *queue, RqJob *job, TimestampTz earliest)
+{
+	rq_stage_waiting(queue, job, earliest);
+	rq_jobs_insert(&job, 1);
+}
+
+/* Put a job in the very place it was taken from. */
+void
+rq_put_back(const RqQueue *queue, RqJob *job)
+{
+	rq_put(queue, job, job->form->state, job->form->claim_at);
+}
+
+/*
+ * Have a job looked at again soon, and less soon each time.  This is for the
+ * rare obstacles whose end wakes nobody.
+ */
+void
+rq_defer(const RqQueue *queue, RqJob *job)
+{
+	const RqJobForm *form = job->form;
+	int64 last = form->state == RQ_DEFERRED ? form->claim_at - form->updated_at : 0;
+
+	last = Min(Max(last, MIN_DEFERRAL), MAX_DEFERRAL / 2);
+	rq_put(queue, job, RQ_DEFERRED,
+		   rq_now() + (int64) pg_prng_uint64_range(&pg_global_prng_state,
+												   3 * last / 2, 2 * last));
+}
+
+void
+rq_count(const RqQueue *queue, RqTotal total, int64 count)
+{
+	rq_ledger_tally(queue->entry)->totals[total] += count;
+}
+
+/* Log something that the queue did by itself. */
+void
+rq_log(const RqQueue *queue, const RqJob *job, const char *event,
+	   const char *message)
+{
+	rq_events_add(queue->id, job, rq_now(),
+				  &(RqEvent){.event = event, .message = message});
+}
+
+/* Log something that the current user did to a job, or with NULL the queue. */
+void
+rq_log_action(const RqQueue *queue, const RqJob *job, const char *event,
+			  const char *reason, const char *detail)
+{
+	rq_events_add(queue->id, job, rq_now(),
+				  &(RqEvent){.event = event,
+							 .message = reason,
+							 .detail = detail,
+							 .actor = GetUserNameFromId(GetUserId(), true)});
+}
