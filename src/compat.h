@@ -36,7 +36,8 @@
 	object_ownercheck(DatabaseRelationId, database, role)
 #define rq_may_set_role(member, role) member_can_set_role(member, role)
 #define rq_parse_name(name) stringToQualifiedNameList(name, NULL)
-#define rq_tuplesort_getdatum(sort, value, isnull) tuplesort_getdatum(sort, true, false, value, isnull, NULL)
+#define rq_tuplesort_getdatum(sort, value, isnull)                            \
+	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
 #else
 #define rq_may_execute(function, role)                                        \
 	(pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK)
@@ -45,7 +46,8 @@
 #define rq_owns_database(database, role) pg_database_ownercheck(database, role)
 #define rq_may_set_role(member, role) is_member_of_role(member, role)
 #define rq_parse_name(name) stringToQualifiedNameList(name)
-#define rq_tuplesort_getdatum(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
+#define rq_tuplesort_getdatum(sort, value, isnull)                            \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
 extern PGDLLEXPORT void _PG_init(void);
 #endif
 

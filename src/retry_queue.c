@@ -24,9 +24,11 @@ _PG_init(void)
 		/* pg_upgrade loads the library only to check that it is there. */
 		if (IsBinaryUpgrade)
 			return;
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("retry_queue must be loaded when the server starts"),
-				errhint("Add the line shared_preload_libraries = 'retry_queue' to postgresql.conf, and restart the server."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("retry_queue must be loaded when the server starts"),
+			errhint(
+				"Add the line shared_preload_libraries = 'retry_queue' to postgresql.conf, and restart the server."));
 	}
 
 	rq_settings_define();

@@ -21,10 +21,12 @@ void
 rq_access_begin_writing(FunctionCallInfo fcinfo)
 {
 	if (XactReadOnly || RecoveryInProgress() || IsInParallelMode())
-		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-				errmsg("cannot call retry_queue.%s() in a read-only transaction",
-					   get_func_name(fcinfo->flinfo->fn_oid)),
-				errhint("Call it on the primary, in a transaction that may write."));
+		ereport(
+			ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+			errmsg("cannot call retry_queue.%s() in a read-only transaction",
+				   get_func_name(fcinfo->flinfo->fn_oid)),
+			errhint(
+				"Call it on the primary, in a transaction that may write."));
 	rq_catalog_enter();
 }
 
@@ -45,28 +47,32 @@ deny(const char *kind, const char *name, const char *object, int any_of)
 {
 	const char *me = GetUserNameFromId(GetUserId(), true);
 
-	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied for %s", object),
-			any_of == RQ_MAY_OWN
-				? errhint("Only the %s's owner can do this.", kind)
-				: errhint("The %s's owner can allow it with SELECT retry_queue.grant_%s(%s, %s, '%s');",
-						  kind, kind, name ? quote_literal_cstr(name) : "...",
-						  me ? quote_literal_cstr(me) : "...",
-						  rq_privilege_name(any_of)));
+	ereport(
+		ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		errmsg("permission denied for %s", object),
+		any_of == RQ_MAY_OWN
+			? errhint("Only the %s's owner can do this.", kind)
+			: errhint(
+				  "The %s's owner can allow it with SELECT retry_queue.grant_%s(%s, %s, '%s');",
+				  kind, kind, name ? quote_literal_cstr(name) : "...",
+				  me ? quote_literal_cstr(me) : "...",
+				  rq_privilege_name(any_of)));
 }
 
 void
 rq_access_check_queue(const RqQueue *queue, int any_of)
 {
 	if (!rq_access_has(&queue->acl, any_of))
-		deny("queue", queue->name, psprintf("queue \"%s\"", queue->name), any_of);
+		deny("queue", queue->name, psprintf("queue \"%s\"", queue->name),
+			 any_of);
 }
 
 void
 rq_access_check_topic(const RqTopic *topic, int any_of)
 {
 	if (!rq_access_has(&topic->acl, any_of))
-		deny("topic", topic->name, psprintf("topic \"%s\"", topic->name), any_of);
+		deny("topic", topic->name, psprintf("topic \"%s\"", topic->name),
+			 any_of);
 }
 
 /* The caller's queue whose name differs only in case and space, or NULL. */
@@ -94,10 +100,13 @@ no_such_queue(const char *name)
 {
 	const char *similar = similar_queue(name);
 
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("queue \"%s\" does not exist", name),
-			similar ? errhint("Names are exact. Did you mean \"%s\"?", similar)
-					: errhint("Make it with retry_queue.create_queue, or see the view retry_queue.queues."));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("queue \"%s\" does not exist", name),
+		similar
+			? errhint("Names are exact. Did you mean \"%s\"?", similar)
+			: errhint(
+				  "Make it with retry_queue.create_queue, or see the view retry_queue.queues."));
 }
 
 /* No rights are checked, and the queue is not kept from being dropped. */
@@ -139,7 +148,8 @@ rq_access_queue_of_job(const RqJob *job, int any_of)
 	if (queue == NULL)
 		return NULL;
 	if (!rq_access_has(&queue->acl, any_of))
-		deny("queue", NULL, psprintf("job " INT64_FORMAT, job->form->id), any_of);
+		deny("queue", NULL, psprintf("job " INT64_FORMAT, job->form->id),
+			 any_of);
 	return RecoveryInProgress() ? queue : rq_queue_use(queue->id);
 }
 
@@ -149,9 +159,11 @@ rq_access_topic(const char *name, int any_of)
 	RqTopic *topic = rq_topic_by_name(name);
 
 	if (topic == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("topic \"%s\" does not exist", name),
-				errhint("Names are exact. Make it with retry_queue.create_topic, or see the view retry_queue.topics."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("topic \"%s\" does not exist", name),
+			errhint(
+				"Names are exact. Make it with retry_queue.create_topic, or see the view retry_queue.topics."));
 	if (any_of != 0)
 		rq_access_check_topic(topic, any_of);
 	return topic;
@@ -162,16 +174,18 @@ Oid
 rq_access_role(const char *name, bool public_ok)
 {
 	char *tidy = rq_tidy_keyword(name);
-	Oid role = strlen(name) < NAMEDATALEN ? get_role_oid(name, true) : InvalidOid;
+	Oid role =
+		strlen(name) < NAMEDATALEN ? get_role_oid(name, true) : InvalidOid;
 
 	if (!OidIsValid(role) && strlen(tidy) < NAMEDATALEN)
 		role = get_role_oid(tidy, true);
 	if (!OidIsValid(role) && public_ok && strcmp(tidy, "public") == 0)
 		role = RQ_ROLE_PUBLIC;
 	if (!OidIsValid(role))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("role \"%s\" does not exist", name),
-				errhint("Give the name as pg_roles shows it, without quotes."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("role \"%s\" does not exist", name),
+			errhint("Give the name as pg_roles shows it, without quotes."));
 	return role;
 }
 
@@ -179,16 +193,20 @@ void
 rq_access_check_active(const RqQueue *queue)
 {
 	if (!queue->active)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("queue \"%s\" was restored from a dump and is inactive",
-					   queue->name),
-				errhint("A superuser starts it with SELECT retry_queue.activate();"));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("queue \"%s\" was restored from a dump and is inactive",
+				   queue->name),
+			errhint(
+				"A superuser starts it with SELECT retry_queue.activate();"));
 }
 
 void
 rq_access_no_such_job(int64 id)
 {
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("job " INT64_FORMAT " does not exist", id),
-			errhint("It may be uncommitted, or finished and out of history. See the view retry_queue.jobs."));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("job " INT64_FORMAT " does not exist", id),
+		errhint(
+			"It may be uncommitted, or finished and out of history. See the view retry_queue.jobs."));
 }

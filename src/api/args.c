@@ -104,10 +104,11 @@ rq_arg_int(FunctionCallInfo fcinfo, int n, int otherwise, int least, int most)
 	if (PG_ARGISNULL(n))
 		return otherwise;
 	if (PG_GETARG_INT32(n) < least || PG_GETARG_INT32(n) > most)
-		rq_arg_refuse(fcinfo, n,
-					  most == PG_INT32_MAX
-						  ? psprintf("Use a number of at least %d.", least)
-						  : psprintf("Use a number from %d to %d.", least, most));
+		rq_arg_refuse(
+			fcinfo, n,
+			most == PG_INT32_MAX
+				? psprintf("Use a number of at least %d.", least)
+				: psprintf("Use a number from %d to %d.", least, most));
 	return PG_GETARG_INT32(n);
 }
 
@@ -255,7 +256,8 @@ rq_keyword(const char *label, const char *word, const char *const *keywords,
 
 	initStringInfo(&hint);
 	for (int i = 0; i < count; i++)
-		appendStringInfo(&hint, "%s%s", i == 0 ? "Use one of " : ", ", keywords[i]);
+		appendStringInfo(&hint, "%s%s", i == 0 ? "Use one of " : ", ",
+						 keywords[i]);
 	appendStringInfoChar(&hint, '.');
 	rq_refuse(label, word, hint.data);
 }

@@ -49,7 +49,8 @@ extern text *rq_arg_key(FunctionCallInfo fcinfo, int n);
 extern Jsonb *rq_arg_payload(FunctionCallInfo fcinfo, int n);
 extern RqArray rq_arg_array(FunctionCallInfo fcinfo, int n);
 extern int rq_arg_keyword(FunctionCallInfo fcinfo, int n,
-						  const char *const *keywords, int count, int otherwise);
+						  const char *const *keywords, int count,
+						  int otherwise);
 
 /* These require the argument. */
 extern int64 rq_arg_job_id(FunctionCallInfo fcinfo, int n);

@@ -24,7 +24,8 @@
 #define TEXT_HINT                                                             \
 	"Use fixed_backoff, linear_backoff, exponential_backoff or stepped_backoff, or text like 'exponential(1s, multiplier=2, max_delay=1h, jitter=0.1)'."
 
-static const char *const kinds[] = {"fixed", "linear", "exponential", "stepped"};
+static const char *const kinds[] = {"fixed", "linear", "exponential",
+									"stepped"};
 
 static char *
 number_text(double number)
@@ -39,7 +40,7 @@ duration_text(int64 duration)
 	{
 		const char *name;
 		int64 length;
-	} units[] = {{"d", RQ_DAY},	   {"h", 60 * RQ_MINUTE}, {"min", RQ_MINUTE},
+	} units[] = {{"d", RQ_DAY},	   {"h", 60 * RQ_MINUTE},  {"min", RQ_MINUTE},
 				 {"s", RQ_SECOND}, {"ms", RQ_MILLISECOND}, {"us", 1}};
 	size_t unit = 0;
 
@@ -55,7 +56,8 @@ static int64
 checked_duration(const char *label, Datum interval)
 {
 	if (!rq_duration_is_valid(DatumGetIntervalP(interval), 0))
-		rq_refuse(label, DatumGetCString(DirectFunctionCall1(interval_out, interval)),
+		rq_refuse(label,
+				  DatumGetCString(DirectFunctionCall1(interval_out, interval)),
 				  rq_duration_hint(0));
 	return rq_interval_to_duration(DatumGetIntervalP(interval));
 }
@@ -66,7 +68,8 @@ begin(RqBackoffKind kind)
 	RqBackoff *backoff = palloc0(RQ_BACKOFF_SIZE(RQ_BACKOFF_MAX_STEPS));
 
 	backoff->kind = (int16) kind;
-	backoff->multiplier = kind == RQ_BACKOFF_EXPONENTIAL ? DEFAULT_MULTIPLIER : 1;
+	backoff->multiplier =
+		kind == RQ_BACKOFF_EXPONENTIAL ? DEFAULT_MULTIPLIER : 1;
 	backoff->max_delay = -1;
 	return backoff;
 }
@@ -75,9 +78,11 @@ static void
 add_delay(RqBackoff *backoff, const char *label, Datum interval)
 {
 	if (backoff->ndelays == RQ_BACKOFF_MAX_STEPS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a backoff can have at most %d delays", RQ_BACKOFF_MAX_STEPS),
-				errhint("The last delay repeats, so leave out its repetitions."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("a backoff can have at most %d delays",
+				   RQ_BACKOFF_MAX_STEPS),
+			errhint("The last delay repeats, so leave out its repetitions."));
 	backoff->delays[backoff->ndelays++] = checked_duration(label, interval);
 }
 
@@ -92,9 +97,10 @@ finish(RqBackoff *backoff)
 				  "Use a finite number of at least 1.");
 
 	if (backoff->max_delay < 0)
-		backoff->max_delay = backoff->kind == RQ_BACKOFF_EXPONENTIAL
-								 ? Max(DEFAULT_EXPONENTIAL_LIMIT, backoff->delays[0])
-								 : RQ_MAX_DURATION;
+		backoff->max_delay =
+			backoff->kind == RQ_BACKOFF_EXPONENTIAL
+				? Max(DEFAULT_EXPONENTIAL_LIMIT, backoff->delays[0])
+				: RQ_MAX_DURATION;
 	else if (backoff->max_delay < backoff->delays[0])
 		rq_refuse("max_delay", duration_text(backoff->max_delay),
 				  "Use a duration no shorter than the first delay.");
@@ -180,10 +186,12 @@ RQ_SQL_FUNCTION(backoff_out)
 		appendStringInfo(&out, "%s%s", i > 0 ? ", " : "",
 						 duration_text(backoff->delays[i]));
 	if (backoff->kind == RQ_BACKOFF_EXPONENTIAL)
-		appendStringInfo(&out, ", multiplier=%s", number_text(backoff->multiplier));
+		appendStringInfo(&out, ", multiplier=%s",
+						 number_text(backoff->multiplier));
 	if (backoff->kind == RQ_BACKOFF_EXPONENTIAL ||
 		backoff->max_delay != RQ_MAX_DURATION)
-		appendStringInfo(&out, ", max_delay=%s", duration_text(backoff->max_delay));
+		appendStringInfo(&out, ", max_delay=%s",
+						 duration_text(backoff->max_delay));
 	if (backoff->jitter != 0)
 		appendStringInfo(&out, ", jitter=%s", number_text(backoff->jitter));
 	appendStringInfoChar(&out, ')');
@@ -194,13 +202,15 @@ static Datum
 parse_interval(char *string)
 {
 	return DirectFunctionCall3(interval_in, CStringGetDatum(string),
-							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+							   ObjectIdGetDatum(InvalidOid),
+							   Int32GetDatum(-1));
 }
 
 static double
 parse_number(char *string)
 {
-	return DatumGetFloat8(DirectFunctionCall1(float8in, CStringGetDatum(string)));
+	return DatumGetFloat8(
+		DirectFunctionCall1(float8in, CStringGetDatum(string)));
 }
 
 /* Returns false if the item has no place in this kind of backoff. */
@@ -241,7 +251,8 @@ RQ_SQL_FUNCTION(backoff_in)
 	kind[strlen(kind) - 1] = '\0';
 	*items++ = '\0';
 
-	backoff = begin(rq_keyword("the kind of backoff", kind, kinds, lengthof(kinds)));
+	backoff =
+		begin(rq_keyword("the kind of backoff", kind, kinds, lengthof(kinds)));
 	while (items != NULL)
 	{
 		char *item = items;

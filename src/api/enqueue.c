@@ -55,7 +55,8 @@ RQ_SQL_FUNCTION(enqueue_batch)
 	}
 	rq_producer_end(&producer);
 	PG_RETURN_ARRAYTYPE_P(construct_array(ids, batch.payloads.length, INT8OID,
-										  sizeof(int64), true, TYPALIGN_DOUBLE));
+										  sizeof(int64), true,
+										  TYPALIGN_DOUBLE));
 }
 
 /* The handler will run as the caller, so not even a superuser may borrow one. */
@@ -65,13 +66,17 @@ queue_to_run(const char *name)
 	RqQueue *queue = rq_access_find_queue(name);
 
 	if (queue->acl.owner != GetUserId())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("queue \"%s\" is not owned by the current user", name),
-				errhint("Its handler would run with your rights. SET ROLE to its owner first."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("queue \"%s\" is not owned by the current user", name),
+			errhint(
+				"Its handler would run with your rights. SET ROLE to its owner first."));
 	if (queue->handler == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("queue \"%s\" has no handler", name),
-				errhint("Read it with receive, or give it a handler with alter_queue."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("queue \"%s\" has no handler", name),
+			errhint(
+				"Read it with receive, or give it a handler with alter_queue."));
 	return queue;
 }
 
@@ -92,7 +97,8 @@ RQ_SQL_FUNCTION(try_now)
 		queue = rq_access_queue(name, RQ_MAY_OWN);
 	} while (queue != queue_to_run(name));
 
-	try.attempts = rq_arg_int(fcinfo, 2, DEFAULT_INLINE_ATTEMPTS, 1, PG_INT32_MAX);
+	try.attempts =
+		rq_arg_int(fcinfo, 2, DEFAULT_INLINE_ATTEMPTS, 1, PG_INT32_MAX);
 	if (!PG_ARGISNULL(3))
 		try.backoff = (RqBackoff *) PG_DETOAST_DATUM(PG_GETARG_DATUM(3));
 	rq_options_read(fcinfo, 1, &producer, &spec);
@@ -129,8 +135,8 @@ RQ_SQL_FUNCTION(dispatch)
 
 	rq_access_begin_writing(fcinfo);
 	as_of = rq_arg_time(fcinfo, 2, RQ_NEVER);
-	if (as_of != RQ_NEVER &&
-		(as_of < now - 10 * RQ_MAX_DURATION || as_of > now + 10 * RQ_MAX_DURATION))
+	if (as_of != RQ_NEVER && (as_of < now - 10 * RQ_MAX_DURATION ||
+							  as_of > now + 10 * RQ_MAX_DURATION))
 		rq_arg_refuse(fcinfo, 2, "Use a time within a thousand years of now.");
 
 	if (PG_ARGISNULL(0))

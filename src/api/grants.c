@@ -28,16 +28,19 @@ RQ_SQL_FUNCTION(role_ref_in)
 	if (strlen(name) < NAMEDATALEN)
 		role = get_role_oid(name, true);
 	if (!OidIsValid(role))
-		ereport(WARNING, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("role \"%s\" does not exist", name),
-				errhint("Its queues have no owner until alter_queue gives them one."));
+		ereport(
+			WARNING, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("role \"%s\" does not exist", name),
+			errhint(
+				"Its queues have no owner until alter_queue gives them one."));
 	PG_RETURN_OID(role);
 }
 
 RQ_SQL_FUNCTION(role_ref_out)
 {
 	Oid role = PG_GETARG_OID(0);
-	char *name = role == RQ_ROLE_PUBLIC ? EVERY_ROLE : GetUserNameFromId(role, true);
+	char *name =
+		role == RQ_ROLE_PUBLIC ? EVERY_ROLE : GetUserNameFromId(role, true);
 
 	PG_RETURN_CSTRING(pstrdup(name ? name : NO_ROLE));
 }
@@ -57,9 +60,10 @@ set_grant(FunctionCallInfo fcinfo, bool on_topic, bool granted)
 	id = on_topic ? rq_access_topic(rq_arg_name(fcinfo, 0), RQ_MAY_OWN)->id
 				  : rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_OWN)->id;
 
-	rq_define_grant(id, rq_access_role(rq_arg_string(fcinfo, 1), true),
-					rq_privilege_named(names[rq_arg_keyword(fcinfo, 2, names, count, 0)]),
-					granted);
+	rq_define_grant(
+		id, rq_access_role(rq_arg_string(fcinfo, 1), true),
+		rq_privilege_named(names[rq_arg_keyword(fcinfo, 2, names, count, 0)]),
+		granted);
 	PG_RETURN_VOID();
 }
 
@@ -97,5 +101,6 @@ RQ_SQL_FUNCTION(has_privilege)
 		acl = queue->acl;
 	else if (!rq_topic_acl_by_id(PG_GETARG_INT32(0), &acl))
 		PG_RETURN_BOOL(false);
-	PG_RETURN_BOOL(rq_access_has(&acl, privileges) || (any && rq_access_monitors()));
+	PG_RETURN_BOOL(rq_access_has(&acl, privileges) ||
+				   (any && rq_access_monitors()));
 }

@@ -61,8 +61,8 @@ RQ_SQL_FUNCTION(give_up)
 {
 	RqRun *run = rq_run_current("give_up()");
 	char *reason = rq_arg_string(fcinfo, 0);
-	RqFailure failure =
-		rq_failure(RQ_SQLSTATE_GIVE_UP, reason ? reason : "the handler gave up");
+	RqFailure failure = rq_failure(RQ_SQLSTATE_GIVE_UP,
+								   reason ? reason : "the handler gave up");
 
 	failure.final = true;
 	rq_run_verdict(run, failure);
@@ -73,8 +73,9 @@ RQ_SQL_FUNCTION(retry_in)
 {
 	RqRun *run = rq_run_current("retry_in()");
 	char *reason = rq_arg_string(fcinfo, 1);
-	RqFailure failure = rq_failure(RQ_SQLSTATE_RETRY_IN,
-								   reason ? reason : "the handler asked for a retry");
+	RqFailure failure =
+		rq_failure(RQ_SQLSTATE_RETRY_IN,
+				   reason ? reason : "the handler asked for a retry");
 
 	rq_arg_require(fcinfo, 0);
 	failure.delay = rq_arg_duration(fcinfo, 0, 0, 0);

@@ -78,7 +78,8 @@ is_equality(Oid operator, Oid collation)
 		case F_INT28EQ:
 			return true;
 		case F_TEXTEQ:
-			return OidIsValid(collation) && get_collation_isdeterministic(collation);
+			return OidIsValid(collation) &&
+				   get_collation_isdeterministic(collation);
 		default:
 			return false;
 	}
@@ -87,12 +88,13 @@ is_equality(Oid operator, Oid collation)
 static int
 searchable_column(Node *node, Index relid)
 {
-	Var *var = (Var *) (IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg
-											   : node);
+	Var *var =
+		(Var *) (IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg
+										: node);
 
 	if (IsA(var, Var) && var->varno == relid && var->varlevelsup == 0 &&
-		(var->varattno == ID || var->varattno == QUEUE || var->varattno == STATE ||
-		 var->varattno == KEY))
+		(var->varattno == ID || var->varattno == QUEUE ||
+		 var->varattno == STATE || var->varattno == KEY))
 		return var->varattno;
 	return 0;
 }
@@ -104,13 +106,14 @@ match_clause(Expr *clause, Index relid, Node **value)
 	List *arguments = NIL;
 	int sides = 0;
 
-	if (IsA(clause, OpExpr) &&
-		is_equality(((OpExpr *) clause)->opno, ((OpExpr *) clause)->inputcollid))
+	if (IsA(clause, OpExpr) && is_equality(((OpExpr *) clause)->opno,
+										   ((OpExpr *) clause)->inputcollid))
 	{
 		arguments = ((OpExpr *) clause)->args;
 		sides = 2;
 	}
-	else if (IsA(clause, ScalarArrayOpExpr) && ((ScalarArrayOpExpr *) clause)->useOr &&
+	else if (IsA(clause, ScalarArrayOpExpr) &&
+			 ((ScalarArrayOpExpr *) clause)->useOr &&
 			 is_equality(((ScalarArrayOpExpr *) clause)->opno,
 						 ((ScalarArrayOpExpr *) clause)->inputcollid))
 	{
@@ -139,8 +142,8 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	foreach (cell, rel->baserestrictinfo)
 	{
 		Node *value;
-		int column =
-			match_clause(lfirst_node(RestrictInfo, cell)->clause, rel->relid, &value);
+		int column = match_clause(lfirst_node(RestrictInfo, cell)->clause,
+								  rel->relid, &value);
 
 		if (column == ID || column == KEY)
 			rel->rows = 1;
@@ -207,27 +210,30 @@ begin_scan(ForeignScanState *node, int flags)
 
 	rq_catalog_enter();
 	if (node->ss.ss_ScanTupleSlot->tts_tupleDescriptor->natts != NCOLUMNS)
-		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_COLUMN_NUMBER),
-				errmsg("this foreign-data wrapper serves only the view retry_queue.jobs"));
+		ereport(
+			ERROR, errcode(ERRCODE_FDW_INVALID_COLUMN_NUMBER),
+			errmsg(
+				"this foreign-data wrapper serves only the view retry_queue.jobs"));
 
-	scan->conditions = ExecInitExprList(plan_of(node)->fdw_exprs, &node->ss.ps);
-	scan->context = AllocSetContextCreate(CurrentMemoryContext, "retry_queue jobs",
-										  ALLOCSET_DEFAULT_SIZES);
+	scan->conditions =
+		ExecInitExprList(plan_of(node)->fdw_exprs, &node->ss.ps);
+	scan->context = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue jobs", ALLOCSET_DEFAULT_SIZES);
 	node->fdw_state = scan;
 }
 
 static int
 compare_ids(const void *a, const void *b)
 {
-	return DatumGetInt32(
-		DirectFunctionCall2(btint8cmp, *(const Datum *) a, *(const Datum *) b));
+	return DatumGetInt32(DirectFunctionCall2(btint8cmp, *(const Datum *) a,
+											 *(const Datum *) b));
 }
 
 static int
 compare_texts(const void *a, const void *b)
 {
-	return DatumGetInt32(DirectFunctionCall2Coll(bttextcmp, C_COLLATION_OID,
-												 *(const Datum *) a, *(const Datum *) b));
+	return DatumGetInt32(DirectFunctionCall2Coll(
+		bttextcmp, C_COLLATION_OID, *(const Datum *) a, *(const Datum *) b));
 }
 
 /* A copy of a value, as bigint or text. */
@@ -245,7 +251,8 @@ static Allowed
 allowed_values(ForeignScanState *node, int column)
 {
 	JobScan *scan = node->fdw_state;
-	int (*compare)(const void *, const void *) = column == ID ? compare_ids : compare_texts;
+	int (*compare)(const void *, const void *) =
+		column == ID ? compare_ids : compare_texts;
 	ListCell *column_cell;
 	ListCell *condition_cell;
 
@@ -264,7 +271,8 @@ allowed_values(ForeignScanState *node, int column)
 		if (lfirst_int(column_cell) != column)
 			continue;
 
-		value = ExecEvalExprSwitchContext(condition, node->ss.ps.ps_ExprContext, &isnull);
+		value = ExecEvalExprSwitchContext(condition,
+										  node->ss.ps.ps_ExprContext, &isnull);
 		if (!isnull && type_is_array(type))
 		{
 			RqArray array = rq_array_elements(DatumGetArrayTypeP(value));
@@ -278,9 +286,11 @@ allowed_values(ForeignScanState *node, int column)
 		allowed.values = palloc(count * sizeof(Datum));
 		for (int i = 0; i < count; i++)
 			if (!nulls[i])
-				allowed.values[allowed.count++] = normalize(values[i], type, column);
+				allowed.values[allowed.count++] =
+					normalize(values[i], type, column);
 		qsort(allowed.values, allowed.count, sizeof(Datum), compare);
-		allowed.count = (int) qunique(allowed.values, allowed.count, sizeof(Datum), compare);
+		allowed.count = (int) qunique(allowed.values, allowed.count,
+									  sizeof(Datum), compare);
 		return allowed;
 	}
 	return (Allowed){0};
@@ -310,7 +320,8 @@ allowed_queues(ForeignScanState *node)
 
 	for (int i = 0; i < names.count; i++)
 	{
-		RqQueue *queue = rq_queue_by_name(TextDatumGetCString(names.values[i]));
+		RqQueue *queue =
+			rq_queue_by_name(TextDatumGetCString(names.values[i]));
 
 		if (queue != NULL)
 			ids = lappend_int(ids, queue->id);
@@ -328,8 +339,8 @@ start_listing(ForeignScanState *node)
 	scan->keys = allowed_values(node, KEY);
 	scan->queue_ids = scan->ids.values ? NIL : allowed_queues(node);
 	scan->next = 0;
-	scan->listing =
-		rq_listing_begin(node->ss.ps.state->es_snapshot, allowed_statuses(node));
+	scan->listing = rq_listing_begin(node->ss.ps.state->es_snapshot,
+									 allowed_statuses(node));
 	MemoryContextSwitchTo(old);
 }
 
@@ -338,7 +349,8 @@ managed_queue(int32 id)
 {
 	RqQueue *queue = rq_queue_by_id(id);
 
-	return queue != NULL && rq_access_has(&queue->acl, RQ_MAY_MANAGE) ? queue : NULL;
+	return queue != NULL && rq_access_has(&queue->acl, RQ_MAY_MANAGE) ? queue
+																	  : NULL;
 }
 
 /* Have the listing go on with what is next.  Returns false if nothing is. */
@@ -366,7 +378,8 @@ list_more(JobScan *scan)
 		rq_run_peek(queue->id, NULL);
 		rq_listing_by_queue(
 			scan->listing, queue,
-			scan->keys.values ? DatumGetTextPP(scan->keys.values[next % nkeys]) : NULL);
+			scan->keys.values ? DatumGetTextPP(scan->keys.values[next % nkeys])
+							  : NULL);
 	}
 	return true;
 }
@@ -391,8 +404,10 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 	rq_add_time(&row, listed->finished_at);
 	for (RqJobText which = RQ_KEY; which <= RQ_RESOURCE; which++)
 		rq_add_pointer(&row, rq_job_text(job, which));
-	rq_add_pointer(&row, list_member_int(wanted, PAYLOAD) ? rq_job_payload(job) : NULL);
-	rq_add_pointer(&row, list_member_int(wanted, HEADERS) ? rq_job_headers(job) : NULL);
+	rq_add_pointer(&row, list_member_int(wanted, PAYLOAD) ? rq_job_payload(job)
+														  : NULL);
+	rq_add_pointer(&row, list_member_int(wanted, HEADERS) ? rq_job_headers(job)
+														  : NULL);
 	rq_add_pointer(&row, listed->result);
 	rq_add_pointer(&row, rq_job_text(job, RQ_LAST_ERROR));
 
@@ -413,10 +428,12 @@ next_row(ForeignScanState *node)
 	for (;;)
 	{
 		RqListed *listed = rq_listing_next(scan->listing);
-		const RqQueue *queue = listed ? managed_queue(listed->job->form->queue_id) : NULL;
+		const RqQueue *queue =
+			listed ? managed_queue(listed->job->form->queue_id) : NULL;
 
 		if (queue != NULL)
-			fill_slot(slot, queue, listed, lsecond(plan_of(node)->fdw_private));
+			fill_slot(slot, queue, listed,
+					  lsecond(plan_of(node)->fdw_private));
 		if (queue != NULL || (listed == NULL && !list_more(scan)))
 			return slot;
 	}

@@ -31,12 +31,14 @@ read_run_at(FunctionCallInfo fcinfo, TimestampTz now)
 	if (PG_ARGISNULL(delay))
 		return rq_arg_time(fcinfo, run_at, now);
 	if (!PG_ARGISNULL(run_at))
-		rq_arg_refuse(fcinfo, run_at, "Give either delay or run_at, not both.");
+		rq_arg_refuse(fcinfo, run_at,
+					  "Give either delay or run_at, not both.");
 
 	/* As in SQL, a day is a day of the session's time zone. */
 	rq_arg_duration(fcinfo, delay, 0, 0);
-	return DatumGetTimestampTz(DirectFunctionCall2(
-		timestamptz_pl_interval, TimestampTzGetDatum(now), PG_GETARG_DATUM(delay)));
+	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval,
+												   TimestampTzGetDatum(now),
+												   PG_GETARG_DATUM(delay)));
 }
 
 static Jsonb *
@@ -58,26 +60,29 @@ read_headers(FunctionCallInfo fcinfo)
 static void
 read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 {
-	static const char *const if_exists[] = {"keep", "error", "replace", "coalesce"};
+	static const char *const if_exists[] = {"keep", "error", "replace",
+											"coalesce"};
 	int backoff = RQ_OPTION_ARGUMENT(RQ_OPTION_BACKOFF);
 
 	rq_producer_begin(producer);
 	producer->if_exists =
-		rq_arg_keyword(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_IF_EXISTS), if_exists,
-					   lengthof(if_exists), RQ_IF_EXISTS_KEEP);
+		rq_arg_keyword(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_IF_EXISTS),
+					   if_exists, lengthof(if_exists), RQ_IF_EXISTS_KEEP);
 
 	memset(spec, 0, sizeof(RqJobSpec));
 	spec->form.run_at = read_run_at(fcinfo, producer->now);
 	spec->form.priority =
 		(int16) rq_arg_int(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_PRIORITY),
 						   RQ_DEFAULT_PRIORITY, 0, RQ_PRIORITIES - 1);
-	spec->form.max_attempts = rq_arg_int(
-		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_MAX_ATTEMPTS), 0, 1, PG_INT32_MAX);
+	spec->form.max_attempts =
+		rq_arg_int(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_MAX_ATTEMPTS), 0, 1,
+				   PG_INT32_MAX);
 	spec->headers = read_headers(fcinfo);
-	spec->expires_at =
-		rq_arg_time(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_EXPIRES_AT), RQ_NEVER);
+	spec->expires_at = rq_arg_time(
+		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_EXPIRES_AT), RQ_NEVER);
 	if (!PG_ARGISNULL(backoff))
-		spec->backoff = (RqBackoff *) PG_DETOAST_DATUM(PG_GETARG_DATUM(backoff));
+		spec->backoff =
+			(RqBackoff *) PG_DETOAST_DATUM(PG_GETARG_DATUM(backoff));
 }
 
 static void
@@ -95,8 +100,8 @@ rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
 	read_common(fcinfo, producer, spec);
 	spec->payload = rq_arg_payload(fcinfo, payload);
 	if (spec->payload == NULL)
-		spec->payload =
-			DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum("{}")));
+		spec->payload = DatumGetJsonbP(
+			DirectFunctionCall1(jsonb_in, CStringGetDatum("{}")));
 	for (size_t i = 0; i < lengthof(keys); i++)
 		spec->texts[keys[i].text] =
 			rq_arg_key(fcinfo, RQ_OPTION_ARGUMENT(keys[i].option));
@@ -105,14 +110,16 @@ rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
 
 /* Read an array that is parallel to the payloads. */
 void
-rq_batch_read_texts(FunctionCallInfo fcinfo, int n, RqBatch *batch, RqJobText which)
+rq_batch_read_texts(FunctionCallInfo fcinfo, int n, RqBatch *batch,
+					RqJobText which)
 {
 	RqArray array = rq_arg_array(fcinfo, n);
 
 	if (array.values != NULL && array.length != batch->payloads.length)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s has %d elements, but payloads has %d",
-					   rq_arg_label(fcinfo, n), array.length, batch->payloads.length),
+					   rq_arg_label(fcinfo, n), array.length,
+					   batch->payloads.length),
 				errhint("Give one element for each payload; it may be NULL."));
 	for (int i = 0; i < array.length; i++)
 		if (!array.nulls[i])
@@ -122,14 +129,14 @@ rq_batch_read_texts(FunctionCallInfo fcinfo, int n, RqBatch *batch, RqJobText wh
 
 /* Read many jobs, checking them all before any is added. */
 void
-rq_options_read_batch(FunctionCallInfo fcinfo, int payloads, RqProducer *producer,
-					  RqJobSpec *spec, RqBatch *batch)
+rq_options_read_batch(FunctionCallInfo fcinfo, int payloads,
+					  RqProducer *producer, RqJobSpec *spec, RqBatch *batch)
 {
 	read_common(fcinfo, producer, spec);
 	*batch = (RqBatch){rq_arg_full_array(fcinfo, payloads)};
 	for (int i = 0; i < batch->payloads.length; i++)
-		rq_check_payload_size("payload",
-							  VARSIZE_ANY(DatumGetPointer(batch->payloads.values[i])));
+		rq_check_payload_size("payload", VARSIZE_ANY(DatumGetPointer(
+											 batch->payloads.values[i])));
 	for (size_t i = 0; i < lengthof(keys); i++)
 		rq_batch_read_texts(fcinfo, RQ_OPTION_ARGUMENT(keys[i].option), batch,
 							keys[i].text);

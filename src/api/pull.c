@@ -27,7 +27,8 @@
 static text *
 receipt_text(const RqJob *job)
 {
-	uint64 words[] = {pg_hton64(job->form->id), pg_hton64(rq_job_receipt(job))};
+	uint64 words[] = {pg_hton64(job->form->id),
+					  pg_hton64(rq_job_receipt(job))};
 	char digits[RECEIPT_LENGTH];
 
 	hex_encode((const char *) words, sizeof(words), digits);
@@ -45,7 +46,8 @@ parse_receipt(Datum datum)
 		strspn(digits, "0123456789abcdef") != RECEIPT_LENGTH)
 		rq_refuse("receipt", given, "Pass the receipt that receive returned.");
 	hex_decode(digits, RECEIPT_LENGTH, (char *) words);
-	return (RqReceipt){(int64) pg_ntoh64(words[0]), (int64) pg_ntoh64(words[1])};
+	return (RqReceipt){(int64) pg_ntoh64(words[0]),
+					   (int64) pg_ntoh64(words[1])};
 }
 
 static void
@@ -72,12 +74,15 @@ read_wait(FunctionCallInfo fcinfo, int n)
 	int64 wait = rq_arg_duration(fcinfo, n, 0, 0);
 
 	if (wait > MAX_WAIT)
-		rq_arg_refuse(fcinfo, n, "Wait for 30 seconds at most, and then call again.");
+		rq_arg_refuse(fcinfo, n,
+					  "Wait for 30 seconds at most, and then call again.");
 	if (wait > 0 && (IsolationUsesXactSnapshot() ||
 					 TransactionIdIsValid(GetTopTransactionIdIfAny())))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("receive can wait only in a READ COMMITTED transaction that has not written"),
-				errhint("Call it in a transaction of its own, or without wait."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"receive can wait only in a READ COMMITTED transaction that has not written"),
+			errhint("Call it in a transaction of its own, or without wait."));
 	return wait;
 }
 
@@ -90,7 +95,8 @@ RQ_SQL_FUNCTION(receive)
 	rq_access_check_active(queue);
 	if (queue->handler != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("queue \"%s\" has a handler, so workers run its jobs", queue->name),
+				errmsg("queue \"%s\" has a handler, so workers run its jobs",
+					   queue->name),
 				errhint("Receive from a queue that has none."));
 
 	rq_rows_begin(fcinfo);
@@ -127,10 +133,13 @@ redeem(RqScan *by_id, Datum text_form, bool strict, RqQueue **queue)
 	}
 
 	if (strict)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the receipt for job " INT64_FORMAT " is stale", receipt.job_id),
-				errdetail("Its lease has lapsed, or was ended already."),
-				errhint("Roll back, since the job may go to another consumer. Ask for a longer lease, or call extend_lease in time."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the receipt for job " INT64_FORMAT " is stale",
+				   receipt.job_id),
+			errdetail("Its lease has lapsed, or was ended already."),
+			errhint(
+				"Roll back, since the job may go to another consumer. Ask for a longer lease, or call extend_lease in time."));
 	return NULL;
 }
 
@@ -214,7 +223,8 @@ RQ_SQL_FUNCTION(ack_batch)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 
-		acked += ack_some(receipts.values + i, Min(receipts.length - i, ACKS_AT_ONCE),
+		acked += ack_some(receipts.values + i,
+						  Min(receipts.length - i, ACKS_AT_ONCE),
 						  rq_arg_bool(fcinfo, 1, true));
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
@@ -233,7 +243,8 @@ read_code(FunctionCallInfo fcinfo, int n)
 	if (code == NULL)
 		code = asc_toupper(name, strlen(name));
 	if (strlen(code) != 5 || !rq_errclass_is_code(code))
-		rq_arg_refuse(fcinfo, n, "Use five digits or letters, or a condition name.");
+		rq_arg_refuse(fcinfo, n,
+					  "Use five digits or letters, or a condition name.");
 	return code;
 }
 

@@ -74,9 +74,10 @@ rq_queue_options_owner(FunctionCallInfo fcinfo)
 	Oid owner = name ? rq_access_role(name, false) : GetUserId();
 
 	if (!rq_may_set_role(GetUserId(), owner))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be able to SET ROLE \"%s\"", name),
-				errhint("A queue's handler runs with the rights of its owner."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("must be able to SET ROLE \"%s\"", name),
+			errhint("A queue's handler runs with the rights of its owner."));
 	return owner;
 }
 
@@ -86,10 +87,11 @@ error_classes(FunctionCallInfo fcinfo, int n)
 	RqArray patterns = rq_arg_full_array(fcinfo, n);
 
 	if (patterns.length > MAX_ERROR_CLASSES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("%s can have at most %d elements", rq_arg_label(fcinfo, n),
-					   MAX_ERROR_CLASSES),
-				errhint("A class of two characters stands for all its codes."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("%s can have at most %d elements", rq_arg_label(fcinfo, n),
+				   MAX_ERROR_CLASSES),
+			errhint("A class of two characters stands for all its codes."));
 
 	for (int i = 0; i < patterns.length; i++)
 	{
@@ -98,13 +100,14 @@ error_classes(FunctionCallInfo fcinfo, int n)
 		char *code = asc_toupper(name, strlen(name));
 
 		if (rq_errclass_sqlstate(name) == NULL && !rq_errclass_is_code(code))
-			rq_refuse(rq_arg_label(fcinfo, n), given,
-					  "Use a SQLSTATE such as 40001, a class such as 23, or a condition name such as deadlock_detected.");
+			rq_refuse(
+				rq_arg_label(fcinfo, n), given,
+				"Use a SQLSTATE such as 40001, a class such as 23, or a condition name such as deadlock_detected.");
 		patterns.values[i] =
 			CStringGetTextDatum(rq_errclass_sqlstate(name) ? name : code);
 	}
-	return PointerGetDatum(construct_array(patterns.values, patterns.length, TEXTOID,
-										   -1, false, TYPALIGN_INT));
+	return PointerGetDatum(construct_array(patterns.values, patterns.length,
+										   TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 /* The value to store for an option that was given. */
@@ -132,10 +135,11 @@ read_option(FunctionCallInfo fcinfo, int option)
 		case ERROR_CLASSES:
 			return (RqParameter){TEXTARRAYOID, error_classes(fcinfo, n)};
 		case QUEUE:
-			return RQ_INT(rq_access_queue(rq_arg_name(fcinfo, n), RQ_MAY_ENQUEUE)->id);
+			return RQ_INT(
+				rq_access_queue(rq_arg_name(fcinfo, n), RQ_MAY_ENQUEUE)->id);
 		case DURABILITY:
-			return RQ_TEXT(durabilities[rq_arg_keyword(fcinfo, n, durabilities,
-													   lengthof(durabilities), 0)]);
+			return RQ_TEXT(durabilities[rq_arg_keyword(
+				fcinfo, n, durabilities, lengthof(durabilities), 0)]);
 		case OWNER:
 			return RQ_OID(rq_queue_options_owner(fcinfo));
 		case BACKOFF:
@@ -158,8 +162,8 @@ read_reset(FunctionCallInfo fcinfo, bool *reset)
 
 	for (int i = 0; i < given.length; i++)
 	{
-		int option = rq_keyword("reset", TextDatumGetCString(given.values[i]), names,
-								lengthof(names));
+		int option = rq_keyword("reset", TextDatumGetCString(given.values[i]),
+								names, lengthof(names));
 
 		if (!PG_ARGISNULL(option + 1))
 			rq_refuse("reset", names[option],
@@ -172,7 +176,8 @@ static void
 check_handler(const RqQueue *queue)
 {
 	RqResolution resolution = rq_resolve(queue->handler, queue->acl.owner);
-	HeapTuple tuple = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(queue->acl.owner));
+	HeapTuple tuple =
+		SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(queue->acl.owner));
 	Form_pg_authid owner;
 
 	rq_resolve_check(&resolution);
@@ -181,12 +186,14 @@ check_handler(const RqQueue *queue)
 
 	owner = (Form_pg_authid) GETSTRUCT(tuple);
 	if (!owner->rolcanlogin)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("workers cannot run as role \"%s\", which may not log in",
-					   NameStr(owner->rolname)),
-				errdetail("Before PostgreSQL 17 a background worker needs a role that may."),
-				errhint("Run ALTER ROLE %s LOGIN; it needs no password.",
-						quote_identifier(NameStr(owner->rolname))));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("workers cannot run as role \"%s\", which may not log in",
+				   NameStr(owner->rolname)),
+			errdetail(
+				"Before PostgreSQL 17 a background worker needs a role that may."),
+			errhint("Run ALTER ROLE %s LOGIN; it needs no password.",
+					quote_identifier(NameStr(owner->rolname))));
 }
 
 static void
@@ -195,10 +202,12 @@ check_on_dead(const RqQueue *queue)
 	const RqQueue *target = rq_queue_by_id(queue->on_dead);
 
 	if (!rq_acl_allows(&target->acl, queue->acl.owner, RQ_MAY_ENQUEUE))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("the owner of queue \"%s\" may not enqueue to on_dead queue \"%s\"",
-					   queue->name, target->name),
-				errhint("Allow it with retry_queue.grant_queue."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"the owner of queue \"%s\" may not enqueue to on_dead queue \"%s\"",
+				queue->name, target->name),
+			errhint("Allow it with retry_queue.grant_queue."));
 
 	/* No cycle can be there already, so any must come back here. */
 	rq_lock(RQ_LOCK_LINKS, 0, ExclusiveLock, true);
@@ -208,8 +217,9 @@ check_on_dead(const RqQueue *queue)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (next->id == queue->id)
-			rq_refuse("on_dead", target->name,
-					  "Its dead jobs would lead back to this queue. Use one that ends the chain.");
+			rq_refuse(
+				"on_dead", target->name,
+				"Its dead jobs would lead back to this queue. Use one that ends the chain.");
 	}
 }
 
@@ -230,10 +240,12 @@ check_reservation(const RqQueue *queue)
 			reserved += rq_board_entry(i)->profile.reserved_workers;
 
 	if (reserved >= rq_max_workers)
-		rq_refuse("reserved_workers", psprintf("%d", queue->reserved_workers),
-				  psprintf("That would reserve " INT64_FORMAT
-						   " of %d workers, and one must stay shared. Reserve fewer, or raise retry_queue.max_workers.",
-						   reserved, rq_max_workers));
+		rq_refuse(
+			"reserved_workers", psprintf("%d", queue->reserved_workers),
+			psprintf(
+				"That would reserve " INT64_FORMAT
+				" of %d workers, and one must stay shared. Reserve fewer, or raise retry_queue.max_workers.",
+				reserved, rq_max_workers));
 }
 
 static void
@@ -243,7 +255,8 @@ check_result(const RqQueue *before, const RqQueue *after, bool handler_given)
 
 	if (after->handler != NULL && (handler_given || new_owner))
 		check_handler(after);
-	if (after->on_dead != 0 && (after->on_dead != before->on_dead || new_owner))
+	if (after->on_dead != 0 &&
+		(after->on_dead != before->on_dead || new_owner))
 		check_on_dead(after);
 	if (after->reserved_workers > before->reserved_workers)
 		check_reservation(after);
@@ -267,8 +280,10 @@ rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
 
 	for (int i = 0; i < RQ_QUEUE_OPTIONS; i++)
 	{
-		if (!PG_ARGISNULL(i + 1) || (omitted_are_reset && options[i].kind == OWNER))
-			settings[count++] = (RqSetting){options[i].name, read_option(fcinfo, i)};
+		if (!PG_ARGISNULL(i + 1) ||
+			(omitted_are_reset && options[i].kind == OWNER))
+			settings[count++] =
+				(RqSetting){options[i].name, read_option(fcinfo, i)};
 		else if (omitted_are_reset || reset[i])
 			settings[count++] = (RqSetting){options[i].name, {.isnull = true}};
 	}

@@ -12,7 +12,8 @@
 #define RQ_QUEUE_LAST_ARGUMENT (RQ_QUEUE_OPTIONS + 1)
 
 extern Oid rq_queue_options_owner(FunctionCallInfo fcinfo);
-extern void rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
+extern void rq_queue_options_apply(FunctionCallInfo fcinfo,
+								   const RqQueue *queue,
 								   bool omitted_are_reset);
 
 #endif /* RQ_QUEUE_OPTIONS_H */

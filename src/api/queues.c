@@ -49,16 +49,18 @@ RQ_SQL_FUNCTION(create_queue)
 	else if (rq_arg_bool(fcinfo, RQ_QUEUE_LAST_ARGUMENT, false))
 		rq_queue_options_apply(fcinfo, lock_own_queue(name), true);
 	else
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("queue \"%s\" already exists", name),
-				errhint("Pass or_replace => true to make it match this call."));
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("queue \"%s\" already exists", name),
+			errhint("Pass or_replace => true to make it match this call."));
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(alter_queue)
 {
 	rq_access_begin_writing(fcinfo);
-	rq_queue_options_apply(fcinfo, lock_own_queue(rq_arg_name(fcinfo, 0)), false);
+	rq_queue_options_apply(fcinfo, lock_own_queue(rq_arg_name(fcinfo, 0)),
+						   false);
 	PG_RETURN_VOID();
 }
 
@@ -66,22 +68,25 @@ static void
 check_unneeded(const RqQueue *queue)
 {
 	Snapshot snapshot = RegisterSnapshot(rq_fresh_snapshot());
-	RqListing *listing = rq_listing_begin(snapshot, RQ_ANY_STATUS & ~RQ_ANY_OUTCOME);
+	RqListing *listing =
+		rq_listing_begin(snapshot, RQ_ANY_STATUS & ~RQ_ANY_OUTCOME);
 	RqListed *listed;
 
 	rq_listing_by_queue(listing, queue, NULL);
 	if ((listed = rq_listing_next(listing)) != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("queue \"%s\" has unfinished or dead jobs", queue->name),
-				errdetail("Job " INT64_FORMAT " is %s.", listed->job->form->id,
-						  rq_status_names[listed->status]),
-				errhint("Let them finish, purge them, or pass force => true."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("queue \"%s\" has unfinished or dead jobs", queue->name),
+			errdetail("Job " INT64_FORMAT " is %s.", listed->job->form->id,
+					  rq_status_names[listed->status]),
+			errhint("Let them finish, purge them, or pass force => true."));
 	rq_listing_end(listing);
 	UnregisterSnapshot(snapshot);
 
 	if (rq_define_is_on_dead(queue->id))
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				errmsg("queue \"%s\" is the on_dead queue of another", queue->name),
+				errmsg("queue \"%s\" is the on_dead queue of another",
+					   queue->name),
 				errhint("Reset that queue's on_dead, or pass force => true."));
 }
 
@@ -109,9 +114,10 @@ RQ_SQL_FUNCTION(drop_queue)
 		queue = rq_access_find_queue(name);
 		rq_access_check_queue(queue, RQ_MAY_OWN);
 		if (rq_run_is_under_way(queue->id))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot drop queue \"%s\" from its own handler", name),
-					errhint("Drop it from a job of another queue."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot drop queue \"%s\" from its own handler", name),
+				errhint("Drop it from a job of another queue."));
 
 		if (force)
 			send_workers_away(queue);
@@ -138,9 +144,9 @@ RQ_SQL_FUNCTION(pause_queue)
 	until = rq_arg_time(fcinfo, 1, RQ_NEVER);
 	if (until < GetCurrentTransactionStartTimestamp())
 		rq_arg_refuse(fcinfo, 1, "Use a time in the future, or resume_queue.");
-	queue = rq_access_queue(rq_arg_name(fcinfo, 0),
-							until == RQ_NEVER ? RQ_MAY_MANAGE
-											  : RQ_MAY_MANAGE | RQ_MAY_CONSUME);
+	queue = rq_access_queue(
+		rq_arg_name(fcinfo, 0),
+		until == RQ_NEVER ? RQ_MAY_MANAGE : RQ_MAY_MANAGE | RQ_MAY_CONSUME);
 
 	rq_define_pause(queue->id, until, rq_arg_string(fcinfo, 2),
 					!rq_access_has(&queue->acl, RQ_MAY_MANAGE));
@@ -159,7 +165,8 @@ RQ_SQL_FUNCTION(resume_queue)
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
 	rq_define_pause(queue->id, RQ_ALWAYS, NULL, false);
 	if (queue->paused_until > rq_now())
-		rq_log_action(queue, NULL, "queue_resumed", rq_arg_string(fcinfo, 1), NULL);
+		rq_log_action(queue, NULL, "queue_resumed", rq_arg_string(fcinfo, 1),
+					  NULL);
 	PG_RETURN_VOID();
 }
 
@@ -193,12 +200,14 @@ RQ_SQL_FUNCTION(config_changed)
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 	Oid table;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("config_changed must be fired as a row trigger"));
 
 	/* An install or update script is about to reset everything anyway. */
-	if (creating_extension && get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
+	if (creating_extension &&
+		get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
 		return PointerGetDatum(NULL);
 
 	rq_catalog_enter();
@@ -209,7 +218,8 @@ RQ_SQL_FUNCTION(config_changed)
 		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
 	{
 		bool isnull;
-		int32 id = DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
+		int32 id =
+			DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
 		RqTally *tally = rq_ledger_tally(rq_queue_attach(id));
 
 		tally->configured = true;

@@ -51,5 +51,6 @@ rq_rows_add(FunctionCallInfo fcinfo, RqColumns *row)
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	complete(row, set->setDesc);
-	tuplestore_putvalues(set->setResult, set->setDesc, row->values, row->nulls);
+	tuplestore_putvalues(set->setResult, set->setDesc, row->values,
+						 row->nulls);
 }

@@ -25,8 +25,9 @@ enqueue_command(FunctionCallInfo fcinfo)
 	StringInfoData command;
 
 	initStringInfo(&command);
-	appendStringInfo(&command, "SELECT retry_queue.enqueue(%s",
-					 quote_literal_cstr(rq_arg_string(fcinfo, QUEUE_ARGUMENT)));
+	appendStringInfo(
+		&command, "SELECT retry_queue.enqueue(%s",
+		quote_literal_cstr(rq_arg_string(fcinfo, QUEUE_ARGUMENT)));
 	for (int n = PAYLOAD_ARGUMENT; n < PG_NARGS(); n++)
 		if (!PG_ARGISNULL(n))
 			appendStringInfo(&command, ", %s => %s", rq_arg_label(fcinfo, n),
@@ -40,18 +41,22 @@ report_no_cron(const char *name, const char *cron, const char *command)
 {
 	const char *here = get_database_name(MyDatabaseId);
 	const char *home = GetConfigOption("cron.database_name", true, false);
-	char *statement = psprintf("SELECT cron.schedule_in_database(%s, %s, %s, %s);",
-							   quote_literal_cstr(name), quote_literal_cstr(cron),
-							   quote_literal_cstr(command), quote_literal_cstr(here));
+	char *statement =
+		psprintf("SELECT cron.schedule_in_database(%s, %s, %s, %s);",
+				 quote_literal_cstr(name), quote_literal_cstr(cron),
+				 quote_literal_cstr(command), quote_literal_cstr(here));
 
 	if (home != NULL && strcmp(home, here) != 0)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("pg_cron lives in database \"%s\", not in this one", home),
-				errhint("Run this there: %s", statement));
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("recurring jobs need the extension pg_cron"),
-			errhint("Add pg_cron to shared_preload_libraries, set cron.database_name to this database, and run CREATE EXTENSION pg_cron; or run this wherever pg_cron is: %s",
-					statement));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("pg_cron lives in database \"%s\", not in this one", home),
+			errhint("Run this there: %s", statement));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("recurring jobs need the extension pg_cron"),
+		errhint(
+			"Add pg_cron to shared_preload_libraries, set cron.database_name to this database, and run CREATE EXTENSION pg_cron; or run this wherever pg_cron is: %s",
+			statement));
 }
 
 /* Returns false if there is no such schedule. */
@@ -72,7 +77,8 @@ remove_schedule(const char *name)
 
 RQ_SQL_FUNCTION(schedule)
 {
-	static const RqOption instants[] = {RQ_OPTION_RUN_AT, RQ_OPTION_EXPIRES_AT};
+	static const RqOption instants[] = {RQ_OPTION_RUN_AT,
+										RQ_OPTION_EXPIRES_AT};
 	RqProducer producer;
 	RqJobSpec spec;
 	RqQueue *queue;
@@ -83,15 +89,17 @@ RQ_SQL_FUNCTION(schedule)
 	name = rq_arg_new_name(fcinfo, 0);
 	rq_arg_require(fcinfo, 1);
 	cron = rq_tidy_keyword(text_to_cstring(rq_arg_key(fcinfo, 1)));
-	queue = rq_access_queue(rq_arg_name(fcinfo, QUEUE_ARGUMENT), RQ_MAY_MANAGE);
+	queue =
+		rq_access_queue(rq_arg_name(fcinfo, QUEUE_ARGUMENT), RQ_MAY_MANAGE);
 	rq_access_check_queue(queue, RQ_MAY_ENQUEUE);
 
 	/* Refuse now what enqueue would refuse at each tick. */
 	rq_options_read(fcinfo, PAYLOAD_ARGUMENT, &producer, &spec);
 	for (size_t i = 0; i < lengthof(instants); i++)
 		if (!PG_ARGISNULL(RQ_OPTION_ARGUMENT(instants[i])))
-			rq_arg_refuse(fcinfo, RQ_OPTION_ARGUMENT(instants[i]),
-						  "One instant cannot hold for every run of a schedule.");
+			rq_arg_refuse(
+				fcinfo, RQ_OPTION_ARGUMENT(instants[i]),
+				"One instant cannot hold for every run of a schedule.");
 
 	if (!rq_schedules_have_cron())
 		report_no_cron(name, cron, enqueue_command(fcinfo));

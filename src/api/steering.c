@@ -45,7 +45,8 @@ steer(int64 id, int privileges, RqSteer function, RqSteering *steering)
 	}
 
 	rq_run_peek_job(id);
-	return rq_history_find(id, &pack) && rq_access_queue_of_job(pack.jobs[0], privileges)
+	return rq_history_find(id, &pack) &&
+				   rq_access_queue_of_job(pack.jobs[0], privileges)
 			   ? FINISHED
 			   : NOT_FOUND;
 }
@@ -61,7 +62,8 @@ steer_one(FunctionCallInfo fcinfo, int privileges, RqSteer function,
 }
 
 static Datum
-steer_unfinished(FunctionCallInfo fcinfo, RqSteer function, RqSteering steering)
+steer_unfinished(FunctionCallInfo fcinfo, RqSteer function,
+				 RqSteering steering)
 {
 	Found found = steer_one(fcinfo, RQ_MAY_MANAGE, function, &steering);
 
@@ -150,13 +152,15 @@ RQ_SQL_FUNCTION(reschedule)
 	return steer_unfinished(
 		fcinfo, rq_steer_reschedule,
 		(RqSteering){.run_at = rq_arg_time(fcinfo, 1, RQ_NEVER),
-					 .priority = rq_arg_int(fcinfo, 2, -1, 0, RQ_PRIORITIES - 1)});
+					 .priority =
+						 rq_arg_int(fcinfo, 2, -1, 0, RQ_PRIORITIES - 1)});
 }
 
 RQ_SQL_FUNCTION(redrive_job)
 {
-	return steer_unfinished(fcinfo, rq_steer_redrive,
-							(RqSteering){.payload = rq_arg_payload(fcinfo, 1)});
+	return steer_unfinished(
+		fcinfo, rq_steer_redrive,
+		(RqSteering){.payload = rq_arg_payload(fcinfo, 1)});
 }
 
 /* The queue is the first argument, and the selection four from "first" on. */
@@ -193,7 +197,8 @@ RQ_SQL_FUNCTION(redrive)
 	RqSelection selection;
 	RqQueue *queue = read_selection(fcinfo, 1, &selection);
 
-	PG_RETURN_INT64(rq_bulk_redrive(queue, &selection, rq_arg_duration(fcinfo, 5, 0, 0),
+	PG_RETURN_INT64(rq_bulk_redrive(queue, &selection,
+									rq_arg_duration(fcinfo, 5, 0, 0),
 									rq_arg_string(fcinfo, 6)));
 }
 
@@ -208,8 +213,9 @@ RQ_SQL_FUNCTION(replay)
 		target = rq_access_queue(rq_arg_name(fcinfo, 5), RQ_MAY_ENQUEUE);
 
 	count = rq_bulk_replay(queue, &selection, target);
-	rq_log_action(queue, NULL, "replayed", rq_arg_string(fcinfo, 6),
-				  psprintf(INT64_FORMAT " jobs into queue \"%s\"", count, target->name));
+	rq_log_action(
+		queue, NULL, "replayed", rq_arg_string(fcinfo, 6),
+		psprintf(INT64_FORMAT " jobs into queue \"%s\"", count, target->name));
 	PG_RETURN_INT64(count);
 }
 
@@ -223,11 +229,13 @@ RQ_SQL_FUNCTION(purge)
 	rq_arg_require(fcinfo, 1);
 	status = rq_arg_keyword(fcinfo, 1, rq_status_names, RQ_STATUSES, 0);
 	if (status == RQ_STATUS_RUNNING)
-		rq_arg_refuse(fcinfo, 1, "Stop running jobs with cancel and abort_job.");
+		rq_arg_refuse(fcinfo, 1,
+					  "Stop running jobs with cancel and abort_job.");
 
 	count = rq_bulk_purge(queue, &selection, status);
-	rq_log_action(queue, NULL, "purged", rq_arg_string(fcinfo, 6),
-				  psprintf(INT64_FORMAT " %s jobs", count, rq_status_names[status]));
+	rq_log_action(
+		queue, NULL, "purged", rq_arg_string(fcinfo, 6),
+		psprintf(INT64_FORMAT " %s jobs", count, rq_status_names[status]));
 	PG_RETURN_INT64(count);
 }
 
@@ -241,7 +249,8 @@ RQ_SQL_FUNCTION(wait_idle)
 
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
-	deadline = GetCurrentTimestamp() + rq_arg_duration(fcinfo, 1, RQ_MINUTE, 0);
+	deadline =
+		GetCurrentTimestamp() + rq_arg_duration(fcinfo, 1, RQ_MINUTE, 0);
 
 	for (;;)
 	{

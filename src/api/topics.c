@@ -70,10 +70,13 @@ RQ_SQL_FUNCTION(subscribe)
 	if (strchr(s.topic, '*') == NULL &&
 		!rq_acl_allows(&rq_access_topic(s.topic, 0)->acl, s.queue->acl.owner,
 					   RQ_MAY_SUBSCRIBE))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("the owner of queue \"%s\" may not subscribe to topic \"%s\"",
-					   s.queue->name, s.topic),
-				errhint("The topic's owner can allow it with retry_queue.grant_topic."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"the owner of queue \"%s\" may not subscribe to topic \"%s\"",
+				s.queue->name, s.topic),
+			errhint(
+				"The topic's owner can allow it with retry_queue.grant_topic."));
 
 	if (!PG_ARGISNULL(3))
 		rq_arg_check_size(fcinfo, 3, PG_GETARG_DATUM(3), 64 * 1024);
@@ -86,7 +89,8 @@ RQ_SQL_FUNCTION(unsubscribe)
 {
 	Subscription s = read_subscription(fcinfo);
 
-	PG_RETURN_BOOL(rq_define_drop_subscription(s.queue->id, s.topic, s.resource));
+	PG_RETURN_BOOL(
+		rq_define_drop_subscription(s.queue->id, s.topic, s.resource));
 }
 
 static RqTopic *
@@ -103,8 +107,9 @@ publish(FunctionCallInfo fcinfo, RqProducer *producer, const RqTopic *topic,
 	spec->texts[RQ_TOPIC] = cstring_to_text(topic->name);
 	spec->texts[RQ_RESOURCE] = rq_arg_key(fcinfo, 2);
 	if (spec->texts[RQ_MESSAGE_ID] == NULL)
-		spec->texts[RQ_MESSAGE_ID] = cstring_to_text(DatumGetCString(
-			DirectFunctionCall1(uuid_out, DirectFunctionCall1(gen_random_uuid, 0))));
+		spec->texts[RQ_MESSAGE_ID] =
+			cstring_to_text(DatumGetCString(DirectFunctionCall1(
+				uuid_out, DirectFunctionCall1(gen_random_uuid, 0))));
 
 	rq_add_pointer(row, spec->texts[RQ_MESSAGE_ID]);
 	rq_add_int(row, rq_publish(producer, topic, spec));

@@ -122,8 +122,8 @@ add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
 	scheduled = rq_survey_not_yet_due(queue, counts[RQ_TIMED], now);
 
 	rq_add_bigint(row, scheduled);
-	rq_add_bigint(row,
-				  counts[RQ_READY] + counts[RQ_TIMED] - scheduled + in_workers - running);
+	rq_add_bigint(row, counts[RQ_READY] + counts[RQ_TIMED] - scheduled +
+						   in_workers - running);
 	rq_add_bigint(row, counts[RQ_DEFERRED] + counts[RQ_PARKED]);
 	rq_add_bigint(row, running + counts[RQ_LEASED]);
 	rq_add_bigint(row, counts[RQ_RETRYING]);
@@ -157,7 +157,8 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 
 	rq_add_string(&row, queue->name);
 	add_backlog(&row, queue, now);
-	rq_add(&row, rq_duration_datum(oldest <= now ? now - oldest : 0), oldest <= now);
+	rq_add(&row, rq_duration_datum(oldest <= now ? now - oldest : 0),
+		   oldest <= now);
 
 	if (queue->entry != NULL)
 	{
@@ -170,7 +171,8 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 	for (size_t i = 0; i < lengthof(totals); i++)
 		rq_add_bigint(&row, meter.totals[totals[i]]);
 	for (int i = 0; i < 3; i++)
-		rq_add(&row, Float8GetDatum(rq_meter_rate(&meter, totals[i], now)), true);
+		rq_add(&row, Float8GetDatum(rq_meter_rate(&meter, totals[i], now)),
+			   true);
 	add_percentiles(&row, &meter.wait);
 	add_percentiles(&row, &meter.run);
 	rq_add_time(&row, meter.since);
@@ -208,7 +210,8 @@ add_limits(List *obstacles, const RqQueue *queue, TimestampTz now)
 	rate = queue->entry->rate;
 	LWLockRelease(&queue->entry->lock);
 	if (limits->rate_limit > 0 &&
-		rq_rate_next_start(&rate, limits->rate_limit, limits->rate_period, now) > now)
+		rq_rate_next_start(&rate, limits->rate_limit, limits->rate_period,
+						   now) > now)
 		obstacles = obstacle(obstacles, "rate_limit", NULL);
 	return obstacles;
 }
@@ -216,20 +219,23 @@ add_limits(List *obstacles, const RqQueue *queue, TimestampTz now)
 static List *
 add_hindrances(List *obstacles, const RqQueue *queue)
 {
-	RqHindrance hindrance = queue->entry ? queue->entry->hindrance : RQ_UNHINDERED;
+	RqHindrance hindrance =
+		queue->entry ? queue->entry->hindrance : RQ_UNHINDERED;
 	RqResolution resolution = rq_resolve(queue->handler, queue->acl.owner);
 
 	if (resolution.problem != NULL)
 		obstacles = obstacle(obstacles, "bad_handler", resolution.problem);
 	if (!rq_run_workers)
-		obstacles = obstacle(obstacles, "workers_off", "retry_queue.run_workers is off");
+		obstacles = obstacle(obstacles, "workers_off",
+							 "retry_queue.run_workers is off");
 	else if (hindrance == RQ_WORKERS_OFF)
 		obstacles = obstacle(
 			obstacles, "workers_off",
 			"retry_queue.run_workers is off, or the database is a template or read-only");
 	else if (hindrance == RQ_CANNOT_CONNECT)
-		obstacles = obstacle(obstacles, "cannot_connect",
-							 "workers cannot run as its owner; see the server log");
+		obstacles =
+			obstacle(obstacles, "cannot_connect",
+					 "workers cannot run as its owner; see the server log");
 	return obstacles;
 }
 
@@ -243,14 +249,16 @@ describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 	if (RecoveryInProgress())
 		obstacles = obstacle(obstacles, "standby", NULL);
 	if (!queue->active)
-		obstacles = obstacle(obstacles, "inactive",
-							 "restored from a dump, and inactive until retry_queue.activate()");
+		obstacles = obstacle(
+			obstacles, "inactive",
+			"restored from a dump, and inactive until retry_queue.activate()");
 	if (queue->paused_until > now)
 		obstacles = obstacle(obstacles, "paused", NULL);
 	if (queue->entry != NULL)
 		obstacles = add_limits(obstacles, queue, now);
 	if (!OidIsValid(queue->acl.owner))
-		obstacles = obstacle(obstacles, "no_owner", "its owner has been dropped");
+		obstacles =
+			obstacle(obstacles, "no_owner", "its owner has been dropped");
 	else if (queue->handler != NULL)
 		obstacles = add_hindrances(obstacles, queue);
 
@@ -298,15 +306,20 @@ RQ_SQL_FUNCTION(job_status)
 	if (job == NULL && rq_history_find(PG_GETARG_INT64(0), &pack))
 		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_MANAGE);
 
-	if (job != NULL && (queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
+	if (job != NULL &&
+		(queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
 	{
 		int64 blocker = rq_order_blocker(queue, job);
 
-		rq_add_id(&row, blocker != 0 ? blocker : rq_unique_blocker(queue, job));
-		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at : RQ_NEVER);
-		rq_add(&row, TransactionIdGetDatum(job->holder), job->sight != RQ_LIVE);
+		rq_add_id(&row,
+				  blocker != 0 ? blocker : rq_unique_blocker(queue, job));
+		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at
+														: RQ_NEVER);
+		rq_add(&row, TransactionIdGetDatum(job->holder),
+			   job->sight != RQ_LIVE);
 		rq_add_string(&row, pending_request(job));
-		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job) : RQ_NEVER);
+		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job)
+													   : RQ_NEVER);
 	}
 	return rq_row_result(fcinfo, &row);
 }
@@ -357,7 +370,8 @@ RQ_SQL_FUNCTION(worker_status)
 			continue;
 		if (slot.crew.database == MyDatabaseId && slot.holding.njobs > 0)
 			queue = rq_queue_by_id(slot.holding.queue_id);
-		if (!rq_access_monitors() && !has_privs_of_role(GetUserId(), slot.crew.role) &&
+		if (!rq_access_monitors() &&
+			!has_privs_of_role(GetUserId(), slot.crew.role) &&
 			!(queue != NULL && may_watch(queue)))
 			continue;
 
@@ -366,7 +380,8 @@ RQ_SQL_FUNCTION(worker_status)
 		rq_add_string(&row, GetUserNameFromId(slot.crew.role, true));
 		rq_add_string(&row, states[slot.state]);
 		rq_add_string(&row, queue ? queue->name : NULL);
-		rq_add_id(&row, slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
+		rq_add_id(&row,
+				  slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
 		rq_add_time(&row, slot.since);
 		rq_rows_add(fcinfo, &row);
 	}

@@ -53,10 +53,12 @@ void
 rq_check_payload_size(const char *what, Size size)
 {
 	if (size > (Size) rq_max_payload_kb * 1024)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("%s of %zu bytes is over the limit of %d kB", what, size,
-					   rq_max_payload_kb),
-				errhint("Keep the data in a table and pass its key, or raise retry_queue.max_payload_size."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("%s of %zu bytes is over the limit of %d kB", what, size,
+				   rq_max_payload_kb),
+			errhint(
+				"Keep the data in a table and pass its key, or raise retry_queue.max_payload_size."));
 }
 
 /* A handler that is missing or unfit makes each call fail, not this. */
@@ -91,8 +93,8 @@ bind_arguments(HeapTuple tuple)
 	bool isnull;
 
 	if (proc->pronargdefaults > 0)
-		defaults = stringToNode(TextDatumGetCString(
-			SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &isnull)));
+		defaults = stringToNode(TextDatumGetCString(SysCacheGetAttr(
+			PROCOID, tuple, Anum_pg_proc_proargdefaults, &isnull)));
 
 	for (int i = 0; i < proc->pronargs; i++)
 	{
@@ -103,7 +105,8 @@ bind_arguments(HeapTuple tuple)
 		if (i >= first_default)
 			argument->default_value = list_nth(defaults, i - first_default);
 
-		TupleDescInitEntry(desc, 1, names[i], proc->proargtypes.values[i], -1, 0);
+		TupleDescInitEntry(desc, 1, names[i], proc->proargtypes.values[i], -1,
+						   0);
 		argument->record_info.type = T_ReturnSetInfo;
 		argument->record_info.expectedDesc = BlessTupleDesc(desc);
 		fmgr_info(F_JSONB_TO_RECORD, &argument->to_record);
@@ -127,8 +130,9 @@ make_binding(const RqResolution *resolution)
 	InvokeFunctionExecuteHook(proc->oid);
 	fmgr_info(proc->oid, &binding->function);
 	binding->call = palloc0(SizeForFunctionCallInfo(proc->pronargs));
-	InitFunctionCallInfoData(*binding->call, &binding->function, proc->pronargs,
-							 DEFAULT_COLLATION_OID, NULL, NULL);
+	InitFunctionCallInfoData(*binding->call, &binding->function,
+							 proc->pronargs, DEFAULT_COLLATION_OID, NULL,
+							 NULL);
 	if (!resolution->takes_payloads)
 		binding->arguments = bind_arguments(tuple);
 
@@ -176,7 +180,8 @@ convert(Argument *argument, Jsonb *payload, bool *isnull)
 	call->args[0] = (NullableDatum){JsonbPGetDatum(payload), false};
 	record.t_data = DatumGetHeapTupleHeader(FunctionCallInvoke(call));
 	record.t_len = HeapTupleHeaderGetDatumLength(record.t_data);
-	return heap_getattr(&record, 1, argument->record_info.expectedDesc, isnull);
+	return heap_getattr(&record, 1, argument->record_info.expectedDesc,
+						isnull);
 }
 
 static void
@@ -202,8 +207,10 @@ set_named_arguments(RqHandler *handler, Jsonb *payload)
 		if (present)
 			slot->value = convert(argument, payload, &slot->isnull);
 		else if (argument->default_value == NULL)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("the payload has no such key, and the argument no default"));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"the payload has no such key, and the argument no default"));
 		else
 		{
 			handler->converting = NULL; /* an error here is not the job's */
@@ -269,9 +276,10 @@ share_result(Jsonb *result, Jsonb **results, int njobs)
 					JB_ROOT_COUNT(result) == njobs;
 
 	for (int i = 0; i < njobs; i++)
-		results[i] = one_each ? JsonbValueToJsonb(getIthJsonbValueFromContainer(
-									&result->root, i))
-							  : result;
+		results[i] = one_each
+						 ? JsonbValueToJsonb(
+							   getIthJsonbValueFromContainer(&result->root, i))
+						 : result;
 }
 
 /* Make the prepared call.  "results" has a place for each job in it. */

@@ -43,18 +43,18 @@ problem(int sqlerrcode, const char *message, const char *hint)
 static RqResolution
 missing(const char *name)
 {
-	return problem(
-		ERRCODE_UNDEFINED_FUNCTION,
-		psprintf("handler function %s does not exist", name),
-		"Create the function, or give its name with its schema.");
+	return problem(ERRCODE_UNDEFINED_FUNCTION,
+				   psprintf("handler function %s does not exist", name),
+				   "Create the function, or give its name with its schema.");
 }
 
 static RqResolution
 ambiguous(const char *name)
 {
-	return problem(ERRCODE_AMBIGUOUS_FUNCTION,
-				   psprintf("more than one function is named %s", name),
-				   "Give the handler with its argument types, as in 'f(jsonb)'.");
+	return problem(
+		ERRCODE_AMBIGUOUS_FUNCTION,
+		psprintf("more than one function is named %s", name),
+		"Give the handler with its argument types, as in 'f(jsonb)'.");
 }
 
 static RqResolution
@@ -80,9 +80,8 @@ char *
 rq_resolve_new(const char *name)
 {
 	char *bare = bare_name(name);
-	FuncCandidateList candidates =
-		FuncnameGetCandidates(rq_parse_name(bare), -1, NIL, false, false, false,
-							  true);
+	FuncCandidateList candidates = FuncnameGetCandidates(
+		rq_parse_name(bare), -1, NIL, false, false, false, true);
 	RqResolution trouble = {0};
 
 	if (candidates == NULL)
@@ -119,10 +118,10 @@ rq_resolve_argument_names(HeapTuple function)
 {
 	bool no_names;
 	bool no_modes;
-	Datum all_names =
-		SysCacheGetAttr(PROCOID, function, Anum_pg_proc_proargnames, &no_names);
-	Datum modes =
-		SysCacheGetAttr(PROCOID, function, Anum_pg_proc_proargmodes, &no_modes);
+	Datum all_names = SysCacheGetAttr(PROCOID, function,
+									  Anum_pg_proc_proargnames, &no_names);
+	Datum modes = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_proargmodes,
+								  &no_modes);
 	char **names;
 
 	get_func_input_arg_names(no_names ? 0 : all_names, no_modes ? 0 : modes,
@@ -141,7 +140,8 @@ why_unfit(HeapTuple tuple)
 		return "it returns a set";
 	if (get_typtype(proc->prorettype) == TYPTYPE_PSEUDO &&
 		proc->prorettype != VOIDOID && proc->prorettype != RECORDOID)
-		return psprintf("it returns type %s", format_type_be(proc->prorettype));
+		return psprintf("it returns type %s",
+						format_type_be(proc->prorettype));
 	if (isAnyTempNamespace(proc->pronamespace))
 		return "it is temporary";
 	if (takes_payloads(proc))

@@ -9,7 +9,7 @@
 
 typedef struct RqResolution
 {
-	Oid function; /* InvalidOid if there is a problem */
+	Oid function;		 /* InvalidOid if there is a problem */
 	bool takes_payloads; /* whole, not as named arguments */
 	bool takes_batches;	 /* of them */
 	int sqlerrcode;

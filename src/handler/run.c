@@ -42,10 +42,10 @@ rq_failure(const char *sqlstate, const char *message)
 RqFailure
 rq_failure_timeout(const RqQueue *queue)
 {
-	RqFailure failure = rq_failure(
-		unpack_sql_state(ERRCODE_QUERY_CANCELED),
-		psprintf("the handler ran past the queue's timeout of %g s",
-				 (double) queue->timeout / RQ_SECOND));
+	RqFailure failure =
+		rq_failure(unpack_sql_state(ERRCODE_QUERY_CANCELED),
+				   psprintf("the handler ran past the queue's timeout of %g s",
+							(double) queue->timeout / RQ_SECOND));
 
 	failure.unclassified = false;
 	failure.timed_out = true;
@@ -55,7 +55,8 @@ rq_failure_timeout(const RqQueue *queue)
 RqFailure
 rq_failure_abort(void)
 {
-	return rq_failure(RQ_SQLSTATE_ABORTED, "the attempt was stopped by abort_job");
+	return rq_failure(RQ_SQLSTATE_ABORTED,
+					  "the attempt was stopped by abort_job");
 }
 
 RqFailure
@@ -78,7 +79,8 @@ rq_failure_from_error(ErrorData *error)
 int
 rq_run_spare_subxids(void)
 {
-	return PGPROC_MAX_CACHED_SUBXIDS - SUBXID_MARGIN - MyProc->subxidStatus.count;
+	return PGPROC_MAX_CACHED_SUBXIDS - SUBXID_MARGIN -
+		   MyProc->subxidStatus.count;
 }
 
 /* The innermost run, for a function that makes sense only in a handler. */
@@ -88,9 +90,11 @@ rq_run_current(const char *function)
 	RqRun *run = rq_watch_innermost();
 
 	if (run == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s can be called only while a job is running", function),
-				errhint("To test a handler, enqueue a job and call retry_queue.dispatch()."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("%s can be called only while a job is running", function),
+			errhint(
+				"To test a handler, enqueue a job and call retry_queue.dispatch()."));
 	return run;
 }
 
@@ -113,7 +117,8 @@ rq_run_verdict(RqRun *run, RqFailure failure)
 	if (!run->has_verdict)
 	{
 		run->failure = failure;
-		run->failure.message = MemoryContextStrdup(run->context, failure.message);
+		run->failure.message =
+			MemoryContextStrdup(run->context, failure.message);
 		run->has_verdict = true;
 	}
 	unwind(run);
@@ -195,8 +200,8 @@ keep_results(RqRun *run)
 
 		previous = results[i];
 		results[i] = same ? results[i - 1]
-						  : DatumGetJsonbP(datumCopy(JsonbPGetDatum(results[i]),
-													 false, -1));
+						  : DatumGetJsonbP(datumCopy(
+								JsonbPGetDatum(results[i]), false, -1));
 	}
 	MemoryContextSwitchTo(old);
 }
@@ -239,9 +244,9 @@ call_all(RqRun *run)
 		MemoryContextReset(run->scratch);
 
 		left = rq_run_spare_subxids();
-		run->ends_transaction =
-			run->venue != RQ_IN_SESSION &&
-			(left < spare - left || rq_session_is_marked() || rq_watch_overdue());
+		run->ends_transaction = run->venue != RQ_IN_SESSION &&
+								(left < spare - left ||
+								 rq_session_is_marked() || rq_watch_overdue());
 		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
 			run->handler->resolution.takes_batches ||
 			run->first + 1 == run->njobs)
@@ -301,11 +306,11 @@ explain_undoing(RqRun *run, ErrorData *error)
 	else if (!run->has_verdict)
 	{
 		if (argument != NULL && is_about_data(error->sqlerrcode))
-			error->message =
-				psprintf("argument \"%s\" of the handler: %s", argument,
-						 error->message);
+			error->message = psprintf("argument \"%s\" of the handler: %s",
+									  argument, error->message);
 		run->failure = rq_failure_from_error(error);
-		run->failure.final = argument != NULL && is_about_data(error->sqlerrcode);
+		run->failure.final =
+			argument != NULL && is_about_data(error->sqlerrcode);
 	}
 	run->failure.context = error->context;
 	return RQ_FAILED;
@@ -324,8 +329,8 @@ rq_run(RqRun *run)
 
 	check_stack_depth();
 	run->context = CurrentMemoryContext;
-	run->scratch = AllocSetContextCreate(CurrentMemoryContext, "retry_queue call",
-										 ALLOCSET_DEFAULT_SIZES);
+	run->scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue call", ALLOCSET_DEFAULT_SIZES);
 	run->snooze = RQ_NO_DELAY;
 	run->count = 1;
 

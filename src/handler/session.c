@@ -61,8 +61,8 @@ outlasts_call(Oid function)
 		fmgr_builtin_oid_index[function] == InvalidOidBuiltinMapping)
 		return false;
 	name = fmgr_builtins[fmgr_builtin_oid_index[function]].funcName;
-	return name[0] == 'p' &&
-		   (strstr(name, "_advisory_") != NULL || strcmp(name, "pg_notify") == 0);
+	return name[0] == 'p' && (strstr(name, "_advisory_") != NULL ||
+							  strcmp(name, "pg_notify") == 0);
 }
 
 /* This is told of each function at least once in each transaction. */

@@ -19,12 +19,12 @@
 /* All zeroes is a queue of which nothing is known. */
 typedef struct RqPace
 {
-	int credit;			 /* earned by quick jobs; sharing needs some */
-	int wariness;		 /* set by a failure, worn off by successes */
-	int alone_jobs;		 /* so many are to run alone, whatever else holds */
+	int credit;			  /* earned by quick jobs; sharing needs some */
+	int wariness;		  /* set by a failure, worn off by successes */
+	int alone_jobs;		  /* so many are to run alone, whatever else holds */
 	int makes_multixacts; /* positive if seen to, recently, while alone */
-	float run_time;		 /* of one job, a moving average */
-	float subxids;		 /* that one job used lately */
+	float run_time;		  /* of one job, a moving average */
+	float subxids;		  /* that one job used lately */
 } RqPace;
 
 extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);

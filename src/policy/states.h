@@ -19,11 +19,11 @@
 
 typedef enum RqState
 {
-	RQ_READY,		  /* was due when it was written */
-	RQ_TIMED,		  /* was not */
-	RQ_RETRYING,	  /* has failed before */
-	RQ_DEFERRED,	  /* due, but its key was busy: will be looked at again */
-	RQ_PARKED,		  /* behind another job of its ordering key */
+	RQ_READY,	 /* was due when it was written */
+	RQ_TIMED,	 /* was not */
+	RQ_RETRYING, /* has failed before */
+	RQ_DEFERRED, /* due, but its key was busy: will be looked at again */
+	RQ_PARKED,	 /* behind another job of its ordering key */
 	RQ_PAUSED,
 	RQ_LEASED,
 	RQ_DEAD_BLOCKING, /* dead, and holding back its ordering key */

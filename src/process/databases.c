@@ -30,8 +30,8 @@ table(void)
 	HASHCTL info = {.keysize = sizeof(Oid), .entrysize = sizeof(RqDatabase)};
 
 	if (databases == NULL)
-		databases =
-			hash_create("retry_queue databases", 16, &info, HASH_ELEM | HASH_BLOBS);
+		databases = hash_create("retry_queue databases", 16, &info,
+								HASH_ELEM | HASH_BLOBS);
 	return databases;
 }
 
@@ -88,12 +88,12 @@ rq_databases_list(void)
 		if (OidIsValid(oid))
 			enter(oid);
 	}
-	FOR_EACH_DATABASE(database, status)
+	FOR_EACH_DATABASE (database, status)
 		database->listed = false;
 
 	read_catalog();
 
-	FOR_EACH_DATABASE(database, status)
+	FOR_EACH_DATABASE (database, status)
 		if (!database->listed)
 		{
 			rq_board_detach_all(database->oid, InvalidOid);
@@ -117,7 +117,7 @@ rq_databases_to_probe(void)
 	HASH_SEQ_STATUS status;
 	RqDatabase *database;
 
-	FOR_EACH_DATABASE(database, status)
+	FOR_EACH_DATABASE (database, status)
 		if (!database->probed && rq_database_is_open(database))
 			oids = lappend_oid(oids, database->oid);
 	return oids;
@@ -129,7 +129,7 @@ rq_databases_probe_all(void)
 	HASH_SEQ_STATUS status;
 	RqDatabase *database;
 
-	FOR_EACH_DATABASE(database, status)
+	FOR_EACH_DATABASE (database, status)
 		database->probed = false;
 }
 
@@ -139,7 +139,7 @@ rq_databases_forget_settings(void)
 	HASH_SEQ_STATUS status;
 	RqDatabase *database;
 
-	FOR_EACH_DATABASE(database, status)
+	FOR_EACH_DATABASE (database, status)
 		database->workers_off = false;
 	rq_databases_list();
 }

@@ -62,11 +62,13 @@ database_needed(Node *statement)
 				return ((RenameStmt *) statement)->subname;
 			return NULL;
 		case T_AlterDatabaseStmt:
-			if (option_named(((AlterDatabaseStmt *) statement)->options, "tablespace"))
+			if (option_named(((AlterDatabaseStmt *) statement)->options,
+							 "tablespace"))
 				return ((AlterDatabaseStmt *) statement)->dbname;
 			return NULL;
 		case T_CreatedbStmt:
-			template = option_named(((CreatedbStmt *) statement)->options, "template");
+			template = option_named(((CreatedbStmt *) statement)->options,
+									"template");
 			return template && template->arg ? defGetString(template) : NULL;
 		default:
 			return NULL;
@@ -108,7 +110,8 @@ drops_extension(const DropStmt *statement)
 static void
 shut_everyone_out(void)
 {
-	Oid table = get_relname_relid("queue", get_namespace_oid(RQ_EXTENSION, true));
+	Oid table =
+		get_relname_relid("queue", get_namespace_oid(RQ_EXTENSION, true));
 
 	if (!OidIsValid(table) || !superuser() || RecoveryInProgress())
 		return;
@@ -128,10 +131,12 @@ before_statement(Node *statement)
 	if (IsA(statement, TransactionStmt) &&
 		((TransactionStmt *) statement)->kind == TRANS_STMT_PREPARE)
 		rq_prepared_announce(((TransactionStmt *) statement)->gid);
-	else if (IsA(statement, DropStmt) && drops_extension((DropStmt *) statement))
+	else if (IsA(statement, DropStmt) &&
+			 drops_extension((DropStmt *) statement))
 		shut_everyone_out();
 	else if (IsA(statement, AlterExtensionStmt) &&
-			 strcmp(((AlterExtensionStmt *) statement)->extname, RQ_EXTENSION) == 0)
+			 strcmp(((AlterExtensionStmt *) statement)->extname,
+					RQ_EXTENSION) == 0)
 	{
 		shut_everyone_out();
 		rq_ledger_at_commit(rq_pool_reconnect, true);
@@ -141,7 +146,8 @@ before_statement(Node *statement)
 static void
 after_statement(NodeTag tag, bool grants_on_database)
 {
-	if (tag == T_CreatedbStmt || tag == T_DropdbStmt || tag == T_AlterDatabaseStmt)
+	if (tag == T_CreatedbStmt || tag == T_DropdbStmt ||
+		tag == T_AlterDatabaseStmt)
 		rq_ledger_at_commit(rq_pool_rediscover, 0);
 	if (tag == T_AlterDatabaseStmt || tag == T_AlterDatabaseSetStmt ||
 		tag == T_AlterRoleStmt || tag == T_AlterRoleSetStmt ||
@@ -178,7 +184,8 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	const char *name = database_needed(statement);
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 	bool grants_on_database =
-		tag == T_GrantStmt && ((GrantStmt *) statement)->objtype == OBJECT_DATABASE;
+		tag == T_GrantStmt &&
+		((GrantStmt *) statement)->objtype == OBJECT_DATABASE;
 
 	before_statement(statement);
 	if (finish != NULL)
@@ -186,7 +193,8 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		uint64 record = rq_prepared_before_finish(finish->gid);
 
 		CARRY_ON();
-		rq_prepared_after_finish(record, finish->kind == TRANS_STMT_COMMIT_PREPARED);
+		rq_prepared_after_finish(record,
+								 finish->kind == TRANS_STMT_COMMIT_PREPARED);
 	}
 	else if (OidIsValid(database) && rq_owns_database(database, GetUserId()))
 	{

@@ -52,9 +52,11 @@ attach_queues(void *arg)
 	foreach (cell, rq_queue_ids())
 		if (rq_board_attach(rq_queue_key(lfirst_int(cell))) == NULL)
 		{
-			ereport(WARNING, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("retry_queue: the cluster has more than %d queues, so some do not run",
-						   RQ_MAX_QUEUES));
+			ereport(
+				WARNING, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg(
+					"retry_queue: the cluster has more than %d queues, so some do not run",
+					RQ_MAX_QUEUES));
 			break;
 		}
 }
@@ -79,10 +81,13 @@ report_inactive(const RqQueue *queue)
 	static bool reported;
 
 	if (!reported)
-		ereport(LOG,
-				errmsg("retry_queue: queue \"%s\" was restored from a dump and is inactive",
-					   queue->name),
-				errhint("Once the restore is complete, run SELECT retry_queue.activate() in that database."));
+		ereport(
+			LOG,
+			errmsg(
+				"retry_queue: queue \"%s\" was restored from a dump and is inactive",
+				queue->name),
+			errhint(
+				"Once the restore is complete, run SELECT retry_queue.activate() in that database."));
 	reported = true;
 }
 
@@ -249,7 +254,8 @@ rq_keeper_main(Datum arg)
 	rq_member_join();
 	before_shmem_exit(abandon_visit, 0);
 	for (size_t i = 0; i < lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET,
+						PGC_S_OVERRIDE);
 
 	if (!rq_member_stays())
 		proc_exit(0);
@@ -273,7 +279,8 @@ rq_keeper_main(Datum arg)
 			transact_or_log(tidy);
 			tidied = true;
 		}
-		else if (!rq_member_rest(next_due, Min(PATIENCE, rq_idle_timeout_ms * RQ_MILLISECOND)))
+		else if (!rq_member_rest(next_due, Min(PATIENCE, rq_idle_timeout_ms *
+															 RQ_MILLISECOND)))
 			break;
 	}
 	proc_exit(0);

@@ -143,7 +143,8 @@ consider(RqEntry *entry, TimestampTz now)
 	{
 		RqCrew crew = {key.database, profile.run_as, key.queue_id};
 
-		worker_at = rq_staffing_need(crew, profile.reserved_workers, worker_at, now);
+		worker_at =
+			rq_staffing_need(crew, profile.reserved_workers, worker_at, now);
 		entry->hindrance =
 			rq_staffing_is_failing(crew) ? RQ_CANNOT_CONNECT : RQ_UNHINDERED;
 	}
@@ -163,7 +164,8 @@ make_pass(TimestampTz now)
 
 	foreach (cell, rq_databases_to_probe())
 	{
-		TimestampTz at = rq_staffing_need((RqCrew){lfirst_oid(cell)}, 0, now, now);
+		TimestampTz at =
+			rq_staffing_need((RqCrew){lfirst_oid(cell)}, 0, now, now);
 
 		next = Min(next, at);
 	}
@@ -192,8 +194,8 @@ rq_launcher_main(Datum arg)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET,
-					PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed",
+					PGC_SUSET, PGC_S_OVERRIDE);
 	before_shmem_exit(resign, 0);
 	forget_settings();
 
@@ -212,7 +214,8 @@ rq_launcher_main(Datum arg)
 		announce(MyLatch, next < now + POLL_INTERVAL ? RQ_ALWAYS : next);
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  TimestampDifferenceMilliseconds(now, Max(next, now + POLL_INTERVAL)),
+				  TimestampDifferenceMilliseconds(
+					  now, Max(next, now + POLL_INTERVAL)),
 				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}

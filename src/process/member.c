@@ -30,7 +30,8 @@
 RqSlot *rq_member_slot;
 
 static int slot_number;
-static MemoryContext cycle_context; /* lasts from one transaction to the next */
+static MemoryContext
+	cycle_context; /* lasts from one transaction to the next */
 static TimeoutId alarm_clock;
 static TimestampTz last_worked;
 static bool stats_pending;
@@ -131,8 +132,8 @@ rq_member_join(void)
 	SetConfigOption("application_name", MyBgworkerEntry->bgw_type, PGC_USERSET,
 					PGC_S_SESSION);
 	alarm_clock = RegisterTimeout(USER_TIMEOUT, ring_alarm);
-	cycle_context = AllocSetContextCreate(TopMemoryContext, "retry_queue cycle",
-										  ALLOCSET_DEFAULT_SIZES);
+	cycle_context = AllocSetContextCreate(
+		TopMemoryContext, "retry_queue cycle", ALLOCSET_DEFAULT_SIZES);
 	last_worked = GetCurrentTimestamp();
 	set_state(RQ_SLOT_BUSY, last_worked);
 	rq_member_report(RQ_REPORT_NONE);
@@ -298,6 +299,7 @@ void
 rq_member_log(ErrorData *error)
 {
 	error->elevel = WARNING;
-	error->message = psprintf("%s: %s", MyBgworkerEntry->bgw_type, error->message);
+	error->message =
+		psprintf("%s: %s", MyBgworkerEntry->bgw_type, error->message);
 	ThrowErrorData(error);
 }

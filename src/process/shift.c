@@ -132,7 +132,8 @@ choose_mode(Work *work)
 			claim->hold = RQ_HOLD_REMOVE;
 	}
 	else if (!alone && warm && rq_pace_may_share(&pace) &&
-			 !IsolationUsesXactSnapshot() && queue->timeout >= MIN_TIMEOUT_TO_SHARE)
+			 !IsolationUsesXactSnapshot() &&
+			 queue->timeout >= MIN_TIMEOUT_TO_SHARE)
 	{
 		claim->hold = RQ_HOLD_REMOVE;
 		claim->sharing = true;
@@ -154,7 +155,8 @@ jobs_wanted(const Work *work)
 	if (!work->claim.sharing)
 		return rq_pace_batch_size(&pace, queue->timeout);
 	if (work->claimed > 0 &&
-		(!rq_pace_may_share(&pace) || work->ordering_keys >= MAX_ORDERING_KEYS ||
+		(!rq_pace_may_share(&pace) ||
+		 work->ordering_keys >= MAX_ORDERING_KEYS ||
 		 GetCurrentTimestamp() > work->claim.horizon + RQ_PACE_TRANSACTION))
 		return 0;
 	if (queue->limits.rate_limit > 0)
@@ -168,8 +170,9 @@ static void
 claim_and_run(Work *work)
 {
 	RqClaim *claim = &work->claim;
-	MemoryContext lot_context = AllocSetContextCreate(
-		CurrentMemoryContext, "retry_queue jobs", 64 * 1024, 64 * 1024, 1024 * 1024);
+	MemoryContext lot_context =
+		AllocSetContextCreate(CurrentMemoryContext, "retry_queue jobs",
+							  64 * 1024, 64 * 1024, 1024 * 1024);
 	MemoryContext old = MemoryContextSwitchTo(lot_context);
 	int wanted;
 
@@ -191,7 +194,8 @@ claim_and_run(Work *work)
 		warm = true;
 
 		/* Only settling these jobs can have made more due in this transaction. */
-		if (!claim->sharing || claim->blocked || claim->needs_own_transaction ||
+		if (!claim->sharing || claim->blocked ||
+			claim->needs_own_transaction ||
 			(claim->next_due > claim->horizon && work->ordering_keys == 0))
 			break;
 	}
@@ -204,8 +208,8 @@ claim_and_run(Work *work)
 static bool
 used_multixacts(void)
 {
-	for (MemoryContext child = TopTransactionContext->firstchild; child != NULL;
-		 child = child->nextchild)
+	for (MemoryContext child = TopTransactionContext->firstchild;
+		 child != NULL; child = child->nextchild)
 		if (strcmp(child->name, "MultiXact cache context") == 0)
 			return true;
 	return false;
@@ -225,8 +229,10 @@ open_queue(const RqShift *shift)
 		rq_limits_throttle(shift->entry, MIN_SETBACK);
 		return NULL;
 	}
-	return queue->handler != NULL && queue->acl.owner == rq_member_slot->crew.role &&
-				   rq_claim_is_open(queue, GetCurrentTransactionStartTimestamp())
+	return queue->handler != NULL &&
+				   queue->acl.owner == rq_member_slot->crew.role &&
+				   rq_claim_is_open(queue,
+									GetCurrentTransactionStartTimestamp())
 			   ? queue
 			   : NULL;
 }
@@ -246,22 +252,25 @@ work_on_queue(void *arg)
 	pgstat_report_activity(STATE_RUNNING, queue->name);
 
 	/* From here on drop_queue can find us. */
-	work->holding = (RqHolding){.queue_id = queue->id, .least_id = PG_INT64_MAX};
+	work->holding =
+		(RqHolding){.queue_id = queue->id, .least_id = PG_INT64_MAX};
 	publish_holding(work);
 
 	work->claim = (RqClaim){.queue = queue,
 							.claimer = RQ_BY_WORKER,
 							.horizon = GetCurrentTransactionStartTimestamp(),
 							.min_priority = work->shift->min_priority};
-	work->execution = (RqExecution){
-		.queue = queue, .handler = rq_handler_for(queue), .venue = RQ_IN_WORKER};
+	work->execution = (RqExecution){.queue = queue,
+									.handler = rq_handler_for(queue),
+									.venue = RQ_IN_WORKER};
 	choose_mode(work);
 
 	first_multixact = ReadNextMultiXactId();
 	claim_and_run(work);
 	if (work->claimed > 0)
 	{
-		bool made = used_multixacts() && ReadNextMultiXactId() != first_multixact;
+		bool made =
+			used_multixacts() && ReadNextMultiXactId() != first_multixact;
 
 		rq_entry_lock(queue->entry);
 		rq_pace_multixacts(&queue->entry->pace, work->claim.sharing, made);
@@ -270,8 +279,8 @@ work_on_queue(void *arg)
 
 	/* A chore may be the charge for a crash, which must outlive the next. */
 	if (queue->relaxed && work->chores == 0)
-		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_LOCAL, true, 0, false);
+		set_config_option("synchronous_commit", "off", PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
 static void

@@ -61,7 +61,8 @@ BackgroundWorker
 rq_staffing_describe(const char *kind)
 {
 	BackgroundWorker worker = {
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_flags =
+			BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "retry_queue"};
@@ -88,7 +89,8 @@ crew_of(RqCrew id)
 	bool found;
 
 	if (crews == NULL)
-		crews = hash_create("retry_queue crews", 16, &info, HASH_ELEM | HASH_BLOBS);
+		crews = hash_create("retry_queue crews", 16, &info,
+							HASH_ELEM | HASH_BLOBS);
 	crew = hash_search(crews, &id, HASH_ENTER, &found);
 	if (!found)
 		*crew = (Crew){id};
@@ -103,7 +105,8 @@ read_report(const RqSlot *slot, TimestampTz now)
 
 	if (slot->report == RQ_REPORT_NONE)
 		crew->failures = 0;
-	else if (slot->report == RQ_REPORT_WORKERS_OFF && rq_crew_is_keeper(slot->crew))
+	else if (slot->report == RQ_REPORT_WORKERS_OFF &&
+			 rq_crew_is_keeper(slot->crew))
 	{
 		/* If it was told to go, the setting may have changed again. */
 		if (database != NULL && !slot->must_leave)
@@ -168,8 +171,9 @@ rq_staffing_begin(TimestampTz now)
 	Crew *crew;
 
 	if (handles == NULL)
-		handles = MemoryContextAllocZero(
-			TopMemoryContext, max_worker_processes * sizeof(BackgroundWorkerHandle *));
+		handles = MemoryContextAllocZero(TopMemoryContext,
+										 max_worker_processes *
+											 sizeof(BackgroundWorkerHandle *));
 
 	crew_of((RqCrew){0});
 	hash_seq_init(&status, crews);
@@ -209,7 +213,8 @@ shared_crew_of(RqCrew id)
  * now or soon.  Returns when to look again.
  */
 TimestampTz
-rq_staffing_need(RqCrew id, int reserved_workers, TimestampTz at, TimestampTz now)
+rq_staffing_need(RqCrew id, int reserved_workers, TimestampTz at,
+				 TimestampTz now)
 {
 	Crew *crew = shared_crew_of(id);
 	Crew *reserved = reserved_workers > 0 ? crew_of(id) : NULL;
@@ -260,8 +265,8 @@ rq_staffing_forget_failures(void)
 static bool
 start_process(Crew *crew, TimestampTz now)
 {
-	BackgroundWorker worker =
-		rq_staffing_describe(rq_crew_is_keeper(crew->id) ? "keeper" : "worker");
+	BackgroundWorker worker = rq_staffing_describe(
+		rq_crew_is_keeper(crew->id) ? "keeper" : "worker");
 	RqSummons summons = {0};
 	MemoryContext old;
 	RqSlot *slot;
@@ -384,9 +389,11 @@ report_shortage(bool short_of_slots, TimestampTz now)
 	if (short_of_slots && now - warned_at >= RQ_MINUTE)
 	{
 		warned_at = now;
-		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("retry_queue: out of background worker slots"),
-				errhint("Raise max_worker_processes, or lower retry_queue.max_workers."));
+		ereport(
+			WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("retry_queue: out of background worker slots"),
+			errhint(
+				"Raise max_worker_processes, or lower retry_queue.max_workers."));
 	}
 }
 

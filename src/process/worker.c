@@ -56,7 +56,8 @@ candidate(RqEntry *entry, TimestampTz now)
 	result.key = entry->key;
 	result.served_at = entry->served_at;
 	result.priority =
-		rq_priority_choose(entry->marks, entry->profile.priority_aging, now).priority;
+		rq_priority_choose(entry->marks, entry->profile.priority_aging, now)
+			.priority;
 	if (!rq_crew_serves(rq_member_slot->crew, entry))
 		result.priority = -1;
 	LWLockRelease(&entry->lock);
@@ -112,7 +113,9 @@ reservation_holds(void)
 
 	if (rq_member_slot->crew.queue_id == 0)
 		return true;
-	reserved = entries ? ((RqEntry *) linitial(entries))->profile.reserved_workers : 0;
+	reserved = entries
+				   ? ((RqEntry *) linitial(entries))->profile.reserved_workers
+				   : 0;
 	if (first_seen == 0)
 		first_seen = reserved;
 	return reserved > 0 && reserved >= first_seen;
@@ -135,7 +138,8 @@ rq_worker_main(Datum arg)
 				left_until[rq_board_number(shift.entry)] =
 					GetCurrentTimestamp() + NAP;
 		}
-		else if (!rq_member_rest(next_due, rq_idle_timeout_ms * RQ_MILLISECOND))
+		else if (!rq_member_rest(next_due,
+								 rq_idle_timeout_ms * RQ_MILLISECOND))
 			break;
 	}
 	proc_exit(0);

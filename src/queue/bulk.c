@@ -59,19 +59,20 @@ choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
 
 	*chosen = (Chosen){
 		.snapshot = RegisterSnapshot(rq_fresh_snapshot()),
-		.ids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
-									 work_mem, NULL, TUPLESORT_NONE),
+		.ids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid,
+									 false, work_mem, NULL, TUPLESORT_NONE),
 		.caller = CurrentMemoryContext,
-		.scratch = AllocSetContextCreate(CurrentMemoryContext, "retry_queue job",
-										 ALLOCSET_DEFAULT_SIZES)};
+		.scratch = AllocSetContextCreate(
+			CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES)};
 
-	chosen->listing = rq_listing_begin(chosen->snapshot, RQ_STATUS_BIT(status));
+	chosen->listing =
+		rq_listing_begin(chosen->snapshot, RQ_STATUS_BIT(status));
 	rq_listing_by_queue(chosen->listing, queue, NULL);
 	while ((listed = rq_listing_next(chosen->listing)) != NULL)
 		if (is_selected(selection, listed->job, rq_listed_time(listed)))
 		{
-			tuplesort_putdatum(chosen->ids, Int64GetDatum(listed->job->form->id),
-							   false);
+			tuplesort_putdatum(chosen->ids,
+							   Int64GetDatum(listed->job->form->id), false);
 			chosen->count++;
 		}
 	tuplesort_performsort(chosen->ids);
@@ -122,8 +123,8 @@ end_chosen(Chosen *chosen)
 }
 
 int64
-rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection, int64 spread,
-				const char *reason)
+rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
+				int64 spread, const char *reason)
 {
 	TimestampTz start = rq_now();
 	int64 count = 0;
@@ -132,10 +133,10 @@ rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection, int64 spread
 
 	choose(&chosen, queue, selection, RQ_STATUS_DEAD);
 	for (; (job = take_chosen(&chosen, queue)) != NULL; count++)
-		rq_dead_redrive(
-			queue, job, NULL,
-			start + (int64) ((double) spread * (double) count / (double) chosen.count),
-			reason);
+		rq_dead_redrive(queue, job, NULL,
+						start + (int64) ((double) spread * (double) count /
+										 (double) chosen.count),
+						reason);
 	end_chosen(&chosen);
 	return count;
 }
@@ -184,7 +185,8 @@ is_purged(const RqPack *pack, int job, void *arg)
 }
 
 int64
-rq_bulk_purge(const RqQueue *queue, const RqSelection *selection, RqStatus status)
+rq_bulk_purge(const RqQueue *queue, const RqSelection *selection,
+			  RqStatus status)
 {
 	int64 count = 0;
 	Chosen chosen;

@@ -15,8 +15,9 @@ typedef struct RqSelection
 	int64 max_jobs;
 } RqSelection;
 
-extern int64 rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
-							 int64 spread, const char *reason);
+extern int64 rq_bulk_redrive(const RqQueue *queue,
+							 const RqSelection *selection, int64 spread,
+							 const char *reason);
 extern int64 rq_bulk_replay(const RqQueue *queue, const RqSelection *selection,
 							const RqQueue *target);
 extern int64 rq_bulk_purge(const RqQueue *queue, const RqSelection *selection,

@@ -140,7 +140,8 @@ rq_chores_prune(const RqQueue *queue)
 	since = entry->pruned_to;
 	rq_entry_unlock(entry);
 
-	pruned = rq_history_remove(queue->id, since, cutoff, MAX_PRUNED, NULL, NULL);
+	pruned =
+		rq_history_remove(queue->id, since, cutoff, MAX_PRUNED, NULL, NULL);
 	oldest = rq_history_oldest(queue->id, since);
 
 	rq_entry_lock(entry);
@@ -149,6 +150,7 @@ rq_chores_prune(const RqQueue *queue)
 
 	if (pruned >= MAX_PRUNED)
 		return RQ_ALWAYS;
-	return oldest == RQ_NEVER ? RQ_NEVER
-							  : rq_settle_prune_time(queue, Max(oldest, cutoff));
+	return oldest == RQ_NEVER
+			   ? RQ_NEVER
+			   : rq_settle_prune_time(queue, Max(oldest, cutoff));
 }

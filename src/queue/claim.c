@@ -73,7 +73,8 @@ take_for_chore(Walk *walk, RqJob *job, Verdict *verdict)
 	if (claim->chores >= MAX_CHORES ||
 		(claim->njobs > 0 && keeps_chores_apart(claim)))
 		*verdict = STOP;
-	else if (claim->read_only && claim->njobs == 0 && walk->passed < MAX_PASSED)
+	else if (claim->read_only && claim->njobs == 0 &&
+			 walk->passed < MAX_PASSED)
 		*verdict = PASS;
 	else
 	{
@@ -339,7 +340,8 @@ begin(RqClaim *claim, int wanted)
 	if (queue->limits.max_concurrency > 0)
 		rq_survey_ensure_counts(queue);
 
-	claim->admission = (RqAdmission){queue->entry, &queue->limits, claim->kind};
+	claim->admission =
+		(RqAdmission){queue->entry, &queue->limits, claim->kind};
 	wanted = rq_limits_admit(&claim->admission, wanted);
 	claim->jobs = palloc(wanted * sizeof(RqJob *));
 	return wanted;

@@ -30,18 +30,18 @@ typedef struct RqClaim
 
 	/* These stand in for the marks if the claimer is a session. */
 	RqPosition cursors[RQ_PRIORITIES];
-	int64 last_id;	/* later jobs are passed over */
+	int64 last_id;	 /* later jobs are passed over */
 	HTAB *attempted; /* and so are those whose ids are in here */
 
 	/* The outcome. */
 	RqJob **jobs;
 	int njobs;
 	RqAdmission admission;
-	int chores;			  /* jobs that were parked, expired and so on */
-	bool more;			  /* it stopped early, and is worth repeating */
-	bool blocked;		  /* a due job had to be left for a moment */
+	int chores;					/* jobs that were parked, expired and so on */
+	bool more;					/* it stopped early, and is worth repeating */
+	bool blocked;				/* a due job had to be left for a moment */
 	bool needs_own_transaction; /* the next job will not share */
-	TimestampTz next_due; /* of the jobs that it did not come to */
+	TimestampTz next_due;		/* of the jobs that it did not come to */
 } RqClaim;
 
 extern bool rq_claim_is_open(const RqQueue *queue, TimestampTz now);

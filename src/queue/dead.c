@@ -65,8 +65,10 @@ send_notice(void *arg)
 
 	if (target == NULL ||
 		!rq_acl_allows(&target->acl, queue->acl.owner, RQ_MAY_ENQUEUE))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("it is being dropped, or the owner may no longer enqueue to it"));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"it is being dropped, or the owner may no longer enqueue to it"));
 
 	notice.payload = rq_json_death_notice(queue, death->job, death->failure);
 	notice.headers = rq_job_headers(death->job);
@@ -99,16 +101,18 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 
 	unlogged = log_turn(queue->entry);
 	if (unlogged >= 0)
-		ereport(LOG_SERVER_ONLY,
-				errmsg("retry_queue: job " INT64_FORMAT
-					   " of queue \"%s\" is dead after attempt %d: %s",
-					   job->form->id, queue->name, job->form->attempts,
-					   text_to_cstring(rq_job_text(job, RQ_LAST_ERROR))),
-				unlogged > 0 ? errdetail(INT64_FORMAT
-										 " more of its jobs died since the last such line.",
-										 unlogged)
-							 : 0,
-				errhidestmt(true), errhidecontext(true));
+		ereport(
+			LOG_SERVER_ONLY,
+			errmsg("retry_queue: job " INT64_FORMAT
+				   " of queue \"%s\" is dead after attempt %d: %s",
+				   job->form->id, queue->name, job->form->attempts,
+				   text_to_cstring(rq_job_text(job, RQ_LAST_ERROR))),
+			unlogged > 0
+				? errdetail(INT64_FORMAT
+							" more of its jobs died since the last such line.",
+							unlogged)
+				: 0,
+			errhidestmt(true), errhidecontext(true));
 }
 
 /* Give a dead job that has been taken fresh attempts, and perhaps a payload. */

@@ -44,8 +44,9 @@ rq_producer_step(RqProducer *producer)
 {
 	if (producer->context == NULL)
 	{
-		producer->context = AllocSetContextCreate(
-			CurrentMemoryContext, "retry_queue producer", ALLOCSET_DEFAULT_SIZES);
+		producer->context =
+			AllocSetContextCreate(CurrentMemoryContext, "retry_queue producer",
+								  ALLOCSET_DEFAULT_SIZES);
 		producer->caller = MemoryContextSwitchTo(producer->context);
 	}
 	else if (MemoryContextMemAllocated(producer->context, false) > STEP_BYTES)
@@ -80,11 +81,13 @@ rq_enqueue_check_backlog(const RqQueue *queue, int adding)
 	for (int state = 0; !RQ_IS_DEAD(state); state++)
 		unfinished += counts[state];
 	if (unfinished > queue->max_backlog)
-		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("queue \"%s\" is at its max_backlog of " INT64_FORMAT
-					   " unfinished jobs",
-					   queue->name, queue->max_backlog),
-				errhint("Try again later, or raise max_backlog with alter_queue."));
+		ereport(
+			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("queue \"%s\" is at its max_backlog of " INT64_FORMAT
+				   " unfinished jobs",
+				   queue->name, queue->max_backlog),
+			errhint(
+				"Try again later, or raise max_backlog with alter_queue."));
 }
 
 static RqJob *

@@ -55,7 +55,8 @@ rq_execute_pace(const RqQueue *queue)
 
 /* Learn from a run that was not evicted. */
 static void
-measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids, bool failed)
+measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
+		bool failed)
 {
 	RqEntry *entry = run->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
@@ -227,8 +228,10 @@ run_range(Lot *lot, int first, int count)
 		evict(lot, &run);
 		return 0;
 	}
-	measure(lot, &run, began, spare - rq_run_spare_subxids(), ending == RQ_FAILED);
-	return ending == RQ_KEPT ? keep(lot, &run, first) : recover(lot, &run, first);
+	measure(lot, &run, began, spare - rq_run_spare_subxids(),
+			ending == RQ_FAILED);
+	return ending == RQ_KEPT ? keep(lot, &run, first)
+							 : recover(lot, &run, first);
 }
 
 /* The jobs have been claimed.  All of them are settled or put back. */

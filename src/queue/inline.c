@@ -104,7 +104,8 @@ rewind_cursors(RqClaim *claim)
 	{
 		RqLaneScan scan;
 
-		rq_lane_open(&scan, claim->queue, lane, claim->horizon, &RQ_LANE_START);
+		rq_lane_open(&scan, claim->queue, lane, claim->horizon,
+					 &RQ_LANE_START);
 		claim->cursors[lane] = rq_lane_close(&scan);
 	}
 }
@@ -194,11 +195,11 @@ prepare_claims(List *queue_ids)
 static int
 dispatch_all(List *queue_ids, int max_jobs)
 {
-	Dispatch dispatch = {
-		.left = max_jobs,
-		.constraints = rq_constraints_survey(),
-		.scratch = AllocSetContextCreate(
-			CurrentMemoryContext, "retry_queue dispatch", ALLOCSET_DEFAULT_SIZES)};
+	Dispatch dispatch = {.left = max_jobs,
+						 .constraints = rq_constraints_survey(),
+						 .scratch = AllocSetContextCreate(
+							 CurrentMemoryContext, "retry_queue dispatch",
+							 ALLOCSET_DEFAULT_SIZES)};
 	List *claims = prepare_claims(queue_ids);
 	int left;
 
@@ -247,7 +248,8 @@ sleep_for(int64 duration)
 	TimestampTz until = GetCurrentTimestamp() + duration;
 	long ms;
 
-	while ((ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
+	while ((ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+												 until)) > 0)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
 				  PG_WAIT_EXTENSION);
@@ -352,8 +354,8 @@ settle_try(const RqQueue *queue, RqJob *job, const RqRun *run, RqEnding ending,
  * again without trace, unless unique_for needs one.
  */
 void
-rq_inline_try(const RqQueue *queue, RqProducer *producer, const RqJobSpec *spec,
-			  RqTry *try)
+rq_inline_try(const RqQueue *queue, RqProducer *producer,
+			  const RqJobSpec *spec, RqTry *try)
 {
 	RqClaim claim = session_claim(queue, producer->now);
 	RqJob *job;

@@ -19,7 +19,8 @@ typedef struct RqTry
 	const char *error; /* of the last attempt, if any was made */
 } RqTry;
 
-extern int rq_inline_dispatch(List *queue_ids, int max_jobs, TimestampTz as_of);
+extern int rq_inline_dispatch(List *queue_ids, int max_jobs,
+							  TimestampTz as_of);
 extern void rq_inline_try(const RqQueue *queue, RqProducer *producer,
 						  const RqJobSpec *spec, RqTry *try);
 

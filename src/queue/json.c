@@ -53,7 +53,8 @@ static void
 add_number(JsonbParseState **state, const char *name, int64 number)
 {
 	add(state, name,
-		(JsonbValue){.type = jbvNumeric, .val.numeric = int64_to_numeric(number)});
+		(JsonbValue){.type = jbvNumeric,
+					 .val.numeric = int64_to_numeric(number)});
 }
 
 /* In UTC, whatever the session's time zone. */
@@ -63,8 +64,8 @@ add_time(JsonbParseState **state, const char *name, TimestampTz time)
 	int utc = 0;
 
 	add_string(state, name,
-			   JsonEncodeDateTime(NULL, TimestampTzGetDatum(time), TIMESTAMPTZOID,
-								  &utc));
+			   JsonEncodeDateTime(NULL, TimestampTzGetDatum(time),
+								  TIMESTAMPTZOID, &utc));
 }
 
 static void

@@ -34,8 +34,8 @@
 TimestampTz
 rq_lease_lapse(const RqQueue *queue, TimestampTz now)
 {
-	RqFailure failure = rq_failure(RQ_SQLSTATE_LEASE_LAPSED,
-								   "the lease lapsed before the job was acked");
+	RqFailure failure = rq_failure(
+		RQ_SQLSTATE_LEASE_LAPSED, "the lease lapsed before the job was acked");
 	RqPosition fronts[RQ_MARKED_LANES];
 	RqPosition *front = &fronts[RQ_LANE_LEASED];
 	RqJob *jobs[MAX_LAPSED];
@@ -62,7 +62,8 @@ bool
 rq_lease_is_current(const RqJob *job, RqReceipt receipt)
 {
 	return job->form->state == RQ_LEASED &&
-		   rq_job_receipt(job) == receipt.secret && job->form->claim_at > rq_now();
+		   rq_job_receipt(job) == receipt.secret &&
+		   job->form->claim_at > rq_now();
 }
 
 /* Note how long consumers took over these jobs, which they have given up. */

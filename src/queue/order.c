@@ -160,7 +160,8 @@ rq_order_park(RqOrder *order, RqJob *job)
 	int64 blocker;
 
 	pg_atomic_fetch_add_u32(&queue->entry->reorderings, 1);
-	switch (look_around(order, job, rq_job_text(job, RQ_ORDERING_KEY), &blocker))
+	switch (
+		look_around(order, job, rq_job_text(job, RQ_ORDERING_KEY), &blocker))
 	{
 		case RQ_TURN_BEHIND:
 			rq_put(queue, job, RQ_PARKED, job->form->claim_at);
@@ -241,7 +242,8 @@ rq_order_blocker(const RqQueue *queue, const RqJob *job)
 	RqJob copy = *job;
 	int64 blocker = 0;
 
-	if (key != NULL && look_around(&order, &copy, key, &blocker) == RQ_TURN_NOW)
+	if (key != NULL &&
+		look_around(&order, &copy, key, &blocker) == RQ_TURN_NOW)
 		blocker = leased_job(&order, key);
 	rq_order_close(&order);
 	return blocker != job->form->id ? blocker : 0;

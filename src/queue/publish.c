@@ -46,7 +46,8 @@ passes(JsonPath *filter, Jsonb *payload)
 		return false;
 	if (!JsonbExtractScalar(&DatumGetJsonbP(found)->root, &scalar))
 		return true;
-	return scalar.type == jbvBool ? scalar.val.boolean : scalar.type != jbvNull;
+	return scalar.type == jbvBool ? scalar.val.boolean
+								  : scalar.type != jbvNull;
 }
 
 static void
@@ -56,10 +57,12 @@ apply_filters(void *arg)
 
 	while (filtering->next < list_length(filtering->subscriptions))
 	{
-		RqSubscription *s = list_nth(filtering->subscriptions, filtering->next++);
+		RqSubscription *s =
+			list_nth(filtering->subscriptions, filtering->next++);
 
 		if (passes(s->filter, filtering->payload))
-			filtering->queue_ids = lappend_int(filtering->queue_ids, s->queue_id);
+			filtering->queue_ids =
+				lappend_int(filtering->queue_ids, s->queue_id);
 	}
 }
 

@@ -53,7 +53,8 @@ rq_settle_prune_time(const RqQueue *queue, TimestampTz finished_at)
 {
 	int64 retention = rq_queue_retention(queue);
 
-	return finished_at + retention + Min(Max(retention / 10, RQ_SECOND), RQ_MINUTE);
+	return finished_at + retention +
+		   Min(Max(retention / 10, RQ_SECOND), RQ_MINUTE);
 }
 
 static void
@@ -206,7 +207,8 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	rq_count(queue, RQ_TOTAL_FAILED, 1);
 	rq_events_add(queue->id, job, now,
 				  &(RqEvent){retry ? "failed" : "dead", failure->sqlstate,
-							 failure->message, failure->detail, failure->context});
+							 failure->message, failure->detail,
+							 failure->context});
 
 	if (retry)
 		run_again(queue, job, now, retry_delay(queue, job, failure));

@@ -20,12 +20,15 @@ typedef struct RqSteering
 	bool took_effect; /* at once, for a cancel; at all, for an abort */
 } RqSteering;
 
-typedef bool (*RqSteer)(const RqQueue *queue, RqJob *job, RqSteering *steering);
+typedef bool (*RqSteer)(const RqQueue *queue, RqJob *job,
+						RqSteering *steering);
 
 extern bool rq_steer_cancel(const RqQueue *queue, RqJob *job,
 							RqSteering *steering);
-extern bool rq_steer_abort(const RqQueue *queue, RqJob *job, RqSteering *steering);
-extern bool rq_steer_pause(const RqQueue *queue, RqJob *job, RqSteering *steering);
+extern bool rq_steer_abort(const RqQueue *queue, RqJob *job,
+						   RqSteering *steering);
+extern bool rq_steer_pause(const RqQueue *queue, RqJob *job,
+						   RqSteering *steering);
 extern bool rq_steer_resume(const RqQueue *queue, RqJob *job,
 							RqSteering *steering);
 extern bool rq_steer_reschedule(const RqQueue *queue, RqJob *job,

@@ -267,12 +267,14 @@ rq_survey_is_idle(const RqQueue *queue)
 		rq_survey_oldest_due(queue, GetCurrentTimestamp()) != RQ_NEVER)
 		return false;
 	rq_survey_counts(queue, counts);
-	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 && !has_key_to_review(queue) &&
+	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 &&
+		   !has_key_to_review(queue) &&
 		   rq_limits_reserved_elsewhere(entry) == 0 && entry->rings == rings;
 }
 
 static void
-open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low, TimestampTz high)
+open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low,
+			TimestampTz high)
 {
 	rq_scan_open(scan, RQ_JOB_BY_TIMER);
 	rq_scan_equal(scan, 1, Int32GetDatum(queue->id));

@@ -68,7 +68,8 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 	else if (death.cause == RQ_DEATH_ABORT)
 		failure = rq_failure_abort();
 	if (death.cause != RQ_DEATH_UNKNOWN)
-		failure.detail = "The handler would not stop, so its worker was ended.";
+		failure.detail =
+			"The handler would not stop, so its worker was ended.";
 	failure.killed_worker = true;
 	rq_settle_failure(queue, job, &failure);
 }
@@ -79,7 +80,8 @@ rq_suspect_admit(const RqJob *job)
 {
 	if (!(job->form->flags & RQ_JOB_SUSPECT))
 		return true;
-	if (rq_lock(RQ_LOCK_SUSPECT, 0, ExclusiveLock, false) == LOCKACQUIRE_NOT_AVAIL)
+	if (rq_lock(RQ_LOCK_SUSPECT, 0, ExclusiveLock, false) ==
+		LOCKACQUIRE_NOT_AVAIL)
 		return false;
 
 	/* Lest the first death match again once the job is cleared. */

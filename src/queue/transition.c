@@ -100,7 +100,8 @@ void
 rq_defer(const RqQueue *queue, RqJob *job)
 {
 	const RqJobForm *form = job->form;
-	int64 last = form->state == RQ_DEFERRED ? form->claim_at - form->updated_at : 0;
+	int64 last =
+		form->state == RQ_DEFERRED ? form->claim_at - form->updated_at : 0;
 
 	last = Min(Max(last, MIN_DEFERRAL), MAX_DEFERRAL / 2);
 	rq_put(queue, job, RQ_DEFERRED,

@@ -52,10 +52,12 @@ find_holders(const RqQueue *queue, const text *key, RqKeyHolders *holders)
 	foreach (cell, jobs_with_key(queue, key))
 	{
 		RqJob *job = lfirst(cell);
-		RqJob **place = is_running(job) ? &holders->running : &holders->waiting;
+		RqJob **place =
+			is_running(job) ? &holders->running : &holders->waiting;
 
 		if (job->sight == RQ_PENDING ||
-			(job->sight == RQ_CHANGING && !TransactionIdIsInProgress(job->holder)))
+			(job->sight == RQ_CHANGING &&
+			 !TransactionIdIsInProgress(job->holder)))
 			return job->holder;
 		if (*place == NULL || (*place)->form->id < job->form->id)
 			*place = job;
@@ -95,7 +97,8 @@ rq_unique_unlock(const RqQueue *queue, const text *key)
  * it was to replace, if that has failed and is waiting again.
  */
 bool
-rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed, int nclaimed)
+rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
+				int nclaimed)
 {
 	text *key = rq_job_text(job, RQ_UNIQUE_KEY);
 	ListCell *cell;

@@ -38,8 +38,9 @@ CREATE TABLE relay_fingerprint (
 ) USING heap;
 CREATE INDEX relay_fingerprint_age ON relay_fingerprint (target_id, forget_at);
 
-SELECT pg_catalog.pg_extension_config_dump(name::pg_catalog.regclass, '')
-  FROM pg_catalog.unnest(ARRAY['relay_offset', 'relay_reject', 'relay_fingerprint']) name;
+SELECT pg_extension_config_dump('relay_offset', '');
+SELECT pg_extension_config_dump('relay_reject', '');
+SELECT pg_extension_config_dump('relay_fingerprint', '');
 
 CREATE FUNCTION relay_forget_target() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

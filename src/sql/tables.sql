@@ -186,9 +186,18 @@ CREATE INDEX request_job ON request (job_id);
 CREATE INDEX request_age ON request (queue_id, at);
 ALTER TABLE request REPLICA IDENTITY FULL;
 
-SELECT pg_catalog.pg_extension_config_dump(name::pg_catalog.regclass, '')
-  FROM pg_catalog.unnest(ARRAY['object_id', 'job_id', 'queue', 'topic', 'privilege',
-       'subscription', 'schedule', 'job', 'body', 'history', 'event', 'request']) name;
+SELECT pg_extension_config_dump('object_id', '');
+SELECT pg_extension_config_dump('job_id', '');
+SELECT pg_extension_config_dump('queue', '');
+SELECT pg_extension_config_dump('topic', '');
+SELECT pg_extension_config_dump('privilege', '');
+SELECT pg_extension_config_dump('subscription', '');
+SELECT pg_extension_config_dump('schedule', '');
+SELECT pg_extension_config_dump('job', '');
+SELECT pg_extension_config_dump('body', '');
+SELECT pg_extension_config_dump('history', '');
+SELECT pg_extension_config_dump('event', '');
+SELECT pg_extension_config_dump('request', '');
 
 CREATE FUNCTION config_changed() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_config_changed';

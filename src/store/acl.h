@@ -29,7 +29,8 @@ typedef struct RqAcl
 	List *grants;
 } RqAcl;
 
-extern void rq_acl_load(RqAcl *acl, int32 object_id, Oid owner, MemoryContext context);
+extern void rq_acl_load(RqAcl *acl, int32 object_id, Oid owner,
+						MemoryContext context);
 extern bool rq_acl_allows(const RqAcl *acl, Oid role, int any_of);
 
 extern int rq_privilege_named(const char *name);

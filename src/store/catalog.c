@@ -165,8 +165,8 @@ look_up_extension(void)
 
 	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
 				F_NAMEEQ, CStringGetDatum(RQ_EXTENSION));
-	scan =
-		systable_beginscan(relation, ExtensionNameIndexId, true, NULL, 1, &key);
+	scan = systable_beginscan(relation, ExtensionNameIndexId, true, NULL, 1,
+							  &key);
 	tuple = systable_getnext(scan);
 	if (HeapTupleIsValid(tuple))
 	{
@@ -216,7 +216,8 @@ look_up(void)
 		rq_catalog.tables[table] = relid;
 	}
 	for (int index = 0; index < RQ_INDEXES; index++)
-		rq_catalog.indexes[index] = relation_named(indexes[index].name, schema);
+		rq_catalog.indexes[index] =
+			relation_named(indexes[index].name, schema);
 	rq_catalog.job_sequence = relation_named("job_id", schema);
 	rq_catalog.job_type = get_rel_type_id(rq_catalog.tables[RQ_TABLE_JOB]);
 	rq_catalog.version++;
@@ -277,14 +278,16 @@ rq_catalog_config_changed(void)
 }
 
 /*
- * Keep a descriptor that outlives the relation's opening.  An earlier one is
- * left in place, as rows that were read with it may still be about.
+ * Keep a descriptor that outlives the relation's opening.  The last one may
+ * be in use, so the transaction gets to free that.
  */
 static void
 remember_layout(RqTable table, Relation relation)
 {
 	TupleDesc desc = RelationGetDescr(relation);
 	TupleDesc known = descs[table];
+	MemoryContext context;
+	MemoryContext old;
 
 	if (checked_at[table] == rq_catalog.version)
 		return;
@@ -296,13 +299,15 @@ remember_layout(RqTable table, Relation relation)
 		if (TupleDescAttr(desc, i)->attisdropped)
 			report_damage(tables[table].name);
 
-	if (known == NULL || known->tdtypeid != desc->tdtypeid)
-	{
-		MemoryContext old = MemoryContextSwitchTo(CacheMemoryContext);
-
-		descs[table] = CreateTupleDescCopy(desc);
-		MemoryContextSwitchTo(old);
-	}
+	context = AllocSetContextCreate(CurrentMemoryContext, "retry_queue layout",
+									ALLOCSET_SMALL_SIZES);
+	old = MemoryContextSwitchTo(context);
+	descs[table] = CreateTupleDescCopy(desc);
+	MemoryContextSwitchTo(old);
+	MemoryContextSetParent(context, CacheMemoryContext);
+	if (known != NULL)
+		MemoryContextSetParent(GetMemoryChunkContext(known),
+							   TopTransactionContext);
 	checked_at[table] = rq_catalog.version;
 }
 

@@ -97,8 +97,9 @@ rq_define_activate(void)
 bool
 rq_define_is_on_dead(int32 id)
 {
-	return RQ_SQL("SELECT id FROM retry_queue.queue WHERE on_dead = $1 LIMIT 1",
-				  RQ_INT(id)) != NIL;
+	return RQ_SQL(
+			   "SELECT id FROM retry_queue.queue WHERE on_dead = $1 LIMIT 1",
+			   RQ_INT(id)) != NIL;
 }
 
 /* Summed over this database. */
@@ -155,9 +156,10 @@ rq_define_subscription(int32 queue_id, const char *topic, const char *resource,
 {
 	RqParameter path = {JSONPATHOID, PointerGetDatum(filter), filter == NULL};
 
-	RQ_SQL("INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4)"
-		   " ON CONFLICT (queue_id, topic, resource) DO UPDATE SET filter = $4",
-		   RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path);
+	RQ_SQL(
+		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4)"
+		" ON CONFLICT (queue_id, topic, resource) DO UPDATE SET filter = $4",
+		RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path);
 }
 
 bool
@@ -192,7 +194,8 @@ void
 rq_define_tidy(void)
 {
 #define DROPPED(column)                                                       \
-	" WHERE " column " > 1::oid AND " column " NOT IN (SELECT oid FROM pg_roles)"
+	" WHERE " column " > 1::oid AND " column                                  \
+	" NOT IN (SELECT oid FROM pg_roles)"
 
 	static const char *const statements[] = {
 		"UPDATE retry_queue.queue SET owner = 'none'" DROPPED("owner"),

@@ -69,18 +69,11 @@ pack_length(const RqPack *all, int first)
 static ArrayType *
 array_of_jobs(RqJob **jobs, int njobs)
 {
+	TupleDesc desc = rq_table_desc(RQ_TABLE_JOB);
 	Datum *elements = palloc(njobs * sizeof(Datum));
 
 	for (int i = 0; i < njobs; i++)
-	{
-		HeapTupleHeader header = jobs[i]->tuple.t_data;
-
-		/* Its row is deleted, so this copy can turn into a datum in place. */
-		HeapTupleHeaderSetDatumLength(header, jobs[i]->tuple.t_len);
-		HeapTupleHeaderSetTypeId(header, rq_catalog.job_type);
-		HeapTupleHeaderSetTypMod(header, -1);
-		elements[i] = PointerGetDatum(header);
-	}
+		elements[i] = heap_copy_tuple_as_datum(&jobs[i]->tuple, desc);
 	return construct_array(elements, njobs, rq_catalog.job_type, -1, false,
 						   TYPALIGN_DOUBLE);
 }
@@ -117,12 +110,13 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 	rq_row_set(&row, Anum_history_last_id, Int64GetDatum(last_id), true);
 	rq_row_set(&row, Anum_history_finished_at,
 			   TimestampTzGetDatum(all->finished_at), true);
-	rq_row_set(&row, Anum_history_queue_id, Int32GetDatum(all->queue_id), true);
+	rq_row_set(&row, Anum_history_queue_id, Int32GetDatum(all->queue_id),
+			   true);
 	rq_row_set(&row, Anum_history_outcome, Int16GetDatum(all->outcome), true);
 	rq_row_set_pointer(&row, Anum_history_key, rq_job_text(jobs[0], RQ_KEY));
-	rq_row_set_pointer(
-		&row, Anum_history_unique_key,
-		index_unique_key ? rq_job_text(jobs[0], RQ_UNIQUE_KEY) : NULL);
+	rq_row_set_pointer(&row, Anum_history_unique_key,
+					   index_unique_key ? rq_job_text(jobs[0], RQ_UNIQUE_KEY)
+										: NULL);
 	rq_row_set_pointer(&row, Anum_history_jobs, array_of_jobs(jobs, njobs));
 	rq_row_set_pointer(
 		&row, Anum_history_results,
@@ -174,9 +168,10 @@ rq_history_read(const RqScan *scan, RqPack *pack)
 	pack->finished_at =
 		DatumGetTimestampTz(RQ_COLUMN(row, Anum_history_finished_at));
 
-	deconstruct_array(DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_jobs)),
-					  rq_catalog.job_type, -1, false, TYPALIGN_DOUBLE, &elements,
-					  NULL, &pack->njobs);
+	deconstruct_array(
+		DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_jobs)),
+		rq_catalog.job_type, -1, false, TYPALIGN_DOUBLE, &elements, NULL,
+		&pack->njobs);
 	jobs = palloc0(pack->njobs * sizeof(RqJob));
 	pack->jobs = palloc(pack->njobs * sizeof(RqJob *));
 	for (int i = 0; i < pack->njobs; i++)
@@ -204,7 +199,8 @@ void
 rq_history_seek(RqScan *scan, int64 job_id)
 {
 	rq_scan_between(scan, 1, job_id,
-					Min(job_id, PG_INT64_MAX - RQ_PACK_WINDOW) + RQ_PACK_WINDOW);
+					Min(job_id, PG_INT64_MAX - RQ_PACK_WINDOW) +
+						RQ_PACK_WINDOW);
 }
 
 /* Fill "pack" with just this job, as of now. */
@@ -234,7 +230,8 @@ rq_history_find(int64 job_id, RqPack *pack)
 
 /* The id of a job with this unique key that was done since then, or 0. */
 int64
-rq_history_unique_job(int32 queue_id, const text *unique_key, TimestampTz since)
+rq_history_unique_job(int32 queue_id, const text *unique_key,
+					  TimestampTz since)
 {
 	RqScan scan;
 	int64 id = 0;
@@ -245,7 +242,8 @@ rq_history_unique_job(int32 queue_id, const text *unique_key, TimestampTz since)
 	rq_scan_equal(&scan, 2, PointerGetDatum(unique_key));
 	rq_scan_between(&scan, 3, since, RQ_NEVER);
 	if (rq_scan_next(&scan))
-		id = DatumGetInt64(rq_scan_column(&scan, Anum_history_last_id, &isnull));
+		id = DatumGetInt64(
+			rq_scan_column(&scan, Anum_history_last_id, &isnull));
 	rq_scan_close(&scan);
 	return id;
 }

@@ -44,8 +44,8 @@ rq_job_next_id(void)
 int64
 rq_job_last_id(void)
 {
-	return pg_strtoint64(
-		linitial(rq_sql_run("SELECT last_value FROM retry_queue.job_id", 0, NULL)));
+	return pg_strtoint64(linitial(
+		rq_sql_run("SELECT last_value FROM retry_queue.job_id", 0, NULL)));
 }
 
 /* Make "job" refer to a tuple, without copying it. */
@@ -65,7 +65,8 @@ form_job(const RqJobSpec *spec, bool spilled)
 	/* The fixed columns are formed as zeroes, and then filled in at once. */
 	rq_row_set_pointer(&row, Anum_job_payload, spilled ? NULL : spec->payload);
 	rq_row_set_pointer(&row, Anum_job_headers, spilled ? NULL : spec->headers);
-	rq_row_set(&row, Anum_job_expires_at, TimestampTzGetDatum(spec->expires_at),
+	rq_row_set(&row, Anum_job_expires_at,
+			   TimestampTzGetDatum(spec->expires_at),
 			   spec->expires_at != RQ_NEVER);
 	rq_row_set(&row, Anum_job_receipt, 0, false);
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
@@ -91,8 +92,8 @@ rq_job_build(const RqJobSpec *spec)
 		RqRow row;
 
 		rq_row_set(&row, Anum_body_job_id, Int64GetDatum(spec->form.id), true);
-		rq_row_set(&row, Anum_body_queue_id, Int32GetDatum(spec->form.queue_id),
-				   true);
+		rq_row_set(&row, Anum_body_queue_id,
+				   Int32GetDatum(spec->form.queue_id), true);
 		rq_row_set_pointer(&row, Anum_body_payload, spec->payload);
 		rq_row_set_pointer(&row, Anum_body_headers, spec->headers);
 		rq_row_insert(RQ_TABLE_BODY, &row);
@@ -260,10 +261,12 @@ body_part(const RqJob *job, int job_attnum, int body_attnum)
 	}
 
 	if (!seek_body(&scan, job))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the payload of job " INT64_FORMAT " is gone",
-					   job->form->id),
-				errhint("The job was removed just now, or is not fully restored."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the payload of job " INT64_FORMAT " is gone",
+				   job->form->id),
+			errhint(
+				"The job was removed just now, or is not fully restored."));
 	value = rq_scan_column(&scan, body_attnum, &isnull);
 	if (!isnull)
 		part = DatumGetJsonbPCopy(value);
@@ -360,7 +363,8 @@ rq_job_set_last_error(RqJob *job, const char *message)
 	int length = pg_mbcliplen(message, (int) strlen(message), MAX_LAST_ERROR);
 
 	set_column(job, Anum_job_last_error,
-			   PointerGetDatum(cstring_to_text_with_len(message, length)), false);
+			   PointerGetDatum(cstring_to_text_with_len(message, length)),
+			   false);
 }
 
 void

@@ -104,7 +104,8 @@ extern RqJob *rq_job_find(int64 id);
 extern int rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids);
 
 extern int rq_jobs_search(RqJob **jobs, int njobs, int64 id);
-extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least, int64 *greatest);
+extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least,
+						 int64 *greatest);
 extern void rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs);
 
 extern Jsonb *rq_job_payload(const RqJob *job);

@@ -127,8 +127,8 @@ enum
 };
 
 /* Column n of a row's values and nulls. */
-#define RQ_COLUMN(row, attnum) ((row).values[(attnum) - 1])
-#define RQ_IS_NULL(row, attnum) ((row).nulls[(attnum) - 1])
+#define RQ_COLUMN(row, attnum) ((row).values[(attnum) -1])
+#define RQ_IS_NULL(row, attnum) ((row).nulls[(attnum) -1])
 
 typedef struct RqRow
 {

@@ -67,8 +67,9 @@ rq_job_is_running(const RqJob *job, List *holdings)
 {
 	if (!RQ_IS_CLAIMABLE(job->form->state))
 		return job->form->state == RQ_LEASED;
-	return job->sight == RQ_LOCKED || (job->sight == RQ_CHANGING &&
-									   rq_holdings_include(holdings, job->holder));
+	return job->sight == RQ_LOCKED ||
+		   (job->sight == RQ_CHANGING &&
+			rq_holdings_include(holdings, job->holder));
 }
 
 /* List the jobs with any of these statuses.  Say which next. */
@@ -160,10 +161,10 @@ add_unfinished_by_status(RqListing *listing, const RqQueue *queue)
 			RqHolding *holding = lfirst(cell);
 
 			if (holding->queue_id == queue->id)
-				add_step(listing,
-						 (Step){RQ_JOB_BY_ID, ANY, holding->least_id,
-								holding->greatest_id,
-								RQ_STATUS_BIT(RQ_STATUS_RUNNING), holding->xid});
+				add_step(listing, (Step){RQ_JOB_BY_ID, ANY, holding->least_id,
+										 holding->greatest_id,
+										 RQ_STATUS_BIT(RQ_STATUS_RUNNING),
+										 holding->xid});
 		}
 	}
 
@@ -203,8 +204,8 @@ rq_listing_by_id(RqListing *listing, int64 id)
 	drop_steps(listing);
 	listing->queue_id = 0;
 	listing->id = id;
-	add_step(listing,
-			 (Step){RQ_JOB_BY_ID, ANY, id, id, RQ_ANY_STATUS & ~RQ_ANY_OUTCOME});
+	add_step(listing, (Step){RQ_JOB_BY_ID, ANY, id, id,
+							 RQ_ANY_STATUS & ~RQ_ANY_OUTCOME});
 	add_step(listing, (Step){RQ_HISTORY_BY_ID, .statuses = RQ_ANY_OUTCOME});
 }
 
@@ -250,14 +251,10 @@ static RqStatus
 status_of(const RqListing *listing, const RqJob *job)
 {
 	static const RqStatus statuses[RQ_STATES] = {
-		[RQ_READY] = RQ_STATUS_READY,
-		[RQ_TIMED] = RQ_STATUS_READY,
-		[RQ_RETRYING] = RQ_STATUS_RETRYING,
-		[RQ_DEFERRED] = RQ_STATUS_BLOCKED,
-		[RQ_PARKED] = RQ_STATUS_BLOCKED,
-		[RQ_PAUSED] = RQ_STATUS_PAUSED,
-		[RQ_DEAD_BLOCKING] = RQ_STATUS_DEAD,
-		[RQ_DEAD] = RQ_STATUS_DEAD,
+		[RQ_READY] = RQ_STATUS_READY,		 [RQ_TIMED] = RQ_STATUS_READY,
+		[RQ_RETRYING] = RQ_STATUS_RETRYING,	 [RQ_DEFERRED] = RQ_STATUS_BLOCKED,
+		[RQ_PARKED] = RQ_STATUS_BLOCKED,	 [RQ_PAUSED] = RQ_STATUS_PAUSED,
+		[RQ_DEAD_BLOCKING] = RQ_STATUS_DEAD, [RQ_DEAD] = RQ_STATUS_DEAD,
 	};
 
 	if (rq_job_is_running(job, listing->holdings))
@@ -273,10 +270,12 @@ accept_unfinished(RqListing *listing, const Step *step)
 	RqJob *job = rq_job_copy(&listing->scan);
 	RqStatus status = status_of(listing, job);
 
-	listing->listed = (RqListed){
-		job, status, status == RQ_STATUS_DEAD ? job->form->claim_at : RQ_NEVER};
+	listing->listed =
+		(RqListed){job, status,
+				   status == RQ_STATUS_DEAD ? job->form->claim_at : RQ_NEVER};
 	return (step->statuses & RQ_STATUS_BIT(status)) != 0 &&
-		   (!TransactionIdIsValid(step->holder) || job->holder == step->holder);
+		   (!TransactionIdIsValid(step->holder) ||
+			job->holder == step->holder);
 }
 
 /* Is the pack that the scan is at wanted, and recent enough to be shown? */

@@ -81,7 +81,8 @@ validate_cache(void)
 
 	if (by_name == NULL)
 	{
-		HASHCTL id_info = {.keysize = sizeof(int32), .entrysize = sizeof(ById)};
+		HASHCTL id_info = {.keysize = sizeof(int32),
+						   .entrysize = sizeof(ById)};
 		HASHCTL name_info = {.keysize = RQ_MAX_NAME + 1,
 							 .entrysize = sizeof(ByName)};
 
@@ -108,7 +109,8 @@ string_column(const RqRow *row, int attnum)
 static int32
 int_column(const RqRow *row, int attnum)
 {
-	return RQ_IS_NULL(*row, attnum) ? 0 : DatumGetInt32(RQ_COLUMN(*row, attnum));
+	return RQ_IS_NULL(*row, attnum) ? 0
+									: DatumGetInt32(RQ_COLUMN(*row, attnum));
 }
 
 static int64
@@ -141,15 +143,16 @@ read_options(RqQueue *queue, const RqRow *row)
 	queue->name = string_column(row, Anum_queue_name);
 	queue->handler = string_column(row, Anum_queue_handler);
 	queue->max_attempts = int_column(row, Anum_queue_max_attempts);
-	queue->backoff =
-		(RqBackoff *) PG_DETOAST_DATUM_COPY(RQ_COLUMN(*row, Anum_queue_backoff));
+	queue->backoff = (RqBackoff *) PG_DETOAST_DATUM_COPY(
+		RQ_COLUMN(*row, Anum_queue_backoff));
 	queue->retry_on = strings_column(row, Anum_queue_retry_on);
 	queue->retries_any_error = RQ_IS_NULL(*row, Anum_queue_retry_on);
 	queue->give_up_on = strings_column(row, Anum_queue_give_up_on);
 	queue->timeout = duration_column(row, Anum_queue_timeout);
 	queue->on_dead = int_column(row, Anum_queue_on_dead);
 	queue->keep_history = duration_column(row, Anum_queue_keep_history);
-	queue->limits.max_concurrency = int_column(row, Anum_queue_max_concurrency);
+	queue->limits.max_concurrency =
+		int_column(row, Anum_queue_max_concurrency);
 	queue->limits.rate_limit = int_column(row, Anum_queue_rate_limit);
 	queue->limits.rate_period = duration_column(row, Anum_queue_rate_period);
 	if (!RQ_IS_NULL(*row, Anum_queue_max_backlog))
@@ -196,8 +199,8 @@ load(int32 id)
 		RqRow row;
 		MemoryContext old;
 
-		heap_deform_tuple(scan.tuple, rq_table_desc(RQ_TABLE_QUEUE), row.values,
-						  row.nulls);
+		heap_deform_tuple(scan.tuple, rq_table_desc(RQ_TABLE_QUEUE),
+						  row.values, row.nulls);
 		queue = MemoryContextAllocZero(context, sizeof(RqQueue));
 		queue->id = id;
 		queue->key = rq_queue_key(id);
@@ -206,7 +209,8 @@ load(int32 id)
 			seek(&activation, RQ_ACTIVATION_BY_QUEUE, Int32GetDatum(id));
 		rq_scan_close(&activation);
 		rq_acl_load(&queue->acl, id,
-					DatumGetObjectId(RQ_COLUMN(row, Anum_queue_owner)), context);
+					DatumGetObjectId(RQ_COLUMN(row, Anum_queue_owner)),
+					context);
 
 		old = MemoryContextSwitchTo(context);
 		read_options(queue, &row);
@@ -233,8 +237,10 @@ rq_queue_by_id(int32 id)
 	{
 		item = hash_search(by_id, &id, HASH_ENTER, NULL);
 		item->queue = queue;
-		MemoryContextSetParent(GetMemoryChunkContext(queue), CacheMemoryContext);
-		((ByName *) hash_search(by_name, queue->name, HASH_ENTER, NULL))->id = id;
+		MemoryContextSetParent(GetMemoryChunkContext(queue),
+							   CacheMemoryContext);
+		((ByName *) hash_search(by_name, queue->name, HASH_ENTER, NULL))->id =
+			id;
 	}
 	return queue;
 }
@@ -300,7 +306,8 @@ static void
 publish_profile(const RqQueue *queue)
 {
 	RqProfile profile = {
-		.run_as = queue->active && queue->handler ? queue->acl.owner : InvalidOid,
+		.run_as =
+			queue->active && queue->handler ? queue->acl.owner : InvalidOid,
 		.max_concurrency = queue->limits.max_concurrency,
 		.reserved_workers = queue->reserved_workers,
 		.paused_until = queue->paused_until,
@@ -355,6 +362,7 @@ rq_queue_use(int32 id)
 RqQueue *
 rq_queue_try_use(int32 id, bool *busy)
 {
-	*busy = rq_lock(RQ_LOCK_QUEUE, id, ShareLock, false) == LOCKACQUIRE_NOT_AVAIL;
+	*busy =
+		rq_lock(RQ_LOCK_QUEUE, id, ShareLock, false) == LOCKACQUIRE_NOT_AVAIL;
 	return *busy ? NULL : use(id);
 }

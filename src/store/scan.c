@@ -54,7 +54,8 @@ rq_scan_open_visible(RqScan *scan, RqIndex index, Snapshot snapshot)
 	scan->which = index;
 	scan->heap = rq_table_open(rq_index_table(index), AccessShareLock);
 	scan->index = index_open(rq_catalog.indexes[index], AccessShareLock);
-	scan->snapshot = RegisterSnapshot(snapshot ? snapshot : rq_fresh_snapshot());
+	scan->snapshot =
+		RegisterSnapshot(snapshot ? snapshot : rq_fresh_snapshot());
 	scan->context = CurrentMemoryContext;
 	scan->desc = NULL;
 	scan->slot = NULL;
@@ -99,8 +100,8 @@ init_key(const RqScan *scan, ScanKey key, int flags, int column,
 			procedure = int8[strategy - 1];
 			break;
 	}
-	ScanKeyEntryInitialize(key, flags, (AttrNumber) column, strategy, InvalidOid,
-						   C_COLLATION_OID, procedure, value);
+	ScanKeyEntryInitialize(key, flags, (AttrNumber) column, strategy,
+						   InvalidOid, C_COLLATION_OID, procedure, value);
 }
 
 /* Add a condition on a column of the index, in the order of the columns. */
@@ -122,11 +123,11 @@ rq_scan_from(RqScan *scan, int column, RqPosition position)
 		ScanKey key = &scan->row_keys[i];
 
 		/* The members of a row comparison use the three-way function. */
-		ScanKeyEntryInitialize(key, SK_ROW_MEMBER | (i == 1 ? SK_ROW_END : 0),
-							   (AttrNumber) (column + i),
-							   BTGreaterEqualStrategyNumber, InvalidOid,
-							   InvalidOid, F_BTINT8CMP,
-							   Int64GetDatum(i == 0 ? position.at : position.id));
+		ScanKeyEntryInitialize(
+			key, SK_ROW_MEMBER | (i == 1 ? SK_ROW_END : 0),
+			(AttrNumber) (column + i), BTGreaterEqualStrategyNumber,
+			InvalidOid, InvalidOid, F_BTINT8CMP,
+			Int64GetDatum(i == 0 ? position.at : position.id));
 	}
 	scan->keys[scan->nkeys++] = (ScanKeyData){
 		.sk_flags = SK_ROW_HEADER,
@@ -203,7 +204,8 @@ classify(RqScan *scan, HeapTupleHeader header)
 	{
 		scan->holder = HeapTupleHeaderGetRawXmax(header);
 		if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
-			return TransactionIdIsInProgress(scan->holder) ? RQ_LOCKED : RQ_LIVE;
+			return TransactionIdIsInProgress(scan->holder) ? RQ_LOCKED
+														   : RQ_LIVE;
 		return RQ_LIVE; /* not our doing; taking it will tell */
 	}
 
@@ -245,9 +247,10 @@ start(RqScan *scan)
 		scan->desc = NULL;
 	}
 	if (scan->desc == NULL)
-		scan->desc = rq_index_beginscan(
-			scan->heap, scan->index,
-			scan->all_rows ? &scan->nonvacuumable : scan->snapshot, scan->nkeys);
+		scan->desc = rq_index_beginscan(scan->heap, scan->index,
+										scan->all_rows ? &scan->nonvacuumable
+													   : scan->snapshot,
+										scan->nkeys);
 	if (scan->slot == NULL)
 		scan->slot = MakeSingleTupleTableSlot(
 			rq_table_desc(rq_index_table(scan->which)),
@@ -262,7 +265,8 @@ fetch(RqScan *scan)
 {
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) scan->slot;
-	bool found = index_getnext_slot(scan->desc, ForwardScanDirection, scan->slot);
+	bool found =
+		index_getnext_slot(scan->desc, ForwardScanDirection, scan->slot);
 
 	MemoryContextSwitchTo(old);
 	if (!found)

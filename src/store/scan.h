@@ -16,12 +16,12 @@
 
 typedef enum RqSight
 {
-	RQ_GONE,	 /* rolled back, or deleted before the scan's snapshot */
-	RQ_REMOVED,	 /* deleted by this transaction */
-	RQ_PENDING,	 /* inserted by another that is still open */
-	RQ_LIVE,	 /* there for the taking */
-	RQ_LOCKED,	 /* locked by an open transaction, perhaps this one */
-	RQ_CHANGING	 /* deleted by another that is open, or was until just now */
+	RQ_GONE,	/* rolled back, or deleted before the scan's snapshot */
+	RQ_REMOVED, /* deleted by this transaction */
+	RQ_PENDING, /* inserted by another that is still open */
+	RQ_LIVE,	/* there for the taking */
+	RQ_LOCKED,	/* locked by an open transaction, perhaps this one */
+	RQ_CHANGING /* deleted by another that is open, or was until just now */
 } RqSight;
 
 #define RQ_SCAN_MAX_KEYS 4

@@ -19,10 +19,11 @@
 char *
 rq_schedules_cron_name(const char *name)
 {
-	return linitial(RQ_SQL(
-		"SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
-		" ELSE '" PREFIX "' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
-		RQ_TEXT(name)));
+	return linitial(
+		RQ_SQL("SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
+			   " ELSE '" PREFIX
+			   "' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
+			   RQ_TEXT(name)));
 }
 
 bool
@@ -49,9 +50,10 @@ rq_schedules_add(const char *name, int32 queue_id, const char *cron,
 	RQ_SQL("INSERT INTO retry_queue.schedule VALUES ($1, $2, $3, $4, $5)",
 		   RQ_TEXT(name), RQ_INT(queue_id), RQ_TEXT(cron), RQ_TEXT(command),
 		   RQ_OID(GetUserId()));
-	RQ_SQL("SELECT cron.schedule_in_database($1, $2, $3, current_database(), $4)",
-		   RQ_TEXT(rq_schedules_cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
-		   RQ_TEXT(GetUserNameFromId(GetUserId(), false)));
+	RQ_SQL(
+		"SELECT cron.schedule_in_database($1, $2, $3, current_database(), $4)",
+		RQ_TEXT(rq_schedules_cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
+		RQ_TEXT(GetUserNameFromId(GetUserId(), false)));
 }
 
 void
@@ -80,8 +82,9 @@ void
 rq_schedules_remove_all_from_cron(void *unused)
 {
 	if (rq_schedules_have_cron())
-		rq_sql_run_as(GetUserId(),
-					  "DELETE FROM cron.job WHERE database = current_database()"
-					  " AND starts_with(jobname, '" PREFIX "')",
-					  0, NULL);
+		rq_sql_run_as(
+			GetUserId(),
+			"DELETE FROM cron.job WHERE database = current_database()"
+			" AND starts_with(jobname, '" PREFIX "')",
+			0, NULL);
 }

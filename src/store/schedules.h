@@ -9,8 +9,8 @@ extern char *rq_schedules_cron_name(const char *name);
 extern bool rq_schedules_have_cron(void);
 
 extern int32 rq_schedules_queue_of(const char *name);
-extern void rq_schedules_add(const char *name, int32 queue_id, const char *cron,
-							 const char *command);
+extern void rq_schedules_add(const char *name, int32 queue_id,
+							 const char *cron, const char *command);
 extern void rq_schedules_remove(const char *name);
 extern void rq_schedules_remove_of_queue(int32 queue_id);
 extern void rq_schedules_remove_all_from_cron(void *unused);

@@ -33,9 +33,10 @@ execute(const char *query, int nparameters, const RqParameter *parameters)
 
 	/* As of now, whatever the isolation level, like a foreign key's check. */
 	plan = SPI_prepare(query, nparameters, types);
-	result = plan ? SPI_execute_snapshot(plan, values, nulls, rq_fresh_snapshot(),
-										 InvalidSnapshot, false, true, 0)
-				  : SPI_result;
+	result =
+		plan ? SPI_execute_snapshot(plan, values, nulls, rq_fresh_snapshot(),
+									InvalidSnapshot, false, true, 0)
+			 : SPI_result;
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", query,
 			 SPI_result_code_string(result));
@@ -59,9 +60,8 @@ rq_sql_run_as(Oid role, const char *query, int nparameters,
 	int settings;
 
 	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(role,
-						   security | SECURITY_LOCAL_USERID_CHANGE |
-							   SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
 	settings = NewGUCNestLevel();
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -70,8 +70,8 @@ rq_sql_run_as(Oid role, const char *query, int nparameters,
 	execute(query, nparameters, parameters);
 	MemoryContextSwitchTo(caller);
 	for (uint64 i = 0; SPI_tuptable != NULL && i < SPI_processed; i++)
-		rows = lappend(
-			rows, SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+		rows = lappend(rows, SPI_getvalue(SPI_tuptable->vals[i],
+										  SPI_tuptable->tupdesc, 1));
 	SPI_finish();
 
 	AtEOXact_GUC(false, settings);

@@ -2,9 +2,7 @@
  * sql.h
  *		Running the SQL of the cold paths.
  */
-#ifndef RQ_SQL_Hextern List *rq_sql_run_as(Oid role, const char *query, int nparameters,
- const RqParameter *parameters);
-
+#ifndef RQ_SQL_H
 #define RQ_SQL_H
 
 #include "catalog/pg_type.h"
@@ -32,7 +30,7 @@ rq_text_parameter(const char *string)
 extern List *rq_sql_run(const char *query, int nparameters,
 						const RqParameter *parameters);
 extern List *rq_sql_run_as(Oid role, const char *query, int nparameters,
- const RqParameter *parameters);
+						   const RqParameter *parameters);
 
 #define RQ_SQL(query, ...)                                                    \
 	rq_sql_run(query, lengthof(((RqParameter[]){__VA_ARGS__})),               \

@@ -41,7 +41,8 @@ validate_cache(void)
 
 	if (by_name == NULL)
 	{
-		HASHCTL info = {.keysize = RQ_MAX_NAME + 1, .entrysize = sizeof(ByName)};
+		HASHCTL info = {.keysize = RQ_MAX_NAME + 1,
+						.entrysize = sizeof(ByName)};
 
 		by_name = hash_create("retry_queue topics", 16, &info,
 							  HASH_ELEM | HASH_STRINGS);
@@ -197,7 +198,8 @@ lower_bound(const List *subscriptions, const char *prefix, int length)
 	{
 		int middle = (low + high) / 2;
 
-		if (compare_prefix(list_nth(subscriptions, middle), prefix, length) < 0)
+		if (compare_prefix(list_nth(subscriptions, middle), prefix, length) <
+			0)
 			low = middle + 1;
 		else
 			high = middle;

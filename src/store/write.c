@@ -77,8 +77,8 @@ writer_for(RqTable table, Relation relation)
 	writer->estate = CreateExecutorState();
 	MemoryContextSwitchTo(writer->estate->es_query_cxt);
 	foreach (cell, RelationGetIndexList(relation))
-		writer->targets = lappend(writer->targets,
-								  make_target(lfirst_oid(cell), writer->estate));
+		writer->targets = lappend(
+			writer->targets, make_target(lfirst_oid(cell), writer->estate));
 	MemoryContextSwitchTo(old);
 
 	writer->version = rq_catalog.version;
@@ -90,7 +90,8 @@ slot_of(Writer *writer, RqTable table, int number)
 {
 	if (writer->slots[number] == NULL)
 	{
-		MemoryContext old = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+		MemoryContext old =
+			MemoryContextSwitchTo(writer->estate->es_query_cxt);
 
 		writer->slots[number] =
 			MakeSingleTupleTableSlot(rq_table_desc(table), &TTSOpsHeapTuple);
@@ -105,8 +106,9 @@ lower_floor(const Target *target, const Datum *values)
 	int ncolumns = target->info->ii_NumIndexKeyAttrs;
 	text *key = ncolumns == 3 ? DatumGetTextPP(values[1]) : NULL;
 
-	rq_floors_lower(rq_floor_tag(target->floored, DatumGetInt32(values[0]), key),
-					DatumGetInt64(values[ncolumns - 1]));
+	rq_floors_lower(
+		rq_floor_tag(target->floored, DatumGetInt32(values[0]), key),
+		DatumGetInt64(values[ncolumns - 1]));
 }
 
 static void
