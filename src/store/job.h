@@ -5,6 +5,7 @@
 #ifndef RQ_JOB_H
 #define RQ_JOB_H
 
+#include "datatype/timestamp.h"
 #include "utils/jsonb.h"
 
 #include "policy/backoff.h"
