@@ -1,0 +1,232 @@
+# Workers and the launcher are stopped in every way, and no job suffers for it.
+
+use strict;
+use warnings FATAL => 'all';
+
+use RetryQueue::Node;
+use Test::More;
+
+my $node = RetryQueue::Node->launch('main');
+
+my $QUEUE = q{SELECT create_queue('q', 'work', max_attempts => 3, backoff => fixed_backoff('0'))};
+
+# Enqueues a poisonous job amid 100 good ones, and returns its id.
+sub poison
+{
+	my ($db, $payload) = @_;
+
+	$db->sql(qq{BEGIN; $QUEUE; SELECT fill('q', 50)});
+	my $job = $db->sql("SELECT enqueue('q', $payload)");
+	$db->sql(q{SELECT fill('q', 50); COMMIT});
+	return $job;
+}
+
+sub only_poison_died
+{
+	my ($db, $job) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	$db->drain;
+	$db->returns("SELECT fate($job)", 'dead 3 RQ004 RQ004 RQ004', 'three charged starts, then dead');
+	$db->returns('SELECT count(*), count(DISTINCT job_id), max(attempt) FROM effect',
+		'100|100|1', 'the others finished, uncharged');
+	return;
+}
+
+$node->scenario('poison-crash: the handler terminates its worker' => sub {
+	my ($db) = @_;
+	my $job = poison($db,
+		q{running('SELECT pg_terminate_backend(pg_backend_pid())') || '{"counted": true}'});
+
+	only_poison_died($db, $job);
+	$db->returns('SELECT starts()', 4, 'one start was free');
+});
+
+$node->scenario('poison-crash: its worker is killed' => sub {
+	my ($db) = @_;
+
+	my $job = poison($db, q{'{"gated": true}'});
+
+	$db->await('SELECT count(*) FROM effect', 100);
+	$db->sql(q{SELECT create_queue('witness', 'work', max_attempts => 1)});
+
+	my $witness = $db->sql(q{SELECT enqueue('witness', '{"gated": true}')});
+
+	for (1 .. 4)
+	{
+		$db->await_running($witness);
+		$db->crash($db->await_running($job));
+	}
+	$db->await("SELECT state FROM jobs WHERE id = $job", 'dead');
+	$db->sql('SELECT open_gate()');
+	$db->eventually("SELECT fate($witness)", 'done 1', 'a job that saw each crash was not charged');
+	$db->sql("DELETE FROM effect WHERE job_id = $witness");
+	only_poison_died($db, $job);
+});
+
+$node->scenario('poison-crash: in a batch' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{DROP FUNCTION work;
+		  CREATE FUNCTION work(batch jsonb[]) RETURNS void LANGUAGE sql AS $$
+		      INSERT INTO effect (job_id, attempt) SELECT id, attempt FROM current_jobs();
+		      SELECT pg_terminate_backend(pg_backend_pid()) FROM unnest(batch) p WHERE p ? 'poison';
+		  $$});
+	only_poison_died($db, poison($db, q{'{"poison": true}'}));
+});
+
+$node->scenario('handler-hang' => sub {
+	my ($db) = @_;
+	my $holder = $db->session;
+
+	$db->sql(
+		q{CREATE TABLE locked ();
+		  CREATE FUNCTION stubborn() RETURNS void LANGUAGE plpgsql AS $$
+		  BEGIN
+		      LOOP
+		          BEGIN PERFORM pg_sleep(3600); EXCEPTION WHEN query_canceled THEN NULL; END;
+		      END LOOP;
+		  END $$;
+		  CREATE FUNCTION shrug() RETURNS void LANGUAGE plpgsql AS
+		  $$ BEGIN PERFORM pg_sleep(3600); EXCEPTION WHEN query_canceled THEN NULL; END $$;
+		  SELECT create_queue('q', 'work', timeout => '500ms', backoff => fixed_backoff('1h')),
+		         create_queue('other', 'work')});
+	$holder->sql('BEGIN; LOCK locked');
+
+	my %hangs = (
+		'sleeps' => 'SELECT pg_sleep(3600)',
+		'waits for a lock' => 'LOCK locked',
+		'spins' => 'DO $$ BEGIN LOOP END LOOP; END $$',
+		'lifts statement_timeout' => 'SET statement_timeout = 0; SELECT pg_sleep(3600)',
+		'swallows the cancel and returns' => 'SELECT shrug()',
+		'swallows every cancel' => 'SELECT stubborn()');
+	my %jobs = map {
+		$_ => $db->sql("SELECT enqueue('q', running('INSERT INTO effect DEFAULT VALUES; $hangs{$_}'))")
+	} sort keys %hangs;
+
+	$db->sql(q{SELECT fill('other', 100)});
+	$db->eventually("SELECT fate($jobs{$_})", 'retrying 1 57014', "a handler that $_ is stopped")
+	  for sort keys %jobs;
+	$db->eventually(q{SELECT count(*), count(queue) FROM effect},
+		'100|100', 'their writes are undone, and other jobs ran');
+});
+
+$node->scenario('bad-rescue' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.sweep_interval' => '1s');
+	$db->sql(q{SELECT create_queue('q', 'work', own_transaction => true)});
+
+	my $healthy = $db->sql(q{SELECT enqueue('q', '{"gated": true, "counted": true}')});
+	my $orphan = $db->sql(q{SELECT enqueue('q', '{"gated": true}')});
+	my $worker = $db->await_running($orphan);
+
+	$db->await_running($healthy);
+	$db->sql("SELECT pg_terminate_backend($worker, 60000)");
+	isnt($db->await_running($orphan), $worker, 'the orphan runs again in another worker');
+	$db->sql('SELECT pg_sleep(2.5), open_gate()');
+	$db->drain;
+	$db->returns("SELECT fate($healthy), fate($orphan), starts()",
+		'done 1|done 1|1', 'sweeps came and went, and the healthy job started once');
+});
+
+# Runs steady traffic while the code stops processes, then accounts for it all.
+sub under_load
+{
+	my ($db, $code) = @_;
+
+	$db->sql(
+		q{CREATE TABLE sent (job_id bigint);
+		  SELECT create_queue('q', 'work', max_attempts => 1000, backoff => fixed_backoff('0'))});
+
+	my $load = $db->load(
+		q{INSERT INTO sent SELECT unnest(enqueue_batch('q', payloads(20)));}, rate => 200);
+
+	$code->();
+	is($load->stop, '', 'the producer was not disturbed');
+	$db->eventually(
+		'SELECT count(*) FROM sent FULL JOIN effect USING (job_id) WHERE sent IS NULL OR seq IS NULL',
+		0, 'every job ran');
+	$db->returns('SELECT total = jobs AND total > 0 FROM effects', 't', 'and only once');
+	return;
+}
+
+$node->scenario('launcher-gone' => sub {
+	my ($db) = @_;
+	my $launcher = q{FROM processes WHERE kind = 'launcher'};
+
+	under_load(
+		$db,
+		sub {
+			for (1 .. 5)
+			{
+				$db->await("SELECT pg_cancel_backend(pid) $launcher") for 1 .. 3;
+				$db->await("SELECT pg_terminate_backend(pid, 60000) $launcher");
+			}
+		});
+	$db->eventually("SELECT count(*) $launcher", 1, 'there is one launcher');
+	$db->at_most(q{SELECT count(*) FROM processes WHERE kind = 'worker'}, 4, 'and one pool');
+	$db->returns('SELECT count(*) FROM failures', 0, 'no job was charged');
+});
+
+$node->scenario('unsafe-kill' => sub {
+	my ($db) = @_;
+	my $signals = 0;
+
+	$db->sql(
+		q{SELECT create_queue('late', 'work', timeout => '2ms', max_attempts => 20,
+		                      backoff => fixed_backoff('10ms'));
+		  SELECT enqueue('late', jsonb_build_object('sleep', 0.003 + n * 0.0001))
+		    FROM generate_series(1, 20) n});
+	under_load(
+		$db,
+		sub {
+			# The postmaster's list of children has workers that are still starting.
+			while ($signals < 150)
+			{
+				my @victims = $node->children(qr/retry_queue (worker|keeper)/);
+
+				$signals += kill rand() < 0.7 ? 'TERM' : 'INT', $victims[ rand @victims ] if @victims;
+				$db->sql('SELECT pg_sleep(' . rand(0.02) . ')');
+			}
+			$db->await(q{SELECT count(*) FROM dead_letters WHERE queue = 'late'}, 20);
+		});
+	$db->accepts('SELECT', 'a bystander is still connected');
+});
+
+$node->scenario('shutdown-hang' => sub {
+	my ($db) = @_;
+	my $consumer = $db->session;
+
+	$db->sql(
+		q{SELECT create_queue('q', 'work', max_attempts => 1), create_queue('pulled'),
+		         create_queue('replicated', 'work', max_attempts => 1)});
+
+	my $sleeper = $db->sql(q{SELECT enqueue('q', '{"gated": true}')});
+
+	$db->await_running($sleeper);
+	$consumer->start(q{SELECT receive('pulled', wait => '30s')});
+	$db->await_blocked($consumer, 'Extension');
+
+	$db->configure(synchronous_standby_names => 'absent');
+	$db->sql('SET synchronous_commit = local');
+	$db->await(
+		q{SELECT enqueue('replicated');
+		  SELECT bool_or(wait_event = 'SyncRep') FROM pg_stat_activity JOIN workers USING (pid)});
+	$db->sql('ALTER SYSTEM RESET synchronous_standby_names');
+
+	$db->restart('fast');
+	is(scalar $node->logged(qr/database system is shut down/), 1, 'the server stopped');
+	is(scalar $node->logged(qr/not properly shut down/), 0, 'with a clean checkpoint');
+
+	# A second shutdown in a row would be charged, were it taken for a death.
+	$db->await_running($sleeper);
+	$db->restart('fast');
+	$db->sql('SELECT open_gate()');
+	$db->drain;
+	$db->returns(q{SELECT DISTINCT fate(id) FROM jobs}, 'done 1', 'the work resumed, uncharged');
+	$db->returns('SELECT total = jobs FROM effects', 't', 'and none was doubled');
+});
+
+done_testing();

@@ -1,0 +1,235 @@
+# Ordering keys and unique keys, under concurrent producers and workers.
+
+use strict;
+use warnings FATAL => 'all';
+
+use RetryQueue::Node;
+use Test::More;
+
+my $node = RetryQueue::Node->launch('main');
+
+# A handler that takes its key's next turn without locking first.  Two runs
+# that overlap, even only until their commits, take the same turn.
+my $TAKE_TURN = q{
+	CREATE TABLE turn (queue text, key text, turn int, n bigint, producer int, job_id bigint);
+	CREATE INDEX ON turn (queue, key, turn);
+	CREATE FUNCTION take_turn(n bigint, producer int DEFAULT 0, fails int DEFAULT 0)
+	    RETURNS void LANGUAGE plpgsql AS $$
+	DECLARE
+	    job running_job := current_job();
+	    own_key text := coalesce(job.ordering_key, job.unique_key);
+	BEGIN
+	    INSERT INTO turn
+	    SELECT job.queue, own_key, coalesce(max(turn), 0) + 1, n, producer, job.id
+	      FROM turn WHERE queue = job.queue AND key = own_key;
+	    IF job.attempt <= fails THEN RAISE 'planned failure'; END IF;
+	END $$;
+	CREATE VIEW overlaps_seen AS SELECT FROM turn GROUP BY queue, key, turn HAVING count(*) > 1;
+	CREATE VIEW overtakes AS
+	SELECT FROM (SELECT n < lag(n) OVER (PARTITION BY queue, key, producer ORDER BY turn) AS late
+	               FROM turn) t
+	 WHERE late;
+};
+
+sub keys_kept_order
+{
+	my ($db) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	$db->returns('SELECT count(*) FROM overlaps_seen', 0, 'no two jobs of a key overlapped');
+	$db->returns('SELECT count(*) FROM overtakes', 0, 'none overtook another');
+	return;
+}
+
+$node->scenario('key-overtake' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		$TAKE_TURN . q{
+		  SELECT create_queue('q', 'take_turn', backoff => fixed_backoff('2ms', jitter => 1)),
+		         setseed(1.0 / } . (1 + $node->seed) . q{);
+		  SELECT enqueue('q', jsonb_build_object('n', n, 'fails', (random() < 0.1)::int),
+		                 ordering_key => (n % 20)::text, priority => floor(random() * 10)::int)
+		    FROM generate_series(1, 4000) n});
+	$db->drain;
+	$db->returns('SELECT count(*) FROM turn', 4000, 'every job ran');
+	keys_kept_order($db);
+});
+
+$node->scenario('key-overtake: producers commit in reverse' => sub {
+	my ($db) = @_;
+	my $early = $db->session;
+
+	$db->sql(q{SELECT create_queue('q', 'work')});
+
+	my $lower = $early->sql(q{BEGIN; SELECT enqueue('q', '{"counted": true}', ordering_key => 'k')});
+	my $higher = $db->sql(q{SELECT enqueue('q', '{"gated": true}', ordering_key => 'k')});
+
+	$db->await_running($higher);
+	$early->sql('COMMIT');
+
+	my $unrelated = $db->sql(q{SELECT enqueue('q')});
+
+	$db->await("SELECT fate($unrelated)", 'done 1');
+	$db->returns('SELECT starts()', 0, 'the lower id does not start beside the running job');
+	$db->sql('SELECT open_gate()');
+	$db->eventually('SELECT array_agg(job_id ORDER BY seq) FROM effect',
+		"{$unrelated,$higher,$lower}", 'it follows');
+});
+
+$node->scenario('key-starve' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{SELECT create_queue('q', 'work', max_attempts => 2, backoff => fixed_backoff('1h'))});
+
+	my $head = $db->sql(q{SELECT enqueue('q', '{"fails": 2}', ordering_key => 'a')});
+
+	$db->sql(
+		q{SELECT enqueue_batch('q', payloads(20000), ordering_keys => array_fill('a'::text, '{20000}'));
+		  SELECT enqueue('q', '{"n": -1}', ordering_key => 'b')});
+	$db->eventually('SELECT array_agg(n) FROM effect', '{-1}', 'the other key runs');
+
+	$db->await("SELECT fate($head)", 'retrying 1 P0001');
+	$db->sql("SELECT reschedule($head, now())");
+	$db->await("SELECT state FROM jobs WHERE id = $head", 'dead');
+	$db->sql(q{SELECT enqueue('q', '{"n": -2}', ordering_key => 'b')});
+	$db->eventually('SELECT array_agg(n ORDER BY seq) FROM effect',
+		'{-1,-2}', 'a dead head holds its key back');
+	$db->eventually('SELECT blocked FROM queue_stats', 20_000, 'and those jobs count as blocked');
+
+	$db->sql(q{SELECT alter_queue('q', dead_blocks_key => false)});
+	$db->eventually('SELECT count(*) FROM effect', 20_002, 'unless the queue says otherwise');
+	$db->returns('SELECT array_agg(n ORDER BY seq) = array_agg(n ORDER BY n) FROM effect WHERE n > 0',
+		't', 'and they run in order');
+});
+
+$node->scenario('each group handles each committed message once, in key order' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		$TAKE_TURN . q{
+		  CREATE TABLE sent (n bigint GENERATED ALWAYS AS IDENTITY);
+		  CREATE FUNCTION send(producer int, key int, fails boolean) RETURNS void LANGUAGE sql AS $$
+		      WITH s AS (INSERT INTO sent DEFAULT VALUES RETURNING n)
+		      SELECT publish('t', jsonb_build_object('n', n, 'producer', producer, 'fails', fails::int),
+		                     ordering_key => key::text, priority => (n % 3)::int)
+		        FROM s
+		  $$;
+		  SELECT create_topic('t'), create_queue('a', 'take_turn', backoff => fixed_backoff('1ms')),
+		         create_queue('b', 'take_turn', backoff => fixed_backoff('0')),
+		         create_queue('c', 'take_turn', backoff => fixed_backoff('0'), own_transaction => true);
+		  SELECT subscribe(name, 't') FROM queues});
+	$db->load(
+		q{\set key random(1, 12)
+		  \set fate random(1, 10)
+		  \set fails random(1, 10)
+		  \set pause random(0, 20)
+		  BEGIN;
+		  SELECT send(:client_id, :key, :fails = 1);
+		  SAVEPOINT s;
+		  SELECT send(:client_id, :key + :pause % 2, :fails = 2);
+		  \if :fate = 1
+		    ROLLBACK TO s;
+		  \elif :fate <= 3
+		    \sleep :pause ms
+		  \endif
+		  \if :fate = 10
+		    ROLLBACK;
+		  \else
+		    COMMIT;
+		  \endif
+		 },
+		clients => 6, rounds => 400)->completes('producers commit late and roll back');
+	$db->drain;
+	$db->returns(
+		q{SELECT count(*)
+		    FROM (SELECT name AS queue, n FROM sent, queues) owed
+		    FULL JOIN (SELECT queue, n, count(*) AS times FROM turn GROUP BY 1, 2) t USING (queue, n)
+		   WHERE owed IS NULL OR times IS DISTINCT FROM 1},
+		0, 'none is lost, doubled or made up');
+	$db->returns('SELECT count(*) > 1000 FROM failures', 't', 'a tenth failed at first');
+	keys_kept_order($db);
+});
+
+$node->scenario('dedupe-rollback' => sub {
+	my ($db) = @_;
+	my ($first, $second) = ($db->session, $db->session);
+
+	$db->sql(q{SELECT create_queue('q', 'work')});
+	for my $end (qw(ROLLBACK COMMIT))
+	{
+		my $enqueue = qq{SELECT enqueue('q', '{"gated": true}', unique_key => '$end')};
+
+		$first->sql("BEGIN; $enqueue");
+		$db->await_blocked($second->start($enqueue), 'Lock');
+		$first->sql($end);
+
+		my $job = $second->finish;
+
+		$db->returns("SELECT id FROM jobs WHERE unique_key = '$end'",
+			$job, "after $end the second producer has the id of the only job");
+	}
+});
+
+$node->scenario('dedupe-running' => sub {
+	my ($db) = @_;
+
+	# The row lock puts the producers of a key in an order that the test knows.
+	$db->sql(
+		$TAKE_TURN . q{
+		  CREATE TABLE latest AS SELECT key::text, 0 AS n FROM generate_series(1, 10) key;
+		  SELECT create_queue(name, 'take_turn') FROM unnest('{keep,replace,coalesce}'::text[]) name;
+		  CREATE TABLE returned (id bigint NOT NULL)});
+	$db->load(
+		q{\set key random(1, 10)
+		  WITH l AS (UPDATE latest SET n = n + 1 WHERE key = ':key' RETURNING *)
+		  INSERT INTO returned
+		  SELECT enqueue(mode, jsonb_build_object('n', n), unique_key => key, if_exists => mode)
+		    FROM l, unnest('{keep,replace,coalesce}'::text[]) mode;},
+		clients => 4, rounds => 600)->completes('no call fails or returns NULL');
+	$db->load(
+		q{\set key random(1, 3)
+		  INSERT INTO returned
+		  SELECT enqueue('replace', '{"n": 0}', unique_key => 'free :key', if_exists => 'replace');},
+		clients => 4, rounds => 600)->completes('nor when nothing else orders the producers');
+	$db->drain;
+	keys_kept_order($db);
+	$db->returns('SELECT count(*) FROM returned LEFT JOIN jobs USING (id) WHERE state IS NULL',
+		0, 'every id is that of a job');
+	$db->returns(
+		q{SELECT count(*) FROM latest JOIN turn USING (key, n) WHERE queue <> 'keep'},
+		20, 'the last payload of each key ran');
+});
+
+$node->scenario('dedupe-retry' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{SELECT create_queue('q', 'work', max_attempts => 2, backoff => fixed_backoff('1h'))});
+
+	my $first = $db->sql(q{SELECT enqueue('q', '{"gated": true, "fails": 1}', unique_key => 'k')});
+
+	$db->await_running($first);
+
+	my $second = $db->sql(q{SELECT enqueue('q', unique_key => 'k', if_exists => 'replace')});
+
+	$db->sql(q{SELECT fill('q', 100), open_gate()});
+	$db->eventually("SELECT fate($first), fate($second)",
+		'cancelled 1 P0001|done 1', 'the new job supersedes the one that failed');
+
+	my $dead = $db->sql(q{SELECT enqueue('q', '{"fails": 2}', unique_key => 'd', max_attempts => 1)});
+
+	$db->await("SELECT state FROM jobs WHERE id = $dead", 'dead');
+	$db->sql('ALTER SEQUENCE gate RESTART');
+
+	my $live = $db->sql(q{SELECT enqueue('q', '{"gated": true}', unique_key => 'd')});
+
+	$db->await_running($live);
+	$db->sql(qq{SELECT redrive_job($dead, '{"counted": true}'), fill('q', 100)});
+	$db->await('SELECT count(*) FROM effect WHERE n > 0', 200);
+	$db->returns('SELECT starts()', 0, 'a redriven job waits for the job that took its key');
+	$db->sql('SELECT open_gate()');
+	$db->eventually("SELECT array_agg(state) FROM jobs WHERE id IN ($dead, $live)",
+		'{done,done}', 'and then runs too');
+});
+
+done_testing();

@@ -1,0 +1,225 @@
+# Every function of the extension, found in the catalog, is called with hostile
+# values.  Any refusal will do, but no crash and no internal error.
+
+use strict;
+use warnings FATAL => 'all';
+
+use RetryQueue::Hostile qw(hostile_values sound_values mangled);
+use RetryQueue::Node;
+use Test::More;
+
+my $node = RetryQueue::Node->launch('main');
+
+# Values as they come out of a table: with a short header, compressed, out of line.
+my $STORED = q{
+	CREATE TABLE stored AS
+	SELECT 'k' AS short_text, repeat('k', 9000) AS compressed_text, noise AS toasted_text,
+	       '1'::jsonb AS short_json, to_jsonb(repeat('k', 9000)) AS compressed_json,
+	       jsonb_build_object('n', 1, 'x', noise) AS toasted_json,
+	       fixed_backoff('1s') AS short_backoff,
+	       stepped_backoff(array_fill('1s'::interval, '{50}')) AS long_backoff
+	  FROM (SELECT string_agg(md5(n::text), '') AS noise FROM generate_series(1, 500) n) t;
+	GRANT SELECT ON stored TO PUBLIC;
+	GRANT EXECUTE ON FUNCTION create_queue, create_topic TO alice;
+	CREATE FUNCTION in_bulk(jsonb[]) RETURNS void LANGUAGE sql AS 'SELECT FROM current_jobs()'};
+
+# Jobs 1 to 7 are done, dead, retrying, leased, blocked, paused and scheduled.
+my $WORLD = q{
+	SELECT create_queue('pulled', backoff => fixed_backoff('1h')), create_queue('q', 'work'),
+	       create_queue('bulk', 'in_bulk'), create_topic('t'), subscribe('pulled'), subscribe('q');
+	SELECT enqueue('pulled', key => 'k') FROM generate_series(1, 3);
+	SELECT ack(receipt) FROM receive('pulled');
+	SELECT nack(receipt, give_up => job_id = 2) FROM receive('pulled', 2);
+	SELECT enqueue('pulled', ordering_key => 'k') FROM generate_series(1, 2);
+	SELECT receive('pulled', 2, '1h'), pause_job(enqueue('pulled'));
+	SELECT enqueue('pulled', unique_key => 'k', delay => '1h'), fill('pulled', 20)};
+
+# Whatever a call stored is then used, and shown.
+my @AFTERMATH = (
+	q{SELECT enqueue(name, '{"fails": 1}'), publish('t') FROM queues},
+	q{SELECT nack(r.receipt) FROM queues, receive(name, 2) r WHERE handler IS NULL},
+	q{SELECT dispatch(max_jobs => 5)},
+	q{SELECT j::text, envelope(id) FROM jobs j WHERE id > 27 OR id < 8 LIMIT 15},
+	q{SELECT q::text, s::text FROM queues q, queue_stats s});
+
+# Lists the callable functions, each as its name and its arguments.
+sub entry_points
+{
+	my ($db) = @_;
+
+	return map {
+		my ($name, $optional, @arguments) = split /[|;]/;
+
+		@arguments = map { +{ name => (split /:/)[0], type => (split /:/)[1] =~ s/^retry_queue\.//r } } @arguments;
+		$_->{required} = 1 for @arguments[ 0 .. $#arguments - $optional ];
+		+{ name => $name, arguments => \@arguments };
+	} $db->column(
+		q{SELECT proname, pronargdefaults,
+		         (SELECT string_agg(coalesce(proargnames[n], '') || ':' || type::regtype, ';' ORDER BY n)
+		            FROM unnest(proargtypes) WITH ORDINALITY a (type, n))
+		    FROM pg_proc
+		   WHERE pronamespace = 'retry_queue'::regnamespace ORDER BY proname});
+}
+
+sub any_of
+{
+	my (@values) = @_;
+	return $values[ rand @values ];
+}
+
+# A call with the given values, by position, and sound ones for the other required arguments.
+sub call
+{
+	my ($function, %given) = @_;
+	my @texts;
+
+	while (my ($position, $argument) = each @{ $function->{arguments} })
+	{
+		my $value = $given{$position};
+
+		$value //= any_of(sound_values($argument->{name} || $argument->{type})) if $argument->{required};
+		push @texts, $argument->{name} ? qq{"$argument->{name}" => $value} : $value if defined $value;
+	}
+	return "SELECT retry_queue.$function->{name}(" . join(', ', @texts) . ')::text';
+}
+
+sub random_call
+{
+	my ($function) = @_;
+	my @arguments = @{ $function->{arguments} };
+
+	return call($function,
+		map { $_ => any_of(hostile_values($arguments[$_]{type})) }
+		grep { rand(@arguments) < 1.5 } 0 .. $#arguments);
+}
+
+my @faults;
+
+# Runs a statement, notes a fault, and returns whether it succeeded.
+sub attempt
+{
+	my ($session, $sql, $cause) = @_;
+	my $sqlstate = $session->sqlstate($sql);
+
+	if ($sqlstate =~ /^(XX|08|57P|53200)/)
+	{
+		push @faults, join ' ', $sqlstate, $session->error =~ s/\n.*//sr, 'in', $sql, $cause // ();
+		die "the connection is lost: $faults[-1]\n" if $sqlstate =~ /^(08|57P)/;
+	}
+	return $sqlstate eq '00000';
+}
+
+sub no_faults
+{
+	my ($name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	ok(!@faults, $name) or diag join "\n", grep { defined } @faults[ 0 .. 9 ];
+	@faults = ();
+	return;
+}
+
+# Sets up the world, and returns a session of its owner that cannot wait long.
+sub enter_world
+{
+	my ($db) = @_;
+	my $alice = $db->session(user => 'alice');
+
+	$db->sql($STORED);
+	$alice->sql($WORLD);
+	$alice->sql(q{SET statement_timeout = '100ms'});
+	return $alice;
+}
+
+# Those that need a superuser, pg_cron or a handler, or are the server's to call.
+my $NEVER_SUCCEEDS = qr/^(activate|schedule|current_jobs?|give_up|retry_in|snooze|config_changed|jobs_handler)$/;
+
+$node->scenario('each value in each argument' => sub {
+	my ($db) = @_;
+
+	$db->sql('ALTER DATABASE app SET retry_queue.run_workers = off');
+
+	my $alice = enter_world($db);
+	my ($calls, @never_succeeded) = (0);
+
+	for my $function (entry_points($db))
+	{
+		my @calls = map { call($function) } 1 .. 20;
+		my $successes = 0;
+
+		while (my ($position, $argument) = each @{ $function->{arguments} })
+		{
+			push @calls, map { call($function, $position => $_) } hostile_values($argument->{type});
+		}
+		push @calls, map { random_call($function) } 1 .. 20;
+		for my $call (@calls)
+		{
+			$alice->sql('BEGIN');
+			if (attempt($alice, $call))
+			{
+				$successes++;
+				attempt($alice, join(';', @AFTERMATH), "after $call") if $function->{name} !~ /backoff|explain/;
+			}
+			$alice->sqlstate('ROLLBACK');
+		}
+		$calls += @calls;
+		no_faults("$function->{name}: $successes of " . @calls . ' calls succeeded');
+		push @never_succeeded, $function->{name} if !$successes;
+	}
+	is_deeply([ grep { !/$NEVER_SUCCEEDS/ } @never_succeeded ], [], "the $calls calls got past the checks");
+});
+
+$node->scenario('hand-made backoff values' => sub {
+	my ($db) = @_;
+	my $read = 0;
+	my @texts = $db->column(
+		q{VALUES (fixed_backoff('1s', 0.5)), (linear_backoff('1s', '1h')),
+		         (exponential_backoff('1ms', 2.5, '1 day', 1)), (stepped_backoff('{1s,2 days}'))});
+
+	for (1 .. 4000)
+	{
+		my $value = $db->quote(mangled(any_of(@texts))) . '::backoff';
+
+		attempt($db, "SELECT $value") or next;
+		$read++;
+		push @faults, "$value misbehaves"
+		  if $db->sql(
+			qq{SELECT bool_and(backoff_delay($value, n) >= '0') AND ${value}::text::backoff::text = ${value}::text
+			     FROM unnest('{1,2,1000,2147483647}'::int[]) n}) ne 't';
+	}
+	no_faults('each is refused, or reads back and gives sane delays');
+	cmp_ok($read, '>', 20, "some were accepted ($read)");
+});
+
+for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
+{
+	$node->scenario("committed calls from clients and handlers, in $encoding" => sub {
+		my $db = $node->install('encoded', "ENCODING $encoding TEMPLATE template0");
+		my $alice = enter_world($db);
+		my @functions = entry_points($db);
+
+		$alice->sql(q{SELECT create_queue('caller', 'work', max_attempts => 1, timeout => '100ms')});
+		for my $round (1 .. 1500)
+		{
+			my $call = random_call(any_of(@functions));
+
+			attempt($alice, $call) if $round % 3;
+			$db->sql('SELECT enqueue(\'caller\', running(' . $db->quote($call) . '))') if $round % 3 == 0;
+			next if $round % 150;
+			attempt($alice, $_) for @AFTERMATH, 'SELECT metrics(), health()';
+			$db->sql(q{SELECT wait_idle('caller')});
+			attempt($db,
+				q{SELECT drop_queue(name, force => true) FROM queues WHERE name <> 'caller' ORDER BY on_dead;
+				  SELECT drop_topic(name) FROM topics});
+			attempt($alice, $WORLD);
+		}
+		no_faults('no call meets an internal error');
+		$db->returns(q{SELECT string_agg(DISTINCT message, E'\n') FROM failures WHERE sqlstate ~ '^XX|RQ004'},
+			'', 'nor does a handler');
+		$db->returns(q{SELECT count(*), bool_or(state = 'done') FROM jobs WHERE queue = 'caller' AND attempts > 0},
+			'500|t', 'every handler had its run');
+		$node->command_ok([ 'pg_dump', '--no-sync', '--file' => '/dev/null', 'encoded' ], 'what is left can be dumped');
+	});
+}
+
+done_testing();

@@ -1,0 +1,191 @@
+# The ledger campaign: producers, handlers and pull consumers run while faults
+# arrive at random, and afterwards the books must balance.  The workload and the
+# checker are in test/soak/ledger.sql.
+#
+# CAMPAIGN_JOBS and CAMPAIGN_FAULTS set its size; "make soak" raises them.
+
+use strict;
+use warnings FATAL => 'all';
+
+use List::Util qw(shuffle sum);
+use RetryQueue::Node;
+use Test::More;
+
+my $JOBS = $ENV{CAMPAIGN_JOBS} // 150_000;
+my $FAULTS = $ENV{CAMPAIGN_FAULTS} // 25;
+
+my $node = RetryQueue::Node->launch('main',
+	conf => "retry_queue.sweep_interval = 5s\nautovacuum_naptime = 5s\nshared_buffers = 256MB");
+my $db = $node->install('app');
+my @clients;
+
+srand $node->seed;
+
+sub any_of
+{
+	my (@values) = @_;
+	return $values[ rand @values ];
+}
+
+sub start_client
+{
+	my ($call, $clients) = @_;
+	return $db->load("\\set seed random(0, 999999999) / 1e9\nCALL $call;",
+		clients => $clients, seed => int rand 2**31);
+}
+
+sub start_clients
+{
+	@clients = (start_client('produce(:client_id, :seed)', 2), start_client('consume(:seed)', 2));
+	return;
+}
+
+# Clients lose their connections when the server goes down, and at no other time.
+my @client_errors;
+
+sub outage
+{
+	my ($code) = @_;
+
+	push @client_errors, grep { /ERROR: / } map { split /\n/, $_->stop } $code->() && splice @clients;
+	start_clients();
+	return;
+}
+
+# The pid of a process of that kind, one at work if there is any.
+sub victim
+{
+	my ($kind) = @_;
+	my @pids;
+
+	RetryQueue::Session::poll(
+		sub {
+			@pids = $db->column(
+				qq{SELECT pid FROM processes LEFT JOIN workers USING (pid) WHERE kind = '$kind'
+				    ORDER BY state = 'running' DESC NULLS LAST FETCH FIRST 1 ROW WITH TIES});
+		}) or die "there is no $kind";
+	return any_of(@pids);
+}
+
+sub terminate
+{
+	my ($kind) = @_;
+	return RetryQueue::Session::poll(sub { kill 'TERM', victim($kind) });
+}
+
+# The standby is asynchronous, and loses whatever it has not received.
+sub fail_over
+{
+	my $standby = $node->standby('after_' . $db->sql('SELECT last_value FROM batch'));
+
+	$standby->session->await(q{SELECT status FROM pg_stat_wal_receiver}, 'streaming');
+	$node->stop('immediate');
+	$node->log_is_clean;
+	$node->clean_node;
+	$node = $standby;
+	$node->promote;
+	$db = $node->session(database => 'app');
+	return 1;
+}
+
+sub alter_queue
+{
+	my $queue = $db->quote(any_of($db->column('SELECT name FROM queues')));
+	my $change = any_of(
+		(map { "alter_queue($queue, durability => '$_')" } qw(full relaxed)),
+		(map { "alter_queue($queue, owner => '$_')" } $queue =~ /reader/ ? qw(alice bob) : 'alice'),
+		"alter_queue($queue, max_concurrency => " . ($queue =~ /pulled|bulk/ ? 150 : 2) . ')',
+		"alter_queue($queue, priority_aging => '50ms')",
+		"alter_queue($queue, reset => '{max_concurrency,priority_aging}')",
+		"pause_queue($queue, now() + '200ms')");
+
+	return $db->sql("SELECT $change");
+}
+
+# Each kind of fault, and its share in every fifty.
+my %FAULT = (
+	'worker terminated' => [ 19, sub { terminate('worker') } ],
+	'queue altered' => [ 12, \&alter_queue ],
+	'launcher terminated' => [ 6, sub { terminate('launcher') } ],
+	'worker cancelled' => [ 4, sub { kill 'INT', victim('worker') } ],
+	'worker killed' => [ 5, sub { outage(sub { RetryQueue::Session::poll(sub { $db->crash(victim('worker')) }) }) } ],
+	'immediate restart' => [ 2, sub { outage(sub { $db->restart('immediate') }) } ],
+	'fast restart' => [ 1, sub { outage(sub { $db->restart('fast') }) } ],
+	'standby promoted' => [ 1, sub { outage(\&fail_over) } ]);
+
+sub schedule
+{
+	my @schedule;
+
+	for my $kind (sort keys %FAULT)
+	{
+		my $count = $FAULT{$kind}[0] * $FAULTS / 50;
+
+		push @schedule, ($kind) x (int($count) + ($count > int $count));
+	}
+	return shuffle @schedule;
+}
+
+sub violations
+{
+	return $db->sql(q{SET work_mem = '256MB'; SELECT kind || ': ' || cases FROM violations ORDER BY kind});
+}
+
+my $start = time;
+my @schedule = schedule();
+my %count;
+
+$db->source('../soak/ledger.sql');
+start_clients();
+
+# Faults are spaced by the jobs sent, so that each meets a system at work.
+for my $step (1 .. @schedule + 1)
+{
+	my $kind = $schedule[ $step - 1 ];
+	my $target = int($JOBS * ($step - ($kind ? rand() : 0)) / (@schedule + 1));
+
+	$db->await("SELECT coalesce(sum(size), 0) >= $target FROM sent");
+	last if !$kind;
+	note "fault $step at $target jobs, " . (time - $start) . " s: $kind";
+	$FAULT{$kind}[1]->();
+	$count{$kind}++;
+}
+
+push @client_errors, grep { $_ } shift(@clients)->stop;
+$db->await(q{SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CALL produce%'}, 0);
+$db->eventually('SELECT backlog()', 0, 'the queues drain');
+push @client_errors, grep { $_ } shift(@clients)->stop;
+
+my $jobs = $db->sql('SELECT sum(size) FROM sent');
+
+cmp_ok($jobs, '>=', $JOBS, "$jobs jobs were committed in " . (time - $start) . ' s, seed ' . $node->seed);
+cmp_ok(sum(values %count), '>=', $FAULTS,
+	sum(values %count) . ' faults: ' . join ', ', map { "$count{$_} $_" } sort keys %count);
+is(violations(), '', 'the ledger balances');
+is_deeply(\@client_errors, [], 'no client met an error');
+$db->eventually(
+	q{SELECT sum(scheduled + ready + blocked + running + retrying + paused),
+	         sum(dead) - (SELECT count(*) FROM dead_letters) FROM queue_stats},
+	'0|0', 'the counts agree with the tables');
+$node->log_is_clean;
+
+# The checker is checked: the queue is really made to lose a job and to run one
+# twice, and the other violations are forged.
+$db->sql(
+	q{SELECT alter_queue('plain', keep_history => '1h'), send('plain', 3, 0);
+	  SELECT cancel(max(id)) FROM jobs WHERE queue = 'plain' AND state IN ('ready', 'scheduled')});
+$db->drain;
+$db->sql(q{SELECT replay('plain', max_jobs => 1)});
+$db->drain;
+$db->sql(
+	q{INSERT INTO entry VALUES (-1, 0, 1, 11, true);
+	  SELECT purge('plain', 'dead', max_jobs => 1);
+	  INSERT INTO turn (SELECT * FROM turn LIMIT 1);
+	  INSERT INTO turn (SELECT queue, key, 2147483647, batch, 0 FROM turn LIMIT 1)});
+is( violations(),
+	join("\n",
+		map { "$_: 1" } 'doubled', 'lost', 'never committed', 'overlapped', 'overtook', 'started early',
+		'wrong attempts', 'wrongly dead or alive'),
+	'the checker catches a planted loss, a planted double and each other violation');
+
+done_testing();
