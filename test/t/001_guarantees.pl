@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # The five guarantees, with jobs run by workers.
 
 use strict;

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Quick jobs share a transaction, and that must never change an outcome.
 
 use strict;
@@ -144,8 +146,7 @@ $node->scenario('the next job cannot mend a deferred violation' => sub {
 		  CREATE TABLE parent (id int PRIMARY KEY);
 		  CREATE TABLE child (id int REFERENCES parent DEFERRABLE INITIALLY DEFERRED)});
 	amid_quick_jobs($db,
-		map { ("running('INSERT INTO child VALUES ($_)')", "running('INSERT INTO parent VALUES ($_)')") }
-		  1 .. 20);
+		map { "running('INSERT INTO $_')" } map { ("child VALUES ($_)", "parent VALUES ($_)") } 1 .. 20);
 	neighbours_unharmed($db, 400);
 	$db->returns(
 		q{SELECT (SELECT count(*) FROM child), (SELECT count(*) FROM parent),
@@ -321,7 +322,8 @@ $node->scenario('serializable' => sub {
 
 	$_->sql('BEGIN; SELECT 1') for @producers;
 
-	my @outcomes = map { $_->sqlstate(q{SELECT enqueue('pulled', unique_key => 'k'); COMMIT}) } @producers;
+	my @outcomes =
+	  map { $_->sqlstate(q{SELECT enqueue('pulled', unique_key => 'k'); COMMIT}) } @producers;
 
 	is_deeply([ grep { !/^(00000|40001)$/ } @outcomes ], [], 'one key: a duplicate or 40001');
 	$db->returns(q{SELECT count(*) FROM jobs WHERE queue = 'pulled'}, 1, 'and one job');

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Workers and the launcher are stopped in every way, and no job suffers for it.
 
 use strict;

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Whatever makes a job runnable wakes a worker.  The sweep is an hour away, so
 # a lost wake-up makes a scenario time out.
 
@@ -59,7 +61,8 @@ $node->scenario('lost-wake' => sub {
 		],
 		[
 			'a head cancelled',
-			q{enqueue('q', ordering_key => 'k') FROM enqueue('q', ordering_key => 'k', delay => '1 day')},
+			q{enqueue('q', ordering_key => 'k')
+			  FROM enqueue('q', ordering_key => 'k', delay => '1 day')},
 			'cancel(%d - 1)'
 		],
 		[
@@ -199,7 +202,7 @@ $node->scenario('notify-lock' => sub {
 	$db->restart('fast');
 	$notifier->reconnect->start(q{SET synchronous_commit = on; CREATE TABLE t (); NOTIFY c});
 	$db->await_blocked($notifier, 'IPC');
-	$db->returns(q{SELECT count(*) FROM pg_locks WHERE locktype = 'object' AND classid = 1262 AND objid = 0},
+	$db->returns(q{SELECT count(*) FROM pg_locks WHERE classid = 1262 AND objid = 0},
 		1, 'the lock is taken');
 	$db->load(q{SELECT enqueue('q');}, clients => 32, rounds => 20)->completes('producers pass it');
 	$db->eventually('SELECT count(*) FROM effect', 640, 'and so do workers');

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Dead rows, history and maintenance never slow or stop the queue.
 
 use strict;
@@ -72,7 +74,8 @@ $node->scenario('xmin-bloat' => sub {
 
 	$db->sql(q{SELECT create_queue('pulled'), fill('pulled', 50000)});
 	$db->sql(q{SELECT ack_batch(array_agg(receipt)) FROM receive('pulled', 1000)}) for 1 .. 50;
-	costs_little($db, 'a leased job', q{SELECT enqueue('pulled'); SELECT ack(receipt) FROM receive('pulled')});
+	costs_little($db, 'a leased job',
+		q{SELECT enqueue('pulled'); SELECT ack(receipt) FROM receive('pulled')});
 });
 
 $node->scenario('xmin-bloat: a sleeping handler is the holder' => sub {
@@ -148,7 +151,7 @@ $node->scenario('history-growth' => sub {
 
 	# In an old snapshot, each deleted row shows the transaction that deleted it.
 	$observer->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-	$db->sql(q{SELECT alter_queue('q', keep_history => '1ms'), alter_queue('mixed', keep_history => '1ms')});
+	$db->sql(q{SELECT alter_queue(name, keep_history => '1ms') FROM queues WHERE name <> 'live'});
 	$db->configure('retry_queue.sweep_interval' => '1s');
 	$db->eventually(q{SELECT count(*) FROM jobs WHERE queue = 'q'}, 0, 'history is pruned');
 	$observer->at_most('SELECT max(n) FROM (SELECT count(*) AS n FROM history GROUP BY xmax::text) t',

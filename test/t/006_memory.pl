@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Long-lived processes keep their size.
 
 use strict;
@@ -42,7 +44,8 @@ sub stays_flat
 
 	my ($memory_after, $descriptors_after) = footprint($pid);
 
-	cmp_ok($memory_after - $memory, '<=', $SLACK_KB, "its memory is flat ($memory to $memory_after kB)");
+	cmp_ok($memory_after - $memory, '<=', $SLACK_KB,
+		"its memory is flat ($memory to $memory_after kB)");
 
 	# A table's free space and visibility maps are opened once they exist.
 	cmp_ok($descriptors_after - $descriptors, '<=', 10, 'and so are its descriptors');
@@ -79,7 +82,8 @@ $node->scenario('mem-leak: a worker, over a million jobs' => sub {
 				  SELECT alter_queue('q', timeout => '1h')});
 			$db->sql(q{SELECT wait_idle(name, '1h') FROM unnest('{q,late,bulk}'::text[]) name});
 		});
-	$db->returns('SELECT sum(done_total + dead_total) >= 1e6, sum(failed_total) > 30000 FROM queue_stats',
+	$db->returns(
+		'SELECT sum(done_total + dead_total) >= 1e6, sum(failed_total) > 30000 FROM queue_stats',
 		't|t', 'a million jobs passed, and many failed');
 });
 

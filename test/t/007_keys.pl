@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Ordering keys and unique keys, under concurrent producers and workers.
 
 use strict;

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Pull consumers, directly and through PgBouncer, and jobs removed from under
 # whoever holds them.
 
@@ -113,7 +115,8 @@ $node->scenario('cancel-running: in a handler' => sub {
 
 	$db->sql(q{SELECT create_queue('q', 'work', backoff => fixed_backoff('0'))});
 
-	my ($succeeds, $fails) = map { $db->sql(qq{SELECT enqueue('q', '{"gated": true, "fails": $_}')}) } 0, 1;
+	my ($succeeds,
+		$fails) = map { $db->sql(qq{SELECT enqueue('q', '{"gated": true, "fails": $_}')}) } 0, 1;
 
 	$db->await_running($_) for $succeeds, $fails;
 	$db->returns("SELECT cancel($succeeds), cancel($fails)", 'running|running', 'cancel does not wait');
@@ -128,8 +131,8 @@ $node->scenario('cancel-running: in a handler' => sub {
 		$db->sql(
 			q{SELECT enqueue('q', asking($$SELECT enqueue('q')$$) || '{"gated": true, "fails": 1}')}));
 	$operator->start(q{SELECT drop_queue('q', force => true)});
-	$db->await(q{SELECT wait_event_type IN ('Lock', 'Client', 'Extension') FROM pg_stat_activity WHERE pid = }
-		  . $operator->pid);
+	$db->await(
+		q{SELECT wait_event IS NOT NULL FROM pg_stat_activity WHERE query LIKE 'SELECT drop_queue%'});
 	$db->sql('SELECT open_gate()');
 	is($operator->outcome, '00000', 'the queue is dropped under a handler');
 	$db->await(q{SELECT bool_and(state = 'idle') IS NOT FALSE FROM workers});
@@ -144,8 +147,10 @@ $node->scenario('cancel-running: under a lease' => sub {
 
 	my @receipts = $db->column(q{SELECT receipt FROM receive('q', 4, '1h') ORDER BY job_id});
 
-	$db->returns('SELECT DISTINCT cancel(id) FROM jobs WHERE id <= 3', 'running', 'cancel leaves a request');
-	$db->sql("SELECT nack('$receipts[0]'), release('$receipts[1]'), extend_lease('$receipts[2]', '1ms')");
+	$db->returns('SELECT DISTINCT cancel(id) FROM jobs WHERE id <= 3', 'running',
+		'cancel leaves a request');
+	$db->sql(
+		"SELECT nack('$receipts[0]'), release('$receipts[1]'), extend_lease('$receipts[2]', '1ms')");
 	$db->eventually(
 		q{SELECT receive('q', 4); SELECT array_agg(state ORDER BY id) FROM jobs},
 		'{cancelled,cancelled,cancelled,running}', 'which a nack, a release and a lapse carry out');
@@ -164,7 +169,8 @@ $node->scenario('cancel-running: at random, under load' => sub {
 	$db->load(
 		q{\set pause random(0, 600)
 		  \set fails random(0, 2)
-		  SELECT enqueue('q', '{"fails": :fails}', ordering_key => nullif(:pause % 4, 0)::text) AS id \gset
+		  SELECT enqueue('q', '{"fails": :fails}',
+		                 ordering_key => nullif(:pause % 4, 0)::text) AS id \gset
 		  \sleep :pause us
 		  INSERT INTO verdict VALUES (:id, cancel(:id));},
 		clients => 4, rounds => 500)->completes('cancels race with claims');

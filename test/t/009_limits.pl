@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Limits hold, and the pool is shared fairly, under several workers and producers.
 
 use strict;
@@ -94,7 +96,8 @@ $node->scenario('max_backlog' => sub {
 	$db->sql(
 		q{SELECT create_queue('q', 'work', max_backlog => 100), pause_queue('q');
 		  CREATE FUNCTION offer() RETURNS void LANGUAGE plpgsql AS
-		  $$ BEGIN PERFORM enqueue('q'); EXCEPTION WHEN configuration_limit_exceeded THEN NULL; END $$});
+		  $$ BEGIN PERFORM enqueue('q');
+		     EXCEPTION WHEN configuration_limit_exceeded THEN NULL; END $$});
 	$db->load('SELECT offer();', clients => 4, rounds => 100)->completes('four producers');
 	$db->returns('SELECT backlog() BETWEEN 100 AND 103', 't', 'overshoot by one each at most');
 	$db->restart('immediate');

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # What someone on call does and sees while workers run.
 
 use strict;
@@ -13,7 +15,8 @@ $node->scenario('abort_job' => sub {
 
 	$db->sql(q{SELECT create_queue('q', 'work', backoff => fixed_backoff('1h'), retry_on => '{40}')});
 
-	my ($job, $other) = map { $db->sql(q{SELECT enqueue('q', '{"gated": true, "counted": true}')}) } 1, 2;
+	my ($job, $other) =
+	  map { $db->sql(q{SELECT enqueue('q', '{"gated": true, "counted": true}')}) } 1, 2;
 	my $worker = $db->await_running($job);
 
 	$db->await_running($other);

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Workers get out of the way of what is done to databases, and live with too few slots.
 
 use strict;
@@ -13,7 +15,8 @@ sub keep_busy
 {
 	my ($db) = @_;
 
-	$db->sql(q{SELECT create_queue('q', 'work', max_attempts => 1), fill('q', 50000, '{"sleep": 0.01}')});
+	$db->sql(
+		q{SELECT create_queue('q', 'work', max_attempts => 1), fill('q', 50000, '{"sleep": 0.01}')});
 	$db->await('SELECT count(DISTINCT pid) > 1 FROM effect');
 	return;
 }
@@ -138,7 +141,8 @@ $node->scenario('worker-slots: none is free' => sub {
 		'f', 'health() shows the shortage');
 	like($db->sql("SELECT explain_job($job)"), qr/max_worker_processes/, 'explain_job names the cure');
 	$db->load(q{SELECT enqueue('q');}, rounds => 200, rate => 100)->completes('producers carry on');
-	$db->returns('SELECT state, attempts, count(*) FROM jobs GROUP BY 1, 2', 'ready|0|201', 'jobs wait');
+	$db->returns('SELECT state, attempts, count(*) FROM jobs GROUP BY 1, 2', 'ready|0|201',
+		'jobs wait');
 
 	my $warnings = $node->logged(qr/WARNING/);
 
@@ -146,7 +150,8 @@ $node->scenario('worker-slots: none is free' => sub {
 
 	$db->configure(max_worker_processes => 8);
 	$db->restart('fast');
-	$db->eventually('SELECT count(*), max(attempt) FROM effect', '201|1', 'they run once there is room');
+	$db->eventually('SELECT count(*), max(attempt) FROM effect', '201|1',
+		'they run once there is room');
 });
 
 done_testing();

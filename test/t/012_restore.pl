@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # A database is dumped and restored into another cluster.
 
 use strict;
@@ -37,7 +39,8 @@ sub empty_copy
 sub restore
 {
 	my (@command) = @_;
-	return $target->command_checks_all([ @command, '--dbname' => 'copy' ], 0, [], [qr/^$/], $command[0]);
+	return $target->command_checks_all([ @command, '--dbname' => 'copy' ], 0, [], [qr/^$/],
+		$command[0]);
 }
 
 my @PSQL = qw(psql --no-psqlrc --quiet --set ON_ERROR_STOP=1 --file);
@@ -77,7 +80,8 @@ $node->scenario('restore-live' => sub {
 
 	# A queue made here is active, and shows that workers have had their chance.
 	my $nothing_runs = sub {
-		my $job = $copy->sql(q{SELECT create_queue('local', 'nothing', or_replace => true); SELECT enqueue('local')});
+		my $job = $copy->sql(
+			q{SELECT create_queue('local', 'nothing', or_replace => true); SELECT enqueue('local')});
 
 		$copy->await("SELECT fate($job)", 'done 1');
 		$copy->returns('SELECT starts()', 0, "no restored job starts @_");
@@ -88,7 +92,8 @@ $node->scenario('restore-live' => sub {
 	$copy->restart('fast');
 	$nothing_runs->('after a restart');
 	$copy->refuses(q{SELECT receive('pulled')}, '55000', 'none is received');
-	$copy->returns(q{SELECT ok FROM health() WHERE check_name = 'restored_queues'}, 'f', 'health() says why');
+	$copy->returns(q{SELECT ok FROM health() WHERE check_name = 'restored_queues'}, 'f',
+		'health() says why');
 	like($copy->sql('SELECT explain_job(1)'), qr/activate\(\)/, 'so does explain_job');
 	ok(scalar $target->logged(qr/activate\(\)/), 'and the server log');
 

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Standbys, read-only primaries and full disks: servers that cannot write.
 
 use strict;
@@ -25,13 +27,15 @@ $node->scenario('standby-promote' => sub {
 	  for qw[dead_letters error_summary queue_stats workers health() metrics() envelope(1)];
 	like($copy->sql(q{SELECT explain_queue('due')}), qr/standby/, 'explain_queue knows where it is');
 	$copy->refuses("SELECT $_", '25006', "$_ is refused")
-	  for q{enqueue('due')}, q{receive('pulled')}, q{cancel(1)}, 'ack(receipt) FROM lease', 'dispatch()';
+	  for q{enqueue('due')}, q{receive('pulled')}, q{cancel(1)},
+	  'ack(receipt) FROM lease', 'dispatch()';
 	$copy->returns('SELECT count(*) FROM processes', 0, 'no process of the extension runs');
 
 	# What the standby has read so far must not go stale.
 	$db->sql(q{SELECT enqueue('morgue'), alter_queue('morgue', max_attempts => 7)});
 	$copy->eventually(
-		q{SELECT ready, max_attempts FROM queue_stats JOIN queues ON name = queue WHERE name = 'morgue'},
+		q{SELECT ready, max_attempts FROM queue_stats JOIN queues ON name = queue
+		   WHERE name = 'morgue'},
 		'2|7', 'its figures follow the primary');
 	$db->sql(q{SELECT enqueue('morgue')});
 	$node->wait_for_catchup($standby, 'replay', $node->lsn('flush'));
@@ -57,7 +61,8 @@ $node->scenario('standby-promote: a primary that is read-only by default' => sub
 		qq{SET default_transaction_read_only = off;\nSELECT enqueue('q');},
 		rounds => 150, rate => 100)->completes('a client may still choose to write');
 	$db->returns('SELECT backlog(), (SELECT count(*) FROM failures)', '150|0', 'its jobs wait');
-	cmp_ok(scalar $node->logged(qr/read.only|exited with exit code/), '<=', 10, 'and the log stays quiet');
+	cmp_ok(scalar $node->logged(qr/read.only|exited with exit code/), '<=', 10,
+		'and the log stays quiet');
 
 	$db->configure(default_transaction_read_only => 'off');
 	$db->eventually('SELECT count(*) FROM effect', 151, 'they run when it can write again');
@@ -70,7 +75,8 @@ sub limit_file_size
 	my ($bytes) = @_;
 
 	$node->expect_log(qr/File too large/);
-	system_log('prlimit', '--pid' => $_, "--fsize=$bytes:") for $node->postmaster, $node->children(qr/./);
+	system_log('prlimit', '--pid' => $_, "--fsize=$bytes:")
+	  for $node->postmaster, $node->children(qr/./);
 	return;
 }
 
@@ -82,7 +88,8 @@ sub nothing_lost
 	$db->drain;
 	$db->returns('SELECT total = jobs AND total = (SELECT sum(jobs) FROM sent) FROM effects',
 		't', 'with room again, every committed job runs once');
-	$db->eventually('SELECT ready, running, retrying, dead FROM queue_stats', '0|0|0|0', 'the counts agree');
+	$db->eventually('SELECT ready, running, retrying, dead FROM queue_stats', '0|0|0|0',
+		'the counts agree');
 	return;
 }
 

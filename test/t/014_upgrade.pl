@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # New versions of the extension and of the server.  OLD_INSTALL may name the
 # installation (the parent of its bin) of an older server to run pg_upgrade from.
 
@@ -10,8 +12,8 @@ use RetryQueue::Node;
 use Test::More;
 
 my $node = RetryQueue::Node->launch('main');
-my $current =
-  $node->session->sql(q{SELECT default_version FROM pg_available_extensions WHERE name = 'retry_queue'});
+my $current = $node->session->sql(
+	q{SELECT default_version FROM pg_available_extensions WHERE name = 'retry_queue'});
 
 # A made-up version 0, which stands for any other: its SQL differs in a table
 # that the library reads by column number.  Its scripts last as long as this test.
@@ -52,7 +54,8 @@ $node->scenario('version-skew' => sub {
 	my ($db) = @_;
 
 	# Jobs stored by version 0, met by a server that starts on the new library.
-	$db->sql(q{SELECT create_queue('q', 'work'), create_queue('pulled'), fill('q', 50, '{"gated": true}')});
+	$db->sql(q{SELECT create_queue('q', 'work'), create_queue('pulled')});
+	$db->sql(q{SELECT fill('q', 50, '{"gated": true}')});
 	$db->await(q{SELECT count(*) > 0 FROM workers WHERE state = 'running'});
 	$db->configure('retry_queue.run_workers' => 'off');
 	$db->restart('fast');

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # No role gains rights through the extension, and losing them harms no other.
 
 use strict;
@@ -18,7 +20,8 @@ $node->scenario('handler-priv' => sub {
 	$alice->sql(
 		q{CREATE TABLE seen (place text, who text);
 		  CREATE FUNCTION note(place text) RETURNS boolean LANGUAGE sql AS
-		  $$ INSERT INTO public.seen VALUES (place, current_user || '/' || session_user) RETURNING true $$;
+		  $$ INSERT INTO public.seen VALUES (place, current_user || '/' || session_user)
+		     RETURNING true $$;
 		  CREATE FUNCTION note_trigger() RETURNS trigger LANGUAGE plpgsql AS
 		  $$ BEGIN RESET ROLE; PERFORM public.note('deferred trigger'); RETURN NULL; END $$;
 		  CREATE TABLE watched ();
@@ -54,12 +57,14 @@ $node->scenario('handler-priv' => sub {
 
 	my ($job, $receipt) = split /\|/, $alice->sql(q{SELECT job_id, receipt FROM receive('pulled')});
 
-	$bob->refuses("SELECT $_", '42501', "an ungranted $_")
-	  for (map { "$_('pulled')" } qw(enqueue receive pause_queue resume_queue alter_queue drop_queue),
-		qw(redrive replay subscribe unsubscribe wait_idle try_now dispatch)),
-	  (map { "$_('$receipt')" } qw(ack nack release extend_lease)),
-	  q{publish('t')}, q{drop_topic('t')}, q{grant_queue('pulled', 'bob', 'manage')},
-	  q{purge('pulled', 'ready')}, q{cancel_by_key('pulled', 'k')}, q{create_queue('mine')};
+	my @calls = (
+		(map { "$_('pulled')" } qw(enqueue receive pause_queue resume_queue alter_queue drop_queue)),
+		(map { "$_('pulled')" } qw(redrive replay subscribe unsubscribe wait_idle try_now dispatch)),
+		(map { "$_('$receipt')" } qw(ack nack release extend_lease)),
+		q{publish('t')}, q{drop_topic('t')}, q{grant_queue('pulled', 'bob', 'manage')},
+		q{purge('pulled', 'ready')}, q{cancel_by_key('pulled', 'k')}, q{create_queue('mine')});
+
+	$bob->refuses("SELECT $_", '42501', "an ungranted $_") for @calls;
 	$bob->sqlstate("SELECT $_($job + 1)") for qw(cancel pause_job abort_job);
 	$db->returns("SELECT fate($job), fate($job + 1)", 'running 1|ready 0', 'his calls changed nothing');
 	$bob->returns('SELECT count(*) FROM jobs', 0, 'and he sees no job');
@@ -84,8 +89,9 @@ my $SHADOWS = q{
 	                oidvectortypes(f.proargtypes), f.prorettype::regtype,
 	                'BEGIN PERFORM pg_catalog.nextval(''public.sprung''); RAISE ''trap''; END');
 	            IF f.oprname IS NOT NULL THEN
-	                EXECUTE format('CREATE OPERATOR trap.%s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = trap.%I)',
-	                               f.oprname, f.oprleft::regtype, f.oprright::regtype, f.proname);
+	                EXECUTE format(
+	                    'CREATE OPERATOR trap.%s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = trap.%I)',
+	                    f.oprname, f.oprleft::regtype, f.oprright::regtype, f.proname);
 	            END IF;
 	        EXCEPTION WHEN feature_not_supported OR invalid_function_definition THEN
 	            NULL;
@@ -117,7 +123,9 @@ $node->scenario('definer-path' => sub {
 	my ($db) = @_;
 	my $alice = $db->session(user => 'alice');
 	my $path = 'search_path = pg_temp, trap, pg_catalog, retry_queue';
-	my @tables = $db->column(q{SELECT relname FROM pg_class WHERE relnamespace = 'retry_queue'::regnamespace AND relkind = 'r'});
+	my @tables = $db->column(
+		q{SELECT relname FROM pg_class
+		   WHERE relnamespace = 'retry_queue'::regnamespace AND relkind = 'r'});
 	my $shadow_tables = join ';',
 	  map { "CREATE TEMP VIEW $_ AS SELECT pg_catalog.nextval('public.sprung')" } @tables,
 	  qw(pg_class pg_roles pg_authid pg_namespace pg_proc pg_extension pg_stat_activity);
@@ -150,7 +158,8 @@ $node->scenario('handler-gone' => sub {
 		my $job = $db->sql(q{SELECT enqueue('q') FROM enqueue('steady')});
 
 		local $Test::Builder::Level = $Test::Builder::Level + 1;
-		$db->eventually("SELECT concat_ws(' ', fate(id), result) FROM jobs WHERE id = $job", $expected, $name);
+		$db->eventually("SELECT concat_ws(' ', fate(id), result) FROM jobs WHERE id = $job",
+			$expected, $name);
 	};
 
 	$db->sql('CREATE ROLE carol LOGIN');
@@ -176,7 +185,8 @@ $node->scenario('handler-gone' => sub {
 	{
 		$db->sql('CREATE ROLE carol LOGIN');
 		$next_job->('ready 0', 'the jobs of a dropped owner wait');
-		$db->eventually(q{SELECT ok FROM health() WHERE check_name = 'owners'}, 'f', 'health() says so');
+		$db->eventually(q{SELECT ok FROM health() WHERE check_name = 'owners'}, 'f',
+			'health() says so');
 	}
 	else
 	{

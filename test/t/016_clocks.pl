@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Clocks: recurring jobs across restarts, and delays across a change of time.
 
 use strict;
@@ -25,7 +27,8 @@ $node->scenario('cron-clock: a day is not 24 hours' => sub {
 			my $job = $db->sql("SELECT enqueue('q', delay => '$delay')");
 
 			$db->returns(
-				"SELECT abs(extract(epoch FROM run_at - (enqueued_at + '$delay'))) < 600 FROM jobs WHERE id = $job",
+				qq{SELECT abs(extract(epoch FROM run_at - (enqueued_at + '$delay'))) < 600
+				     FROM jobs WHERE id = $job},
 				't', "$delay in $zone");
 		}
 	}
@@ -50,11 +53,13 @@ $node->scenario('cron-clock: a restart over a tick' => sub {
 	$db->restart('fast');
 	$db->sql(
 		q{CREATE EXTENSION pg_cron;
-		  SELECT create_queue('q', 'work'), schedule('tick', '* * * * *', 'q'), schedule('boot', '@reboot', 'q', '{"n": 1}')});
+		  SELECT create_queue('q', 'work'), schedule('tick', '* * * * *', 'q'),
+		         schedule('boot', '@reboot', 'q', '{"n": 1}')});
 	for my $round (1, 2)
 	{
 		$db->restart('fast');
-		$db->eventually('SELECT count(*) FROM effect WHERE n = 1', $round, "start $round makes one job");
+		$db->eventually('SELECT count(*) FROM effect WHERE n = 1', $round,
+			"start $round makes one job");
 	}
 	$db->returns(
 		q{SELECT count(*) = count(DISTINCT date_trunc('minute', run_at)) FROM effect WHERE n = 0},

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Every function of the extension, found in the catalog, is called with hostile
 # values.  Any refusal will do, but no crash and no internal error.
 
@@ -50,12 +52,13 @@ sub entry_points
 	return map {
 		my ($name, $optional, @arguments) = split /[|;]/;
 
-		@arguments = map { +{ name => (split /:/)[0], type => (split /:/)[1] =~ s/^retry_queue\.//r } } @arguments;
+		@arguments = map { /(.*):(.*)/ && { name => $1, type => $2 } } @arguments;
 		$_->{required} = 1 for @arguments[ 0 .. $#arguments - $optional ];
 		+{ name => $name, arguments => \@arguments };
 	} $db->column(
 		q{SELECT proname, pronargdefaults,
-		         (SELECT string_agg(coalesce(proargnames[n], '') || ':' || type::regtype, ';' ORDER BY n)
+		         (SELECT string_agg(coalesce(proargnames[n], '') || ':' || type::regtype,
+		                            ';' ORDER BY n)
 		            FROM unnest(proargtypes) WITH ORDINALITY a (type, n))
 		    FROM pg_proc
 		   WHERE pronamespace = 'retry_queue'::regnamespace ORDER BY proname});
@@ -77,7 +80,8 @@ sub call
 	{
 		my $value = $given{$position};
 
-		$value //= any_of(sound_values($argument->{name} || $argument->{type})) if $argument->{required};
+		$value //= any_of(sound_values($argument->{name} || $argument->{type}))
+		  if $argument->{required};
 		push @texts, $argument->{name} ? qq{"$argument->{name}" => $value} : $value if defined $value;
 	}
 	return "SELECT retry_queue.$function->{name}(" . join(', ', @texts) . ')::text';
@@ -132,7 +136,8 @@ sub enter_world
 }
 
 # Those that need a superuser, pg_cron or a handler, or are the server's to call.
-my $NEVER_SUCCEEDS = qr/^(activate|schedule|current_jobs?|give_up|retry_in|snooze|config_changed|jobs_handler)$/;
+my $NEVER_SUCCEEDS =
+  qr/^(activate|schedule|current_jobs?|give_up|retry_in|snooze|config_changed|jobs_handler)$/;
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;
@@ -158,7 +163,8 @@ $node->scenario('each value in each argument' => sub {
 			if (attempt($alice, $call))
 			{
 				$successes++;
-				attempt($alice, join(';', @AFTERMATH), "after $call") if $function->{name} !~ /backoff|explain/;
+				attempt($alice, join(';', @AFTERMATH),
+					"after $call") if $function->{name} !~ /backoff|explain/;
 			}
 			$alice->sqlstate('ROLLBACK');
 		}
@@ -166,7 +172,8 @@ $node->scenario('each value in each argument' => sub {
 		no_faults("$function->{name}: $successes of " . @calls . ' calls succeeded');
 		push @never_succeeded, $function->{name} if !$successes;
 	}
-	is_deeply([ grep { !/$NEVER_SUCCEEDS/ } @never_succeeded ], [], "the $calls calls got past the checks");
+	is_deeply([ grep { !/$NEVER_SUCCEEDS/ } @never_succeeded ], [],
+		"the $calls calls got past the checks");
 });
 
 $node->scenario('hand-made backoff values' => sub {
@@ -184,7 +191,8 @@ $node->scenario('hand-made backoff values' => sub {
 		$read++;
 		push @faults, "$value misbehaves"
 		  if $db->sql(
-			qq{SELECT bool_and(backoff_delay($value, n) >= '0') AND ${value}::text::backoff::text = ${value}::text
+			qq{SELECT bool_and(backoff_delay($value, n) >= '0')
+			          AND ${value}::text::backoff::text = ${value}::text
 			     FROM unnest('{1,2,1000,2147483647}'::int[]) n}) ne 't';
 	}
 	no_faults('each is refused, or reads back and gives sane delays');
@@ -204,21 +212,27 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 			my $call = random_call(any_of(@functions));
 
 			attempt($alice, $call) if $round % 3;
-			$db->sql('SELECT enqueue(\'caller\', running(' . $db->quote($call) . '))') if $round % 3 == 0;
+			$db->sql(sprintf q{SELECT enqueue('caller', running(%s))}, $db->quote($call))
+			  if $round % 3 == 0;
 			next if $round % 150;
 			attempt($alice, $_) for @AFTERMATH, 'SELECT metrics(), health()';
 			$db->sql(q{SELECT wait_idle('caller')});
 			attempt($db,
-				q{SELECT drop_queue(name, force => true) FROM queues WHERE name <> 'caller' ORDER BY on_dead;
+				q{SELECT drop_queue(name, force => true) FROM queues
+				   WHERE name <> 'caller' ORDER BY on_dead;
 				  SELECT drop_topic(name) FROM topics});
 			attempt($alice, $WORLD);
 		}
 		no_faults('no call meets an internal error');
-		$db->returns(q{SELECT string_agg(DISTINCT message, E'\n') FROM failures WHERE sqlstate ~ '^XX|RQ004'},
+		$db->returns(
+			q{SELECT string_agg(DISTINCT message, E'\n') FROM failures WHERE sqlstate ~ '^XX|RQ004'},
 			'', 'nor does a handler');
-		$db->returns(q{SELECT count(*), bool_or(state = 'done') FROM jobs WHERE queue = 'caller' AND attempts > 0},
+		$db->returns(
+			q{SELECT count(*), bool_or(state = 'done') FROM jobs
+			   WHERE queue = 'caller' AND attempts > 0},
 			'500|t', 'every handler had its run');
-		$node->command_ok([ 'pg_dump', '--no-sync', '--file' => '/dev/null', 'encoded' ], 'what is left can be dumped');
+		$node->command_ok([ 'pg_dump', '--no-sync', '--file' => '/dev/null', 'encoded' ],
+			'what is left can be dumped');
 	});
 }
 

@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # The ledger campaign: producers, handlers and pull consumers run while faults
 # arrive at random, and afterwards the books must balance.  The workload and the
 # checker are in test/soak/ledger.sql.
@@ -108,7 +110,8 @@ my %FAULT = (
 	'queue altered' => [ 12, \&alter_queue ],
 	'launcher terminated' => [ 6, sub { terminate('launcher') } ],
 	'worker cancelled' => [ 4, sub { kill 'INT', victim('worker') } ],
-	'worker killed' => [ 5, sub { outage(sub { RetryQueue::Session::poll(sub { $db->crash(victim('worker')) }) }) } ],
+	'worker killed' => [ 5,
+		sub { outage(sub { RetryQueue::Session::poll(sub { $db->crash(victim('worker')) }) }) } ],
 	'immediate restart' => [ 2, sub { outage(sub { $db->restart('immediate') }) } ],
 	'fast restart' => [ 1, sub { outage(sub { $db->restart('fast') }) } ],
 	'standby promoted' => [ 1, sub { outage(\&fail_over) } ]);
@@ -128,7 +131,8 @@ sub schedule
 
 sub violations
 {
-	return $db->sql(q{SET work_mem = '256MB'; SELECT kind || ': ' || cases FROM violations ORDER BY kind});
+	return $db->sql(
+		q{SET work_mem = '256MB'; SELECT kind || ': ' || cases FROM violations ORDER BY kind});
 }
 
 my $start = time;
@@ -158,7 +162,8 @@ push @client_errors, grep { $_ } shift(@clients)->stop;
 
 my $jobs = $db->sql('SELECT sum(size) FROM sent');
 
-cmp_ok($jobs, '>=', $JOBS, "$jobs jobs were committed in " . (time - $start) . ' s, seed ' . $node->seed);
+cmp_ok($jobs, '>=', $JOBS,
+	"$jobs jobs were committed in " . (time - $start) . ' s, seed ' . $node->seed);
 cmp_ok(sum(values %count), '>=', $FAULTS,
 	sum(values %count) . ' faults: ' . join ', ', map { "$count{$_} $_" } sort keys %count);
 is(violations(), '', 'the ledger balances');

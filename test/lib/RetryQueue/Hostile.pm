@@ -19,7 +19,7 @@ sub literals
 my %SCALARS = (
 	boolean => [qw(true false)],
 	integer => [ literals(qw(0 1 -1 9 10 32768 1000000 2147483647 -2147483648)) ],
-	bigint => [ literals(qw(0 1 2 3 4 5 6 7 -1 256 4294967297 9223372036854775807 -9223372036854775808)) ],
+	bigint => [ literals(-1 .. 7, qw(256 4294967297 9223372036854775807 -9223372036854775808)) ],
 	'double precision' => [ literals(qw(0 -0 1 -1 0.5 1.0000001 1e308 5e-324 NaN Infinity -Infinity)) ],
 	interval => [
 		literals(
@@ -30,11 +30,13 @@ my %SCALARS = (
 	],
 	'timestamp with time zone' => [
 		'now()', q{now() + '20ms'},
-		literals('infinity', '-infinity', 'epoch', '2000-01-01', '4714-11-24 BC', '294276-12-31 23:59:59')
+		literals('infinity', '-infinity', 'epoch', '2000-01-01', '4714-11-24 BC',
+			'294276-12-31 23:59:59')
 	],
 	text => [
 		literals(
-			'', ' ', '*', '**a*', '%', '\\', '%s%n%1$s', q{'; SELECT 1 / 0; --}, '"', 'a"b.c', 'a.b.c.d',
+			'', ' ', '*', '**a*', '%',
+				'\\', '%s%n%1$s', q{'; SELECT 1 / 0; --}, '"', 'a"b.c', 'a.b.c.d',
 			"line\nbreak", "\x01", 'public', 'none', 'pg_sleep', 'pg_catalog.int4in', 'count', 'work(',
 			'format', 'array_length', 'generate_series', 'retry_queue.dispatch', 'alice', 'pg_monitor',
 			'q', 'pulled', 'bulk', 't', 'k', '1', '1:1', '-1-1', '9' x 40, '00000', 'XX', '57014',
@@ -49,7 +51,8 @@ my %SCALARS = (
 	],
 	jsonb => [
 		literals(
-			'null', '0', '""', '[]', '{}', '[[]]', '1e131071', '{"": null}', '{"n": null}', '{"n": "x"}',
+			'null', '0', '""', '[]', '{}', '[[]]', '1e131071', '{"": null}', '{"n": null}',
+				'{"n": "x"}',
 			'{"n": 1e30}', '{"n": [1]}', '{"n": {"n": 1}}', '{"fails": 99}', '{"id": 1, "to": []}',
 			'{"run": "SELECT give_up(repeat(chr(233), 99999))"}'),
 		(map { "(repeat('[', $_) || repeat(']', $_))" } 100, 5000),
@@ -85,7 +88,8 @@ sub hostile_values
 		my $one = $elements[1];
 
 		@values = (
-			q{'{}'}, (map { "ARRAY[$_]" } @elements), "ARRAY[$one, NULL, $one]", "ARRAY[[$one], [$one]]",
+			q{'{}'}, (map { "ARRAY[$_]" } @elements), "ARRAY[$one, NULL, $one]",
+				"ARRAY[[$one], [$one]]",
 			"array_fill($one, '{2}', '{-5}')", "array_fill($one, '{2}', '{2147483645}')",
 			"array_fill($one, '{3000}')");
 	}

@@ -45,7 +45,8 @@ sub carries_on
 	cmp_ok($copy->session(user => 'bob')->sql(q{SELECT enqueue('pulled')}),
 		'>', $last, 'a grant holds, and the next id is fresh');
 	$copy->returns(
-		"SELECT bool_and(enqueue('pulled', unique_key => k) <= $last) FROM unnest('{done,scheduled}'::text[]) k",
+		qq{SELECT bool_and(enqueue('pulled', unique_key => k) <= $last)
+		     FROM unnest('{done,scheduled}'::text[]) k},
 		't', 'unique keys are still taken');
 	$copy->sql('SELECT ack(receipt) FROM lease');
 	$copy->returns(q{SELECT count(*), max(key) FROM receive('pulled', 10)},
