@@ -19,7 +19,7 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
-#include "utils/fmgrtab.h"
+#include "utils/fmgroids.h"
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
 
@@ -52,17 +52,15 @@ notice_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 					  environment, destination, completion);
 }
 
+/* The advisory lock functions have their OIDs in two runs. */
 static bool
 outlasts_call(Oid function)
 {
-	const char *name;
-
-	if (function > fmgr_last_builtin_oid ||
-		fmgr_builtin_oid_index[function] == InvalidOidBuiltinMapping)
-		return false;
-	name = fmgr_builtins[fmgr_builtin_oid_index[function]].funcName;
-	return name[0] == 'p' && (strstr(name, "_advisory_") != NULL ||
-							  strcmp(name, "pg_notify") == 0);
+	return function == F_PG_NOTIFY ||
+		   (function >= F_PG_ADVISORY_LOCK_INT8 &&
+			function <= F_PG_ADVISORY_UNLOCK_ALL) ||
+		   (function >= F_PG_ADVISORY_XACT_LOCK_INT8 &&
+			function <= F_PG_TRY_ADVISORY_XACT_LOCK_SHARED_INT4_INT4);
 }
 
 /* This is told of each function at least once in each transaction. */

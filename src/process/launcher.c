@@ -88,9 +88,10 @@ forget_settings(void)
 }
 
 static void
-heed_requests(TimestampTz now)
+heed_requests(void)
 {
 	static TimestampTz listed_at;
+	TimestampTz now = GetCurrentTimestamp();
 	bool reload = ConfigReloadPending;
 
 	if (reload)
@@ -160,7 +161,6 @@ make_pass(TimestampTz now)
 	ListCell *cell;
 
 	rq_staffing_begin(now);
-	heed_requests(now);
 
 	foreach (cell, rq_databases_to_probe())
 	{
@@ -201,7 +201,7 @@ rq_launcher_main(Datum arg)
 
 	for (;;)
 	{
-		TimestampTz now = GetCurrentTimestamp();
+		TimestampTz now;
 		TimestampTz next;
 
 		CHECK_FOR_INTERRUPTS();
@@ -210,6 +210,8 @@ rq_launcher_main(Datum arg)
 
 		/* Whatever changes during the pass must ring. */
 		announce(MyLatch, RQ_NEVER);
+		heed_requests();
+		now = GetCurrentTimestamp();
 		next = make_pass(now);
 		announce(MyLatch, next < now + POLL_INTERVAL ? RQ_ALWAYS : next);
 

@@ -343,6 +343,10 @@ rq_shift_work(RqShift *shift)
 		trouble = recover(&work);
 	rq_session_clean();
 
+	/* We may have learned when the queue is next due, and be busy by then. */
+	if (work.claimed == 0 && !shift->blocked)
+		rq_pool_ring(shift->entry);
+
 	setback = trouble ? Min(Max(2 * setback, MIN_SETBACK), MAX_SETBACK) : 0;
 	if (trouble != NULL)
 	{

@@ -51,6 +51,7 @@ typedef struct Crew
 
 static HTAB *crews;
 static BackgroundWorkerHandle **handles; /* by slot, if we started it */
+static TimestampTz settings_changed_at;
 
 /* These hold for one pass. */
 static List *wanting;
@@ -105,15 +106,17 @@ read_report(const RqSlot *slot, TimestampTz now)
 
 	if (slot->report == RQ_REPORT_NONE)
 		crew->failures = 0;
-	else if (slot->report == RQ_REPORT_WORKERS_OFF &&
-			 rq_crew_is_keeper(slot->crew))
-	{
-		/* If it was told to go, the setting may have changed again. */
-		if (database != NULL && !slot->must_leave)
-			database->workers_off = true;
-	}
+	if (slot->report == RQ_REPORT_NONE || database == NULL ||
+		slot->started_at < settings_changed_at)
+		return;
+
+	/* A worker's setting may be just its role's, so a keeper must confirm it. */
+	if (slot->report == RQ_REPORT_WORKERS_OFF && rq_crew_is_keeper(slot->crew))
+		database->workers_off = true;
 	else
 	{
+		if (slot->report == RQ_REPORT_WORKERS_OFF)
+			database->probed = false;
 		crew->retry_at =
 			now + Min(MIN_SETBACK << Min(crew->failures, 20), MAX_SETBACK);
 		crew->failures++;
@@ -259,6 +262,7 @@ rq_staffing_forget_failures(void)
 	hash_seq_init(&status, crews);
 	while ((crew = hash_seq_search(&status)) != NULL)
 		crew->retry_at = crew->failures = 0;
+	settings_changed_at = GetCurrentTimestamp();
 }
 
 /* Returns false if the server has no slot for it. */
