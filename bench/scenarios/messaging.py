@@ -1,8 +1,8 @@
 """What ordering, subscriptions and other queues' backlogs cost the jobs beside them."""
 
+import time
 from contextlib import ExitStack
 
-from harness.database import expect
 from harness.run import Bar, ratio, scenario
 from systems.base import note
 from systems.extension import RetryQueue
@@ -34,10 +34,10 @@ def park_behind_failing_head(system, jobs):
         SELECT retry_queue.enqueue('q0', '{{"n": "not a number"}}', ordering_key => 'stuck',
                                    {ONE_ATTEMPT_EACH})""")
     system.load(jobs, keyed("ordering_keys", "'stuck'"))
-    system.start()
-    seconds = system.db.timed("SELECT retry_queue.wait_idle('q0', '10 min')")
+    start = system.start()
+    system.db.wait_until("SELECT blocked = %s FROM retry_queue.queue_stats", jobs)
+    seconds = time.time() - start
     system.stop()
-    expect("jobs parked", system.db.value("SELECT blocked FROM retry_queue.queue_stats"), jobs)
     return jobs / seconds
 
 
