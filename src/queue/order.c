@@ -6,20 +6,15 @@
  * finds a job with a predecessor parks it, once, outside the claimable lanes,
  * and whoever removes a key's head unparks the next.  Two races need care.
  *
- * A job may be parked just as its predecessor is removed.  So the parker
- * deletes its job's row before it looks for the predecessor, and the remover
- * deletes its own before it looks for the successor, and both see deletions
- * that have not committed.  At least one notices the other.  A parker that
- * does defers the job instead.  A remover that does leaves a request to have
- * the key reviewed later.  Neither waits.
+ * A job may be parked just as its predecessor is removed.  So the parker parks
+ * before it looks for the predecessor, and the remover deletes before it looks
+ * for parked jobs, and both see what has not committed.  At least one notices
+ * the other.  A parker that does defers the job instead.  A remover that does
+ * leaves a request to have the key reviewed later.  Neither waits.
  *
  * A lower id may commit while a higher one is running.  So whoever runs a job
  * holds its key's lock, which others only try, or for a lease leaves a row in
  * an index of its own.
- *
- * The claimer of a head has seen the successor already.  If that was claimable
- * and nobody has parked or removed anything out of turn since, which the
- * queue's count of "reorderings" tells, it need not look again.
  */
 #include "postgres.h"
 
@@ -51,29 +46,21 @@ rq_order_close(RqOrder *order)
 	order->jobs = order->leases = NULL;
 }
 
-/* Look at the jobs before this one, and at the one after. */
+/* Look for a job of the key that comes before this id. */
 static RqTurn
-look_around(RqOrder *order, RqJob *job, const text *key, int64 *blocker)
+look_ahead(RqOrder *order, const text *key, int64 id, int64 *blocker)
 {
 	RqScan *scan =
 		scan_key(&order->jobs, RQ_JOB_BY_ORDERING_KEY, order->queue, key);
 	RqTurn turn = RQ_TURN_NOW;
 
-	job->next_is_clear = true;
+	rq_scan_below(scan, id);
 	while (turn != RQ_TURN_BEHIND && rq_scan_next(scan))
 	{
-		const RqJobForm *other = rq_job_form(scan);
-
-		if (other->id > job->form->id)
-		{
-			job->next_is_clear =
-				scan->sight == RQ_LIVE && other->state < RQ_DEFERRED;
-			break;
-		}
-		if (other->id == job->form->id || scan->sight == RQ_PENDING)
+		if (scan->sight == RQ_PENDING)
 			continue;
 		turn = scan->sight == RQ_CHANGING ? RQ_TURN_UNSETTLED : RQ_TURN_BEHIND;
-		*blocker = other->id;
+		*blocker = rq_job_form(scan)->id;
 	}
 	rq_scan_reset(scan);
 	return turn;
@@ -118,9 +105,7 @@ rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed, int nclaimed)
 	if (key == NULL)
 		return RQ_TURN_NOW;
 
-	job->reorderings = pg_atomic_read_u32(&queue->entry->reorderings);
-	pg_read_barrier();
-	turn = look_around(order, job, key, &blocker);
+	turn = look_ahead(order, key, job->form->id, &blocker);
 	if (turn != RQ_TURN_NOW)
 		return turn;
 
@@ -157,22 +142,40 @@ void
 rq_order_park(RqOrder *order, RqJob *job)
 {
 	const RqQueue *queue = order->queue;
+	RqState state = job->form->state;
 	int64 blocker;
+	RqTurn turn;
 
-	pg_atomic_fetch_add_u32(&queue->entry->reorderings, 1);
-	switch (
-		look_around(order, job, rq_job_text(job, RQ_ORDERING_KEY), &blocker))
-	{
-		case RQ_TURN_BEHIND:
-			rq_put(queue, job, RQ_PARKED, job->form->claim_at);
-			break;
-		case RQ_TURN_NOW:
-			rq_put_back(queue, job);
-			break;
-		default:
-			rq_defer(queue, job);
-			break;
-	}
+	rq_put(queue, job, RQ_PARKED, job->form->claim_at);
+	turn = look_ahead(order, rq_job_text(job, RQ_ORDERING_KEY), job->form->id,
+					  &blocker);
+	if (turn == RQ_TURN_BEHIND)
+		return;
+
+	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
+		elog(ERROR, "could not take back job " INT64_FORMAT, job->form->id);
+	if (turn == RQ_TURN_NOW)
+		rq_put(queue, job, state, job->form->claim_at);
+	else
+		rq_defer(queue, job);
+}
+
+/* The first job of the key that is parked or deferred, or being so; or NULL. */
+static RqJob *
+first_parked(const RqQueue *queue, const text *key)
+{
+	RqJob *job = NULL;
+	RqScan scan;
+
+	if (rq_key_is_known_absent(RQ_PARKED_BY_ORDERING_KEY, queue->id, key))
+		return NULL;
+
+	rq_scan_open(&scan, RQ_PARKED_BY_ORDERING_KEY);
+	rq_scan_from_floor(&scan, queue->id, key);
+	if (rq_scan_next(&scan))
+		job = rq_job_copy(&scan);
+	rq_scan_close(&scan);
+	return job;
 }
 
 /*
@@ -182,30 +185,21 @@ rq_order_park(RqOrder *order, RqJob *job)
 bool
 rq_order_review(const RqQueue *queue, const text *key)
 {
-	RqJob *head = NULL;
-	bool settled = true;
-	RqScan scan;
+	RqJob *job = first_parked(queue, key);
+	RqOrder order = {queue};
+	int64 blocker;
+	RqTurn turn;
 
-	rq_scan_open(&scan, RQ_JOB_BY_ORDERING_KEY);
-	rq_scan_from_floor(&scan, queue->id, key);
-	while (head == NULL && settled && rq_scan_next(&scan))
-	{
-		/* A new job comes claimable, unless its own producer has parked it. */
-		if (scan.sight == RQ_PENDING)
-			settled = rq_job_form(&scan)->state != RQ_PARKED;
-		else if (scan.sight == RQ_CHANGING)
-			settled = false;
-		else
-			head = rq_job_copy(&scan);
-	}
-	rq_scan_close(&scan);
+	if (job == NULL)
+		return true;
+	turn = look_ahead(&order, key, job->form->id, &blocker);
+	rq_order_close(&order);
 
-	if (head == NULL || head->sight != RQ_LIVE ||
-		(head->form->state != RQ_PARKED && head->form->state != RQ_DEFERRED))
-		return settled;
-	if (!rq_take(queue, head, RQ_HOLD_REMOVE))
+	if (turn == RQ_TURN_BEHIND)
+		return true;
+	if (turn == RQ_TURN_UNSETTLED || !rq_take(queue, job, RQ_HOLD_REMOVE))
 		return false;
-	rq_put_waiting(queue, head, Min(rq_clock.horizon, rq_now()));
+	rq_put_waiting(queue, job, Min(rq_clock.horizon, rq_now()));
 	return true;
 }
 
@@ -214,19 +208,8 @@ void
 rq_order_removed(const RqQueue *queue, const RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
-	pg_atomic_uint32 *reorderings = &queue->entry->reorderings;
 
-	if (key == NULL)
-		return;
-
-	pg_memory_barrier();
-	if (!job->is_head)
-		pg_atomic_fetch_add_u32(reorderings, 1);
-	else if (job->next_is_clear &&
-			 job->reorderings == pg_atomic_read_u32(reorderings))
-		return;
-
-	if (!rq_order_review(queue, key))
+	if (key != NULL && !rq_order_review(queue, key))
 	{
 		rq_requests_add(queue->id, RQ_REQUEST_REVIEW, 0, key);
 		rq_ledger_chore(queue->entry, RQ_ALWAYS);
@@ -239,11 +222,10 @@ rq_order_blocker(const RqQueue *queue, const RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 	RqOrder order = {queue};
-	RqJob copy = *job;
 	int64 blocker = 0;
 
 	if (key != NULL &&
-		look_around(&order, &copy, key, &blocker) == RQ_TURN_NOW)
+		look_ahead(&order, key, job->form->id, &blocker) == RQ_TURN_NOW)
 		blocker = leased_job(&order, key);
 	rq_order_close(&order);
 	return blocker != job->form->id ? blocker : 0;

@@ -110,6 +110,8 @@ CREATE INDEX job_unique ON job (queue_id, unique_key, updated_at)
     WHERE unique_key IS NOT NULL AND state < 7;
 CREATE INDEX job_order ON job (queue_id, ordering_key, id)
     WHERE ordering_key IS NOT NULL AND state < 8;
+CREATE INDEX job_order_parked ON job (queue_id, ordering_key, id)
+    WHERE ordering_key IS NOT NULL AND state BETWEEN 3 AND 4;
 CREATE INDEX job_order_lease ON job (queue_id, ordering_key, updated_at)
     WHERE ordering_key IS NOT NULL AND state = 6;
 
@@ -124,14 +126,6 @@ CREATE TABLE body (
     toast.autovacuum_vacuum_scale_factor = 0.05,
     toast.autovacuum_vacuum_cost_limit = 2000
 );
-
-DO $$
-BEGIN
-    ALTER TABLE retry_queue.body ALTER payload SET COMPRESSION lz4;
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;   -- a server built without it uses its default
-END
-$$;
 
 -- Finished jobs, packed several to a row.
 CREATE TABLE history (
@@ -150,6 +144,17 @@ CREATE TABLE history (
     autovacuum_vacuum_cost_limit = 2000
 );
 ALTER TABLE history ALTER jobs SET STATISTICS 0, ALTER results SET STATISTICS 0;
+
+-- Only lz4 is quick enough to be worth it on each pack.
+DO $$
+BEGIN
+    ALTER TABLE retry_queue.body ALTER payload SET COMPRESSION lz4;
+    ALTER TABLE retry_queue.history ALTER jobs SET COMPRESSION lz4,
+        ALTER results SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
 
 CREATE INDEX history_age ON history (queue_id, finished_at);
 CREATE INDEX history_key ON history (queue_id, key) WHERE key IS NOT NULL;

@@ -73,6 +73,7 @@ static const struct
 	[RQ_JOB_BY_KEY] = {"job_key", RQ_TABLE_JOB},
 	[RQ_JOB_BY_UNIQUE_KEY] = {"job_unique", RQ_TABLE_JOB},
 	[RQ_JOB_BY_ORDERING_KEY] = {"job_order", RQ_TABLE_JOB},
+	[RQ_PARKED_BY_ORDERING_KEY] = {"job_order_parked", RQ_TABLE_JOB},
 	[RQ_LEASE_BY_ORDERING_KEY] = {"job_order_lease", RQ_TABLE_JOB},
 	[RQ_REQUEST_BY_AGE] = {"request_age", RQ_TABLE_REQUEST},
 };

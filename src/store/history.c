@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/toast_internals.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
@@ -21,8 +22,9 @@
 #include "store/history.h"
 #include "store/write.h"
 
-/* Small enough to fill pages well. */
-#define MAX_PACK_BYTES 3900
+/* A pack fits a page even if it does not compress. */
+#define MAX_PACK_BYTES 7900
+#define MIN_JOBS_TO_COMPRESS 4
 
 static Size
 packed_size(const RqPack *pack, int i)
@@ -64,6 +66,24 @@ pack_length(const RqPack *all, int first)
 		   (size += packed_size(all, end)) <= MAX_PACK_BYTES)
 		end++;
 	return window_length(all->jobs + first, end - first);
+}
+
+/*
+ * The rows in a pack have much in common.  The toaster leaves a row that fits
+ * a page alone, so compress here, where the column's method is a quick one.
+ */
+static void *
+compressed(ArrayType *array, int njobs)
+{
+	char method =
+		TupleDescAttr(rq_table_desc(RQ_TABLE_HISTORY), Anum_history_jobs - 1)
+			->attcompression;
+	void *smaller = NULL;
+
+	if (njobs >= MIN_JOBS_TO_COMPRESS && method == TOAST_LZ4_COMPRESSION)
+		smaller = DatumGetPointer(
+			toast_compress_datum(PointerGetDatum(array), method));
+	return smaller ? smaller : array;
 }
 
 static ArrayType *
@@ -117,7 +137,8 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 	rq_row_set_pointer(&row, Anum_history_unique_key,
 					   index_unique_key ? rq_job_text(jobs[0], RQ_UNIQUE_KEY)
 										: NULL);
-	rq_row_set_pointer(&row, Anum_history_jobs, array_of_jobs(jobs, njobs));
+	rq_row_set_pointer(&row, Anum_history_jobs,
+					   compressed(array_of_jobs(jobs, njobs), njobs));
 	rq_row_set_pointer(
 		&row, Anum_history_results,
 		all->results ? array_of_results(all->results + first, njobs) : NULL);

@@ -66,10 +66,8 @@ typedef struct RqJob
 	bool mine;
 	Snapshot snapshot; /* NULL if it was not through one */
 
-	/* What queue/order.c learned while claiming it. */
+	/* Set by a claim: whether it holds its ordering key's lock, and so on. */
 	bool is_head;
-	bool next_is_clear;
-	uint32 reorderings;
 	uint64 ordering_hash;
 	uint64 unique_hash;
 } RqJob;

@@ -167,9 +167,9 @@ rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
 		floor = rq_floors_begin_scan(&scan->floor_scan,
 									 rq_floor_tag(scan->which, queue_id, key));
 		scan->floored = true;
-		scan->floor = scan->own_floor = RQ_NEVER;
-		scan->last_position = floor;
+		scan->floor = scan->own_floor = scan->ceiling = RQ_NEVER;
 	}
+	scan->last_position = floor;
 
 	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
 	if (key != NULL)
@@ -177,6 +177,26 @@ rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
 	rq_scan_where(scan, scan->nkeys + 1, BTGreaterEqualStrategyNumber,
 				  Int64GetDatum(floor));
 	scan->exhausted = floor == RQ_NEVER;
+}
+
+/* End a scan from a floor before this position. */
+void
+rq_scan_below(RqScan *scan, int64 position)
+{
+	rq_scan_where(scan, scan->nkeys, BTLessStrategyNumber,
+				  Int64GetDatum(position));
+	scan->ceiling = position;
+	scan->exhausted = scan->last_position >= position;
+}
+
+/* Can it be told, without a scan, that the index has no row for this key? */
+bool
+rq_key_is_known_absent(RqIndex index, int32 queue_id, const text *key)
+{
+	RqFloorScan unused;
+
+	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key)) ==
+		   RQ_NEVER;
 }
 
 /* The order of the tests is that of heapam_visibility.c, for its reasons. */
@@ -226,7 +246,9 @@ static void
 track_floor(RqScan *scan)
 {
 	bool isnull;
-	int attnum = scan->index->rd_index->indkey.values[scan->nkeys - 1];
+	int attnum =
+		scan->index->rd_index->indkey
+			.values[IndexRelationGetNumberOfKeyAttributes(scan->index) - 1];
 	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
 
 	scan->last_position = position;
@@ -325,7 +347,8 @@ rq_scan_reset(RqScan *scan)
 {
 	if (scan->floored)
 	{
-		int64 seen = scan->exhausted ? RQ_NEVER : scan->last_position;
+		int64 seen = scan->exhausted ? Max(scan->ceiling, scan->last_position)
+									 : scan->last_position;
 
 		rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
 						   Min(scan->own_floor, seen));

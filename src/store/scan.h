@@ -58,6 +58,7 @@ typedef struct RqScan
 	int64 floor;
 	int64 own_floor;
 	int64 last_position;
+	int64 ceiling;
 } RqScan;
 
 extern Snapshot rq_fresh_snapshot(void);
@@ -69,6 +70,7 @@ extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
 						  Datum value);
 extern void rq_scan_from(RqScan *scan, int column, RqPosition position);
 extern void rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key);
+extern void rq_scan_below(RqScan *scan, int64 position);
 extern bool rq_scan_next(RqScan *scan);
 extern Datum rq_scan_column(const RqScan *scan, int attnum, bool *isnull);
 extern bool rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot);
@@ -91,6 +93,8 @@ rq_scan_between(RqScan *scan, int column, int64 low, int64 high)
 				  Int64GetDatum(high));
 }
 
+extern bool rq_key_is_known_absent(RqIndex index, int32 queue_id,
+								   const text *key);
 extern uint64 rq_key_hash(int32 queue_id, const text *key);
 extern uint64 rq_floor_tag(RqIndex index, int32 queue_id, const text *key);
 
