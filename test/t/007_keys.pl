@@ -22,7 +22,8 @@ my $TAKE_TURN = q{
 	    own_key text := coalesce(job.ordering_key, job.unique_key);
 	BEGIN
 	    INSERT INTO turn
-	    SELECT job.queue, own_key, coalesce(max(turn), 0) + 1, n, producer, job.id
+	    SELECT job.queue, own_key, coalesce(max(turn), 0) + 1, take_turn.n,
+	           take_turn.producer, job.id
 	      FROM turn WHERE queue = job.queue AND key = own_key;
 	    IF job.attempt <= fails THEN RAISE 'planned failure'; END IF;
 	END $$;
