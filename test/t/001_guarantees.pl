@@ -99,8 +99,9 @@ $node->scenario('nothing unfinished is dropped' => sub {
 		         pause_job(enqueue('q')), enqueue('q')});
 	$db->await('SELECT count(*) FROM effect', 1);
 	$db->await('SELECT count(*) FROM dead_letters', 1);
+	$db->await('SELECT count(*) FROM history', 0);
 	$db->restart('immediate');
-	$db->eventually('SELECT array_agg(state ORDER BY state) FROM jobs',
+	$db->returns('SELECT array_agg(state ORDER BY state) FROM jobs',
 		'{dead,paused,ready,scheduled}', 'pruning and a crash took the done job alone');
 	$db->returns('SELECT sqlstate FROM dead_letters', 'P0001', 'the dead job kept its error');
 });

@@ -153,7 +153,7 @@ $node->scenario('history-growth' => sub {
 	$observer->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 	$db->sql(q{SELECT alter_queue(name, keep_history => '1ms') FROM queues WHERE name <> 'live'});
 	$db->configure('retry_queue.sweep_interval' => '1s');
-	$db->eventually(q{SELECT count(*) FROM jobs WHERE queue = 'q'}, 0, 'history is pruned');
+	$db->eventually(q{SELECT count(*) FROM history WHERE last_id <= 150003}, 0, 'history is pruned');
 	$observer->at_most('SELECT max(n) FROM (SELECT count(*) AS n FROM history GROUP BY xmax::text) t',
 		20_000, 'in short transactions');
 	is($load->stop, '', 'while traffic flows');
@@ -177,7 +177,7 @@ $node->scenario('maint-lock' => sub {
 	my $produce = q{INSERT INTO sent SELECT enqueue('q');};
 	my $load = $db->load("SET lock_timeout = '1s';\n$produce", rate => 200);
 
-	$db->eventually('SELECT count(*) FROM jobs WHERE id <= 1000', 0, 'pruning goes on under a dump');
+	$db->eventually('SELECT count(*) FROM history WHERE last_id <= 1000', 0, 'pruning goes on under a dump');
 	is($load->stop, '', 'and no producer waits for a lock');
 	$dump->sql('COMMIT');
 

@@ -41,7 +41,8 @@ $node->scenario('abort_job never hits the next job' => sub {
 		  SELECT create_queue('q', 'work', backoff => fixed_backoff('0'), max_attempts => 100),
 		         fill('q', 2000, '{"sleep": 0.001}')});
 	$db->load(
-		q{INSERT INTO target SELECT job_id FROM workers WHERE job_id % 2 = 0 AND abort_job(job_id);},
+		q{INSERT INTO target
+		  SELECT job_id FROM workers WHERE CASE WHEN job_id % 2 = 0 THEN abort_job(job_id) END;},
 		rounds => 500, rate => 1000)->completes('aborts race with the ends of jobs');
 	$db->drain;
 	$db->returns('SELECT count(*) FROM failures WHERE job_id NOT IN (TABLE target)',

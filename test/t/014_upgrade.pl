@@ -107,7 +107,8 @@ $node->scenario('version-skew: the library is not preloaded' => sub {
 	}
 	$node->session->refuses('CREATE EXTENSION retry_queue', '55000', 'so is a new installation');
 	ok(scalar $node->logged(qr/shared_preload_libraries/), 'with the line to add');
-	$node->command_ok([ 'pg_dump', '--file' => '/dev/null', '--no-sync', 'app' ], 'a dump still works');
+	$node->command_fails_like([ 'pg_dump', '--file' => '/dev/null', '--no-sync', 'app' ],
+		qr/shared_preload_libraries/, 'a dump fails loudly instead of leaving jobs out');
 	$db->accepts('DROP EXTENSION retry_queue CASCADE', 'and the extension can be dropped');
 });
 

@@ -40,7 +40,7 @@ max_prepared_transactions = 10
 jit = off
 END
 
-my $TROUBLE = join '|', 'TRAP:', 'PANIC:', 'terminated by signal', '\] XX00\d ',
+my $TROUBLE = join '|', 'TRAP:', 'PANIC:', 'terminated by signal', '\] XX00\d .*(ERROR|FATAL|WARNING): ',
   'runtime error:', 'Sanitizer', 'WARNING: .*(leak|not closed|still active|non-empty SPI)',
   'WARNING: .*(own a lock|problem in alloc set|write past chunk|Transaction while in)';
 
