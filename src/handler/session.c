@@ -95,8 +95,7 @@ void
 rq_session_end_job(void)
 {
 	AfterTriggerFireDeferred();
-	if (!ThereAreNoReadyPortals())
-		PortalHashTableDeleteAll();
+	PortalHashTableDeleteAll();
 }
 
 bool

@@ -39,6 +39,7 @@ begin_at_mark(RqLaneScan *scan)
 		fronts[lane] = RQ_LANE_END;
 	fronts[scan->lane] = rq_marks_begin_scan(scan->entry, scan->lane);
 	rq_ledger_lower_marks(scan->entry, fronts);
+	scan->has_own_rows = rq_ledger_hand_over(scan->entry, scan->lane);
 	return fronts[scan->lane];
 }
 
@@ -129,7 +130,8 @@ rq_lane_close(RqLaneScan *scan)
 	{
 		rq_position_lower(&scan->left, scan->reached);
 		rq_marks_end_scan(scan->left);
-		rq_ledger_scanned(scan->entry, scan->lane, scan->left);
+		if (scan->has_own_rows)
+			rq_ledger_left(scan->entry, scan->lane, scan->left);
 	}
 	return scan->reached;
 }

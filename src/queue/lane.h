@@ -16,6 +16,7 @@ typedef struct RqLaneScan
 	TimestampTz horizon;
 	int lookahead;
 	bool ended;
+	bool has_own_rows;	/* may have: written by this subtransaction */
 	RqPosition reached; /* the first job not yet returned */
 	RqPosition left;	/* the first that was returned and left in place */
 	RqPosition current;

@@ -101,6 +101,9 @@ CREATE TABLE job (
     autovacuum_vacuum_cost_limit = 2000
 );
 
+-- Aligned and ready to use.  A large one is not in this table.
+ALTER TABLE job ALTER payload SET STORAGE PLAIN;
+
 CREATE INDEX job_claim ON job (queue_id, lane, claim_at, id);
 CREATE INDEX job_timer ON job (queue_id, state, claim_at) WHERE state BETWEEN 1 AND 3;
 CREATE INDEX job_expiry ON job (queue_id, expires_at)

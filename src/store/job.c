@@ -227,11 +227,17 @@ rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs)
 	rq_scan_between(scan, 1, least, greatest);
 }
 
-static Datum
+static inline Datum
 column(const RqJob *job, int attnum, bool *isnull)
 {
-	return heap_getattr(unconstify(HeapTupleData *, &job->tuple), attnum,
-						rq_table_desc(RQ_TABLE_JOB), isnull);
+	HeapTuple tuple = unconstify(HeapTupleData *, &job->tuple);
+
+	/* Most are null for most jobs, and each claim asks for several. */
+	*isnull = HeapTupleHasNulls(tuple) &&
+			  att_isnull(attnum - 1, tuple->t_data->t_bits);
+	return *isnull ? 0
+				   : heap_getattr(tuple, attnum, rq_table_desc(RQ_TABLE_JOB),
+								  isnull);
 }
 
 /*

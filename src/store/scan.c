@@ -32,6 +32,8 @@
 #include "compat.h"
 #include "store/scan.h"
 
+#define PLAINLY_LIVE (HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID)
+
 /*
  * A snapshot as of now, to be registered or pushed at once.  Unlike
  * GetLatestSnapshot, this never fixes the transaction's own: a worker at
@@ -295,6 +297,15 @@ fetch(RqScan *scan)
 		return false;
 
 	scan->tuple = slot->base.tuple;
+
+	/* The usual case can be told from one read of the hint bits. */
+	if ((scan->tuple->t_data->t_infomask & PLAINLY_LIVE) == PLAINLY_LIVE)
+	{
+		scan->sight = RQ_LIVE;
+		scan->mine = false;
+		return true;
+	}
+
 	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
 	scan->sight = classify(scan, scan->tuple->t_data);
 	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
