@@ -70,6 +70,11 @@ class Run:
         self.notes = {}
         self.failures = []
 
+    @property
+    def tiny(self):
+        """Such a run only shows that the scenarios work, perhaps on a busy machine."""
+        return self.options.scale < 0.05
+
     def scaled(self, jobs, least=20):
         return max(least, round(jobs * self.options.scale))
 

@@ -36,8 +36,9 @@ def idle(run):
     """Each of 1,000 queues has run a job. The server is then left alone for 62 seconds, which
     takes in a sweep. CPU is that of all its processes, PostgreSQL's own included. WAL leaves out
     the records of checkpoints and running transactions, which any server writes."""
-    with RetryQueue.deployed(queues=1000) as system:
-        system.load(1000, spread(1000, 1), batch=1)
+    queues = 10 if run.tiny else 1000
+    with RetryQueue.deployed(queues=queues) as system:
+        system.load(queues, spread(queues, 1), batch=1)
         system.drain()
         system.start()
 
@@ -90,7 +91,7 @@ def neighbour(run):
     """pgbench's default script, with two clients at scale 4, for two seconds in another database.
     Beside a busy queue it shares the cores with the workers and the producer."""
     seconds = math.ceil(run.seconds(2))
-    length = ["-T", seconds] if run.options.scale >= 0.1 else ["-t", 20]
+    length = ["-t", 20] if run.tiny else ["-T", seconds]
 
     def pgbench(row):
         db.connect()
@@ -127,7 +128,7 @@ def neighbour(run):
         system.forget()
 
     cases = {UNLOADED: unloaded, IDLE: lambda: pgbench(IDLE), STEADY: steady, FLAT_OUT: flat_out}
-    with scratch_database() as db, RetryQueue.deployed(queues=1000) as system:
+    with scratch_database() as db, RetryQueue.deployed(queues=10 if run.tiny else 1000) as system:
         subprocess.run(["pgbench", "--initialize", "--scale", str(run.scaled(4, least=1)),
                         db.database], check=True, capture_output=True)
         db.close()

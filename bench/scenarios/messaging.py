@@ -117,7 +117,7 @@ def publish(run):
 
     with ExitStack() as stack:
         systems = {row: stack.enter_context(RetryQueue.deployed(queues=queues))
-                   for row, queues in {ONE: 1, OTHERS: 1001}.items()}
+                   for row, queues in {ONE: 1, OTHERS: 11 if run.tiny else 1001}.items()}
         for system in systems.values():
             system.db.execute("""
                 SELECT retry_queue.create_topic('orders');

@@ -28,7 +28,7 @@ def snapshot(run):
     turns: every three seconds, each is given 50,000 jobs and is timed draining them. One that has
     slowed gets only as many as it can drain in 0.3 s, so it has fewer dead rows to step over than
     the others. The figures are the medians of the first and last minutes."""
-    duration, burst = run.seconds(600), BURST if run.options.scale >= 0.05 else run.scaled(BURST)
+    duration, burst = run.seconds(600), run.scaled(BURST) if run.tiny else BURST
     with ExitStack() as stack:
         systems = [stack.enter_context(kind.deployed()) for kind in run.systems("snapshot")]
         for system in systems:

@@ -146,8 +146,7 @@ def shapes(run):
     largest worker are those of the larger run."""
     administer("DROP ROLE IF EXISTS owner_0, owner_1;"
                "CREATE ROLE owner_0 LOGIN; CREATE ROLE owner_1 LOGIN")
-    # A small run has no use for a time limit, and may be on a busy machine.
-    seconds = 3 if run.options.scale >= 0.1 else 60
+    chosen, seconds = run.chosen(SHAPES), 60 if run.tiny else 3
 
     def usual(shape):
         jobs = run.scaled(shape.jobs, least=shape.databases)
@@ -163,5 +162,5 @@ def shapes(run):
         run.record(shape.name, "WAL bytes/job", wal)
         run.record(shape.name, MEMORY, memory)
 
-    run.interleave(run.chosen(SHAPES), usual)
-    run.interleave(run.chosen(SHAPES), tenfold, rounds=1)
+    run.interleave(chosen, usual)
+    run.interleave(chosen[:1] if run.tiny else chosen, tenfold, rounds=1)
