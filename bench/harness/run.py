@@ -125,6 +125,7 @@ class Run:
             "title": self.scenario.title,
             "about": inspect.getdoc(self.scenario.function),
             "scale": self.options.scale,
+            "rounds": self.options.rounds,
             "only": self.options.only.pattern,
             "seconds": time.monotonic() - start,
             "cells": [{"row": row, "column": column, "figure": table[row, column],

@@ -40,11 +40,13 @@ class RetryQueue(System):
         return start
 
     def wait(self, seconds):
+        """Sleeps in the client, since a long wait_idle would itself be an old snapshot."""
         deadline = time.monotonic() + seconds
         for queue in self.queues:
-            if not self.db.value("SELECT retry_queue.wait_idle(%s, make_interval(secs => %s))",
-                                 queue, max(deadline - time.monotonic(), 0.001)):
-                break
+            while not self.db.value("SELECT retry_queue.wait_idle(%s, '0')", queue):
+                if time.monotonic() >= deadline:
+                    return
+                time.sleep(0.02)
 
     def stop(self):
         self.db.execute("SELECT retry_queue.pause_queue(q) FROM unnest(%s) q", self.queues)
