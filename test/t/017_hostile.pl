@@ -76,8 +76,9 @@ sub call
 	my ($function, %given) = @_;
 	my @texts;
 
-	while (my ($position, $argument) = each @{ $function->{arguments} })
+	for my $position (0 .. $#{ $function->{arguments} })
 	{
+		my $argument = $function->{arguments}[$position];
 		my $value = $given{$position};
 
 		$value //= any_of(sound_values($argument->{name} || $argument->{type}))
@@ -152,9 +153,11 @@ $node->scenario('each value in each argument' => sub {
 		my @calls = map { call($function) } 1 .. 20;
 		my $successes = 0;
 
-		while (my ($position, $argument) = each @{ $function->{arguments} })
+		for my $position (0 .. $#{ $function->{arguments} })
 		{
-			push @calls, map { call($function, $position => $_) } hostile_values($argument->{type});
+			push @calls,
+			  map { call($function, $position => $_) }
+			  hostile_values($function->{arguments}[$position]{type});
 		}
 		push @calls, map { random_call($function) } 1 .. 20;
 		for my $call (@calls)
