@@ -17,6 +17,7 @@
 
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
@@ -46,6 +47,13 @@ RqRun *
 rq_watch_innermost(void)
 {
 	return innermost;
+}
+
+/* A FATAL error leaves runs unended, and the timer going. */
+static bool
+is_exiting(void)
+{
+	return proc_exit_inprogress;
 }
 
 static RqDeathCause
@@ -99,6 +107,9 @@ handle_timer(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
+	if (is_exiting())
+		return;
+
 	ticks++;
 	ticks_in_call++;
 	for (RqRun *run = innermost; run != NULL; run = run->outer)
@@ -138,7 +149,7 @@ static void
 handle_sigint(SIGNAL_ARGS)
 {
 	int saved_errno = errno;
-	RqRun *run = innermost;
+	RqRun *run = is_exiting() ? NULL : innermost;
 
 	while (run != NULL && run->outer != NULL)
 		run = run->outer;
@@ -155,7 +166,8 @@ handle_sigint(SIGNAL_ARGS)
 static void
 handle_sigquit(SIGNAL_ARGS)
 {
-	flight->job_id = 0;
+	if (!is_exiting())
+		flight->job_id = 0;
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 

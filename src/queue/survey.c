@@ -22,6 +22,7 @@
 #include "shared/ledger.h"
 #include "shared/locks.h"
 #include "shared/marks.h"
+#include "shared/pool.h"
 #include "store/requests.h"
 
 /* The first free job of each marked lane. */
@@ -269,7 +270,8 @@ rq_survey_is_idle(const RqQueue *queue)
 	rq_survey_counts(queue, counts);
 	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 &&
 		   !has_key_to_review(queue) &&
-		   rq_limits_reserved_elsewhere(entry) == 0 && entry->rings == rings;
+		   rq_limits_reserved_elsewhere(entry) == 0 &&
+		   !rq_pool_is_at_work_on(queue->id) && entry->rings == rings;
 }
 
 static void
