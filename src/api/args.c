@@ -70,6 +70,28 @@ rq_arg_refuse(FunctionCallInfo fcinfo, int n, const char *hint)
 	rq_refuse(rq_arg_label(fcinfo, n), rq_arg_text_form(fcinfo, n), hint);
 }
 
+static void
+add_hint(void *hint)
+{
+	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_DATA_EXCEPTION)
+		errhint("%s", (const char *) hint);
+}
+
+/* Until rq_hint_end, give this hint with others' errors about bad values. */
+void
+rq_hint_begin(ErrorContextCallback *frame, const char *hint)
+{
+	*frame = (ErrorContextCallback){error_context_stack, add_hint,
+									unconstify(char *, hint)};
+	error_context_stack = frame;
+}
+
+void
+rq_hint_end(const ErrorContextCallback *frame)
+{
+	error_context_stack = frame->previous;
+}
+
 void
 rq_arg_require(FunctionCallInfo fcinfo, int n)
 {

@@ -32,6 +32,8 @@ RQ_NORETURN extern void rq_refuse(const char *label, const char *value,
 								  const char *hint);
 RQ_NORETURN extern void rq_arg_refuse(FunctionCallInfo fcinfo, int n,
 									  const char *hint);
+extern void rq_hint_begin(ErrorContextCallback *frame, const char *hint);
+extern void rq_hint_end(const ErrorContextCallback *frame);
 extern void rq_arg_require(FunctionCallInfo fcinfo, int n);
 extern void rq_arg_check_size(FunctionCallInfo fcinfo, int n, Datum value,
 							  Size limit);

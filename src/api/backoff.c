@@ -244,6 +244,7 @@ RQ_SQL_FUNCTION(backoff_in)
 	char *input = PG_GETARG_CSTRING(0);
 	char *kind = rq_tidy_keyword(input);
 	char *items = strchr(kind, '(');
+	ErrorContextCallback hint;
 	RqBackoff *backoff;
 
 	if (items == NULL || kind[strlen(kind) - 1] != ')')
@@ -253,6 +254,7 @@ RQ_SQL_FUNCTION(backoff_in)
 
 	backoff =
 		begin(rq_keyword("the kind of backoff", kind, kinds, lengthof(kinds)));
+	rq_hint_begin(&hint, TEXT_HINT);
 	while (items != NULL)
 	{
 		char *item = items;
@@ -262,6 +264,7 @@ RQ_SQL_FUNCTION(backoff_in)
 		if (!parse_item(backoff, item))
 			rq_refuse("backoff", input, TEXT_HINT);
 	}
+	rq_hint_end(&hint);
 	if (backoff->ndelays == 0)
 		rq_refuse("backoff", input, TEXT_HINT);
 	return finish(backoff);

@@ -69,6 +69,12 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 		rq_arg_keyword(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_IF_EXISTS),
 					   if_exists, lengthof(if_exists), RQ_IF_EXISTS_KEEP);
 
+	if (producer->if_exists != RQ_IF_EXISTS_KEEP &&
+		PG_ARGISNULL(RQ_OPTION_ARGUMENT(RQ_OPTION_UNIQUE_KEY)))
+		rq_arg_refuse(
+			fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_IF_EXISTS),
+			"It has no effect without a unique_key; a key is not unique.");
+
 	memset(spec, 0, sizeof(RqJobSpec));
 	spec->form.run_at = read_run_at(fcinfo, producer->now);
 	spec->form.priority =

@@ -141,7 +141,7 @@ RQ_SQL_FUNCTION(pause_queue)
 	RqQueue *queue;
 
 	rq_access_begin_writing(fcinfo);
-	until = rq_arg_time(fcinfo, 1, RQ_NEVER);
+	until = PG_ARGISNULL(1) ? RQ_NEVER : PG_GETARG_TIMESTAMPTZ(1);
 	if (until < GetCurrentTransactionStartTimestamp())
 		rq_arg_refuse(fcinfo, 1, "Use a time in the future, or resume_queue.");
 	queue = rq_access_queue(

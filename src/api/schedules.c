@@ -79,6 +79,7 @@ RQ_SQL_FUNCTION(schedule)
 {
 	static const RqOption instants[] = {RQ_OPTION_RUN_AT,
 										RQ_OPTION_EXPIRES_AT};
+	ErrorContextCallback hint;
 	RqProducer producer;
 	RqJobSpec spec;
 	RqQueue *queue;
@@ -104,7 +105,11 @@ RQ_SQL_FUNCTION(schedule)
 	if (!rq_schedules_have_cron())
 		report_no_cron(name, cron, enqueue_command(fcinfo));
 	remove_schedule(name);
+	rq_hint_begin(
+		&hint,
+		"Give five fields: minute, hour, day of month, month and day of week, as in '*/5 * * * *'.");
 	rq_schedules_add(name, queue->id, cron, enqueue_command(fcinfo));
+	rq_hint_end(&hint);
 	PG_RETURN_VOID();
 }
 

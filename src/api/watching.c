@@ -282,16 +282,9 @@ RQ_SQL_FUNCTION(queue_status)
 static const char *
 pending_request(RqJob *job)
 {
-	const char *name = NULL;
-	ListCell *cell;
-
-	foreach (cell, rq_requests_of_jobs(&job, 1))
-	{
-		if (((RqRequest *) lfirst(cell))->action == RQ_REQUEST_CANCEL)
-			return "cancel";
-		name = "pause";
-	}
-	return name;
+	if (rq_requests_include(job, RQ_REQUEST_CANCEL))
+		return "cancel";
+	return rq_requests_include(job, RQ_REQUEST_PAUSE) ? "pause" : NULL;
 }
 
 RQ_SQL_FUNCTION(job_status)

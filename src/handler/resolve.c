@@ -10,6 +10,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -73,31 +74,6 @@ rq_resolve_check(const RqResolution *resolution)
 		ereport(ERROR, errcode(resolution->sqlerrcode),
 				errmsg("%s", resolution->problem),
 				errhint("%s", resolution->hint));
-}
-
-/* Look a name up along the caller's search_path; return the form to store. */
-char *
-rq_resolve_new(const char *name)
-{
-	char *bare = bare_name(name);
-	FuncCandidateList candidates = FuncnameGetCandidates(
-		rq_parse_name(bare), -1, NIL, false, false, false, true);
-	RqResolution trouble = {0};
-
-	if (candidates == NULL)
-		trouble = missing(name);
-	else if (strcmp(bare, name) != 0)
-		return format_procedure_qualified(DatumGetObjectId(
-			DirectFunctionCall1(regprocedurein, CStringGetDatum(name))));
-	else if (candidates->next != NULL)
-		trouble = ambiguous(name);
-	else
-		return quote_qualified_identifier(
-			get_namespace_name(get_func_namespace(candidates->oid)),
-			get_func_name(candidates->oid));
-
-	rq_resolve_check(&trouble);
-	pg_unreachable();
 }
 
 static bool
@@ -185,6 +161,65 @@ examine(HeapTuple tuple, const char *name, Oid role)
 						  .takes_batches = takes_one(proc, JSONBARRAYOID)};
 }
 
+/* Counts the functions that have a name, preferring those that are fit. */
+typedef struct Choice
+{
+	HeapTuple function;
+	int nfit;
+} Choice;
+
+static void
+offer(Choice *choice, HeapTuple function)
+{
+	bool fit =
+		((Form_pg_proc) GETSTRUCT(function))->prokind == PROKIND_FUNCTION &&
+		why_unfit(function) == NULL;
+
+	if (fit || choice->function == NULL)
+		choice->function = function;
+	choice->nfit += fit;
+}
+
+static RqResolution
+choose(const Choice *choice, const char *name, Oid role)
+{
+	if (choice->function == NULL)
+		return missing(name);
+	return choice->nfit > 1 ? ambiguous(name)
+							: examine(choice->function, name, role);
+}
+
+/* Look a name up along the caller's search_path; return the form to store. */
+char *
+rq_resolve_new(const char *name)
+{
+	char *bare = bare_name(name);
+	Choice choice = {0};
+	RqResolution resolution;
+
+	for (FuncCandidateList candidate = FuncnameGetCandidates(
+			 rq_parse_name(bare), -1, NIL, false, false, false, true);
+		 candidate != NULL; candidate = candidate->next)
+	{
+		HeapTuple function =
+			SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(candidate->oid));
+
+		if (function != NULL)
+			offer(&choice, function);
+	}
+
+	if (choice.function != NULL && strcmp(bare, name) != 0)
+		return format_procedure_qualified(DatumGetObjectId(
+			DirectFunctionCall1(regprocedurein, CStringGetDatum(name))));
+
+	/* The rights that count are the owner's, which are checked later. */
+	resolution = choose(&choice, name, BOOTSTRAP_SUPERUSERID);
+	rq_resolve_check(&resolution);
+	return quote_qualified_identifier(
+		get_namespace_name(get_func_namespace(resolution.function)),
+		get_func_name(resolution.function));
+}
+
 /* Find a stored handler for a role to call.  This raises no error itself. */
 RqResolution
 rq_resolve(const char *stored_name, Oid role)
@@ -195,30 +230,20 @@ rq_resolve(const char *stored_name, Oid role)
 	Oid schema = get_namespace_oid(strVal(linitial(parts)), true);
 	CatCList *candidates = SearchSysCacheList1(
 		PROCNAMEARGSNSP, CStringGetDatum(strVal(llast(parts))));
-	HeapTuple found = NULL;
-	int nfound = 0;
+	Choice choice = {0};
 	RqResolution resolution;
 
 	for (int i = 0; i < candidates->n_members; i++)
 	{
-		HeapTuple tuple = &candidates->members[i]->tuple;
-		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
+		HeapTuple function = &candidates->members[i]->tuple;
+		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(function);
 
 		if (proc->pronamespace == schema &&
 			(!has_signature ||
 			 strcmp(format_procedure_qualified(proc->oid), stored_name) == 0))
-		{
-			found = tuple;
-			nfound++;
-		}
+			offer(&choice, function);
 	}
-
-	if (nfound == 0)
-		resolution = missing(stored_name);
-	else if (nfound > 1)
-		resolution = ambiguous(stored_name);
-	else
-		resolution = examine(found, stored_name, role);
+	resolution = choose(&choice, stored_name, role);
 	ReleaseSysCacheList(candidates);
 	return resolution;
 }

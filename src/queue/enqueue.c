@@ -9,10 +9,12 @@
 
 #include "queue/enqueue.h"
 #include "queue/order.h"
+#include "queue/settle.h"
 #include "queue/survey.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
 #include "store/history.h"
+#include "store/requests.h"
 
 /* A producer of many jobs frees its memory each time it has used this much. */
 #define STEP_BYTES (1024 * 1024)
@@ -170,12 +172,26 @@ static int64
 add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 		   RqKeyHolders holders)
 {
+	RqJob *running = holders.running;
 	RqJob *job;
+
+	/* A job that is about to be cancelled cannot stand in for a new one. */
+	if (holders.waiting != NULL &&
+		rq_requests_include(holders.waiting, RQ_REQUEST_CANCEL))
+	{
+		if (rq_take(queue, holders.waiting, RQ_HOLD_REMOVE) &&
+			!rq_settle_requests(queue, holders.waiting,
+								rq_requests_of_jobs(&holders.waiting, 1)))
+			rq_put_back(queue, holders.waiting);
+		return 0;
+	}
+	if (running != NULL && rq_requests_include(running, RQ_REQUEST_CANCEL))
+		running = NULL;
 
 	if (producer->if_exists <= RQ_IF_EXISTS_ERROR)
 	{
 		int64 id = keep(producer, queue, spec->texts[RQ_UNIQUE_KEY],
-						holders.waiting ? holders.waiting : holders.running);
+						holders.waiting ? holders.waiting : running);
 
 		if (id != 0)
 			return id;

@@ -46,9 +46,8 @@ rq_order_close(RqOrder *order)
 	order->jobs = order->leases = NULL;
 }
 
-/* Look for a job of the key that comes before this id. */
 static RqTurn
-look_ahead(RqOrder *order, const text *key, int64 id, int64 *blocker)
+look_below(RqOrder *order, const text *key, int64 id)
 {
 	RqScan *scan =
 		scan_key(&order->jobs, RQ_JOB_BY_ORDERING_KEY, order->queue, key);
@@ -60,9 +59,28 @@ look_ahead(RqOrder *order, const text *key, int64 id, int64 *blocker)
 		if (scan->sight == RQ_PENDING)
 			continue;
 		turn = scan->sight == RQ_CHANGING ? RQ_TURN_UNSETTLED : RQ_TURN_BEHIND;
-		*blocker = rq_job_form(scan)->id;
+		order->blocker = rq_job_form(scan)->id;
 	}
 	rq_scan_reset(scan);
+	return turn;
+}
+
+/*
+ * Look for a job of the key that comes before this id.  A btree scan reads all
+ * that matches on a page, so stop at the last blocker first, if there was one.
+ */
+static RqTurn
+look_ahead(RqOrder *order, const text *key, int64 id)
+{
+	uint64 hash = rq_key_hash(order->queue->id, key);
+	RqTurn turn;
+
+	if (hash == order->blocker_hash && order->blocker < id &&
+		look_below(order, key, order->blocker + 1) == RQ_TURN_BEHIND)
+		return RQ_TURN_BEHIND;
+
+	turn = look_below(order, key, id);
+	order->blocker_hash = turn == RQ_TURN_BEHIND ? hash : 0;
 	return turn;
 }
 
@@ -98,14 +116,13 @@ rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed, int nclaimed)
 	const RqQueue *queue = order->queue;
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 	LockAcquireResult locked;
-	int64 blocker;
 	uint64 hash;
 	RqTurn turn;
 
 	if (key == NULL)
 		return RQ_TURN_NOW;
 
-	turn = look_ahead(order, key, job->form->id, &blocker);
+	turn = look_ahead(order, key, job->form->id);
 	if (turn != RQ_TURN_NOW)
 		return turn;
 
@@ -143,12 +160,10 @@ rq_order_park(RqOrder *order, RqJob *job)
 {
 	const RqQueue *queue = order->queue;
 	RqState state = job->form->state;
-	int64 blocker;
 	RqTurn turn;
 
 	rq_put(queue, job, RQ_PARKED, job->form->claim_at);
-	turn = look_ahead(order, rq_job_text(job, RQ_ORDERING_KEY), job->form->id,
-					  &blocker);
+	turn = look_ahead(order, rq_job_text(job, RQ_ORDERING_KEY), job->form->id);
 	if (turn == RQ_TURN_BEHIND)
 		return;
 
@@ -187,12 +202,11 @@ rq_order_review(const RqQueue *queue, const text *key)
 {
 	RqJob *job = first_parked(queue, key);
 	RqOrder order = {queue};
-	int64 blocker;
 	RqTurn turn;
 
 	if (job == NULL)
 		return true;
-	turn = look_ahead(&order, key, job->form->id, &blocker);
+	turn = look_ahead(&order, key, job->form->id);
 	rq_order_close(&order);
 
 	if (turn == RQ_TURN_BEHIND)
@@ -222,11 +236,9 @@ rq_order_blocker(const RqQueue *queue, const RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 	RqOrder order = {queue};
-	int64 blocker = 0;
 
-	if (key != NULL &&
-		look_ahead(&order, key, job->form->id, &blocker) == RQ_TURN_NOW)
-		blocker = leased_job(&order, key);
+	if (key != NULL && look_ahead(&order, key, job->form->id) == RQ_TURN_NOW)
+		order.blocker = leased_job(&order, key);
 	rq_order_close(&order);
-	return blocker != job->form->id ? blocker : 0;
+	return order.blocker != job->form->id ? order.blocker : 0;
 }

@@ -22,6 +22,8 @@ typedef struct RqOrder
 	const RqQueue *queue;
 	RqScan *jobs;
 	RqScan *leases;
+	int64 blocker;		 /* the job last found ahead of another */
+	uint64 blocker_hash; /* of its key */
 } RqOrder;
 
 extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,

@@ -44,13 +44,13 @@ is_held(const RqJob *job)
 }
 
 static List *
-requests_to(RqAction action, RqJob *job)
+pause_requests(RqJob *job)
 {
 	List *requests = rq_requests_of_jobs(&job, 1);
 	ListCell *cell;
 
 	foreach (cell, requests)
-		if (((RqRequest *) lfirst(cell))->action != action)
+		if (((RqRequest *) lfirst(cell))->action != RQ_REQUEST_PAUSE)
 			requests = foreach_delete_current(requests, cell);
 	return requests;
 }
@@ -59,7 +59,7 @@ static void
 leave_request(const RqQueue *queue, RqJob *job, RqAction action,
 			  const char *event, const char *reason)
 {
-	if (requests_to(action, job) != NIL)
+	if (rq_requests_include(job, action))
 		return;
 	rq_requests_add(queue->id, action, job->form->id, NULL);
 	rq_ledger_chore(queue->entry, RQ_ALWAYS);
@@ -136,7 +136,7 @@ rq_steer_resume(const RqQueue *queue, RqJob *job, RqSteering *steering)
 	if (paused && !rq_steer_take(queue, job))
 		return false;
 
-	requests = requests_to(RQ_REQUEST_PAUSE, job);
+	requests = pause_requests(job);
 	foreach (cell, requests)
 	{
 		RqRequest *request = lfirst(cell);

@@ -69,7 +69,24 @@ rq_requests_of_jobs(RqJob **jobs, int njobs)
 	return requests;
 }
 
-/* The same for a whole queue. */
+/* Is there such a request about the job, which nobody is withdrawing? */
+bool
+rq_requests_include(RqJob *job, RqAction action)
+{
+	ListCell *cell;
+
+	foreach (cell, rq_requests_of_jobs(&job, 1))
+	{
+		const RqRequest *request = lfirst(cell);
+
+		if (request->action == action &&
+			!TransactionIdIsValid(request->holder))
+			return true;
+	}
+	return false;
+}
+
+/* The committed requests about a queue's jobs and keys, and our own. */
 List *
 rq_requests_of_queue(int32 queue_id)
 {

@@ -30,6 +30,7 @@ typedef struct RqRequest
 extern void rq_requests_add(int32 queue_id, RqAction action, int64 job_id,
 							const text *ordering_key);
 extern List *rq_requests_of_jobs(RqJob **jobs, int njobs);
+extern bool rq_requests_include(RqJob *job, RqAction action);
 extern List *rq_requests_of_queue(int32 queue_id);
 extern bool rq_requests_try_delete(RqRequest *request);
 
