@@ -6,14 +6,15 @@ use warnings;
 
 use Carp     qw(confess);
 use Exporter qw(import);
+use File::Temp qw(tempdir);
 use PostgreSQL::Test::Cluster;
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(append_to_file);
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK = qw(start_server sql wait_until wait_for_sql wait_for_jobs new_file
   enqueue_numbers numbers_by_key);
 
-my $directory = PostgreSQL::Test::Utils::tempdir;
+my $directory = tempdir(CLEANUP => 1);
 my $files = 0;
 my $server;
 
