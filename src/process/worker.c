@@ -19,13 +19,22 @@
 /* How long to leave a queue whose next job is behind another worker's. */
 #define NAP RQ_MILLISECOND
 
-/* Until when, by number on the board.  This concerns us alone. */
-static TimestampTz left_until[RQ_MAX_QUEUES];
+/* A nap ends early if the queue rings.  This concerns us alone. */
+static struct
+{
+	TimestampTz until;
+	uint32 rings;
+} naps[RQ_MAX_QUEUES];
 
 static TimestampTz
 due_for_us(RqEntry *entry)
 {
-	return Max(rq_entry_worker_at(entry), left_until[rq_board_number(entry)]);
+	TimestampTz due = rq_entry_worker_at(entry);
+	int number = rq_board_number(entry);
+
+	return due < naps[number].until && entry->rings == naps[number].rings
+			   ? naps[number].until
+			   : due;
 }
 
 static TimestampTz
@@ -133,10 +142,12 @@ rq_worker_main(Datum arg)
 
 		if (choose_queue(&shift))
 		{
+			int number = rq_board_number(shift.entry);
+
+			naps[number].rings = shift.entry->rings;
 			rq_shift_work(&shift);
-			if (shift.blocked)
-				left_until[rq_board_number(shift.entry)] =
-					GetCurrentTimestamp() + NAP;
+			naps[number].until =
+				shift.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;
 		}
 		else if (!rq_member_rest(next_due,
 								 rq_idle_timeout_ms * RQ_MILLISECOND))

@@ -2,6 +2,7 @@
  * bulk.c
  *		What operators do to many jobs at once.
  *
+ * max_jobs keeps the jobs that have been longest in their state.
  * The ids of the selected jobs are sorted first, within work_mem, and each job
  * is then found again.  That gives the order, and the number to spread over.
  * A job that someone else holds or has changed in between is left out.
@@ -68,7 +69,8 @@ choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
 	chosen->listing =
 		rq_listing_begin(chosen->snapshot, RQ_STATUS_BIT(status));
 	rq_listing_by_queue(chosen->listing, queue, NULL);
-	while ((listed = rq_listing_next(chosen->listing)) != NULL)
+	while (chosen->count < selection->max_jobs &&
+		   (listed = rq_listing_next(chosen->listing)) != NULL)
 		if (is_selected(selection, listed->job, rq_listed_time(listed)))
 		{
 			tuplesort_putdatum(chosen->ids,
@@ -76,7 +78,6 @@ choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
 			chosen->count++;
 		}
 	tuplesort_performsort(chosen->ids);
-	chosen->count = Min(chosen->count, selection->max_jobs);
 }
 
 /* The next chosen job, or NULL. */

@@ -18,6 +18,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "queue/order.h"
 #include "queue/transition.h"
 #include "shared/ledger.h"
@@ -223,7 +225,14 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 
-	if (key != NULL && !rq_order_review(queue, key))
+	if (key == NULL)
+		return;
+
+	if (job->is_head && !IsSubTransaction())
+		rq_key_step_floor(RQ_JOB_BY_ORDERING_KEY, queue->id, key,
+						  job->form->id);
+
+	if (!rq_order_review(queue, key))
 	{
 		rq_requests_add(queue->id, RQ_REQUEST_REVIEW, 0, key);
 		rq_ledger_chore(queue->entry, RQ_ALWAYS);

@@ -9,7 +9,7 @@
 #include "utils/jsonb.h"
 
 #include "policy/backoff.h"
-#include "store/scan.h"
+#include "store/keyscan.h"
 
 /* The fixed-width columns that a job's row begins with. */
 typedef struct RqJobForm

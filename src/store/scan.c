@@ -14,14 +14,12 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/multixact.h"
+#include "access/itup.h"
 #include "access/relscan.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
@@ -30,7 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "store/scan.h"
+#include "store/keyscan.h"
 
 #define PLAINLY_LIVE (HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID)
 
@@ -139,68 +137,6 @@ rq_scan_from(RqScan *scan, int column, RqPosition position)
 	};
 }
 
-uint64
-rq_key_hash(int32 queue_id, const text *key)
-{
-	return hash_bytes_extended((const unsigned char *) VARDATA_ANY(key),
-							   (int) VARSIZE_ANY_EXHDR(key), queue_id);
-}
-
-uint64
-rq_floor_tag(RqIndex index, int32 queue_id, const text *key)
-{
-	uint32 place[] = {MyDatabaseId, rq_catalog.install, index, queue_id};
-
-	return hash_bytes_extended((const unsigned char *) place, sizeof(place),
-							   key ? rq_key_hash(queue_id, key) : 0);
-}
-
-/* Scan one key (NULL if the index has none), skipping its known dead rows. */
-void
-rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
-{
-	int64 floor = RQ_ALWAYS;
-
-	Assert(scan->all_rows && scan->which >= RQ_FIRST_FLOORED_INDEX);
-
-	/* Replay lowers no floors. */
-	if (!RecoveryInProgress())
-	{
-		floor = rq_floors_begin_scan(&scan->floor_scan,
-									 rq_floor_tag(scan->which, queue_id, key));
-		scan->floored = true;
-		scan->floor = scan->own_floor = scan->ceiling = RQ_NEVER;
-	}
-	scan->last_position = floor;
-
-	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
-	if (key != NULL)
-		rq_scan_equal(scan, 2, PointerGetDatum(key));
-	rq_scan_where(scan, scan->nkeys + 1, BTGreaterEqualStrategyNumber,
-				  Int64GetDatum(floor));
-	scan->exhausted = floor == RQ_NEVER;
-}
-
-/* End a scan from a floor before this position. */
-void
-rq_scan_below(RqScan *scan, int64 position)
-{
-	rq_scan_where(scan, scan->nkeys, BTLessStrategyNumber,
-				  Int64GetDatum(position));
-	scan->ceiling = position;
-	scan->exhausted = scan->last_position >= position;
-}
-
-/* Can it be told, without a scan, that the index has no row for this key? */
-bool
-rq_key_is_known_absent(RqIndex index, int32 queue_id, const text *key)
-{
-	RqFloorScan unused;
-
-	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key)) ==
-		   RQ_NEVER;
-}
-
 /* The order of the tests is that of heapam_visibility.c, for its reasons. */
 static RqSight
 classify(RqScan *scan, HeapTupleHeader header)
@@ -245,23 +181,7 @@ classify(RqScan *scan, HeapTupleHeader header)
 }
 
 static void
-track_floor(RqScan *scan)
-{
-	bool isnull;
-	int attnum =
-		scan->index->rd_index->indkey
-			.values[IndexRelationGetNumberOfKeyAttributes(scan->index) - 1];
-	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
-
-	scan->last_position = position;
-	if (scan->sight != RQ_GONE)
-		scan->floor = Min(scan->floor, position);
-	if (scan->sight > RQ_REMOVED)
-		scan->own_floor = Min(scan->own_floor, position);
-}
-
-static void
-start(RqScan *scan)
+start(RqScan *scan, bool index_only)
 {
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 
@@ -279,6 +199,7 @@ start(RqScan *scan)
 		scan->slot = MakeSingleTupleTableSlot(
 			rq_table_desc(rq_index_table(scan->which)),
 			&TTSOpsBufferHeapTuple);
+	scan->desc->xs_want_itup = index_only;
 	index_rescan(scan->desc, scan->keys, scan->nkeys, NULL, 0);
 	scan->started = true;
 	MemoryContextSwitchTo(old);
@@ -317,7 +238,7 @@ bool
 rq_scan_next(RqScan *scan)
 {
 	if (!scan->started && !scan->exhausted)
-		start(scan);
+		start(scan, false);
 
 	while (!scan->exhausted)
 	{
@@ -328,12 +249,28 @@ rq_scan_next(RqScan *scan)
 		else
 		{
 			if (scan->floored)
-				track_floor(scan);
+				rq_scan_track_floor(scan);
 			if (scan->sight > RQ_REMOVED || !scan->all_rows || scan->show_gone)
 				return true;
 		}
 	}
 	return false;
+}
+
+/* Instead: step to the next index entry, live or not, and get its last column. */
+bool
+rq_scan_next_entry(RqScan *scan, int64 *value)
+{
+	bool isnull;
+
+	if (!scan->started)
+		start(scan, true);
+	if (index_getnext_tid(scan->desc, ForwardScanDirection) == NULL)
+		return false;
+	*value = DatumGetInt64(index_getattr(scan->desc->xs_itup,
+										 scan->desc->xs_itupdesc->natts,
+										 scan->desc->xs_itupdesc, &isnull));
+	return true;
 }
 
 Datum
@@ -357,13 +294,7 @@ void
 rq_scan_reset(RqScan *scan)
 {
 	if (scan->floored)
-	{
-		int64 seen = scan->exhausted ? Max(scan->ceiling, scan->last_position)
-									 : scan->last_position;
-
-		rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
-						   Min(scan->own_floor, seen));
-	}
+		rq_scan_raise_floor(scan);
 	scan->nkeys = 0;
 	scan->started = scan->exhausted = scan->floored = false;
 }

@@ -69,9 +69,8 @@ extern void rq_scan_open_visible(RqScan *scan, RqIndex index,
 extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
 						  Datum value);
 extern void rq_scan_from(RqScan *scan, int column, RqPosition position);
-extern void rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key);
-extern void rq_scan_below(RqScan *scan, int64 position);
 extern bool rq_scan_next(RqScan *scan);
+extern bool rq_scan_next_entry(RqScan *scan, int64 *value);
 extern Datum rq_scan_column(const RqScan *scan, int attnum, bool *isnull);
 extern bool rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot);
 extern void rq_scan_reset(RqScan *scan);
@@ -92,10 +91,5 @@ rq_scan_between(RqScan *scan, int column, int64 low, int64 high)
 	rq_scan_where(scan, column, BTLessEqualStrategyNumber,
 				  Int64GetDatum(high));
 }
-
-extern bool rq_key_is_known_absent(RqIndex index, int32 queue_id,
-								   const text *key);
-extern uint64 rq_key_hash(int32 queue_id, const text *key);
-extern uint64 rq_floor_tag(RqIndex index, int32 queue_id, const text *key);
 
 #endif /* RQ_SCAN_H */

@@ -19,7 +19,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "store/scan.h"
+#include "store/keyscan.h"
 #include "store/write.h"
 
 #define MAX_ROWS_AT_ONCE 256

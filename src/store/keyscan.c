@@ -1,0 +1,149 @@
+/*
+ * keyscan.c
+ *		Scans of one key, which start at its floor and raise it.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "shared/ledger.h"
+#include "store/keyscan.h"
+
+uint64
+rq_key_hash(int32 queue_id, const text *key)
+{
+	return hash_bytes_extended((const unsigned char *) VARDATA_ANY(key),
+							   (int) VARSIZE_ANY_EXHDR(key), queue_id);
+}
+
+uint64
+rq_floor_tag(RqIndex index, int32 queue_id, const text *key)
+{
+	uint32 place[] = {MyDatabaseId, rq_catalog.install, index, queue_id};
+
+	return hash_bytes_extended((const unsigned char *) place, sizeof(place),
+							   key ? rq_key_hash(queue_id, key) : 0);
+}
+
+/* Scan one key (NULL if the index has none), skipping its known dead rows. */
+void
+rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
+{
+	int64 floor = RQ_ALWAYS;
+
+	Assert(scan->all_rows && scan->which >= RQ_FIRST_FLOORED_INDEX);
+
+	/* Replay lowers no floors. */
+	if (!RecoveryInProgress())
+	{
+		floor = rq_floors_begin_scan(&scan->floor_scan,
+									 rq_floor_tag(scan->which, queue_id, key));
+		scan->floored = true;
+		scan->floor = scan->own_floor = scan->ceiling = RQ_NEVER;
+	}
+	scan->last_position = floor;
+
+	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
+	if (key != NULL)
+		rq_scan_equal(scan, 2, PointerGetDatum(key));
+	rq_scan_where(scan, scan->nkeys + 1, BTGreaterEqualStrategyNumber,
+				  Int64GetDatum(floor));
+	scan->exhausted = floor == RQ_NEVER;
+}
+
+/* End a scan from a floor before this position. */
+void
+rq_scan_below(RqScan *scan, int64 position)
+{
+	rq_scan_where(scan, scan->nkeys, BTLessStrategyNumber,
+				  Int64GetDatum(position));
+	scan->ceiling = position;
+	scan->exhausted = scan->last_position >= position;
+}
+
+/* Can it be told, without a scan, that the index has no row for this key? */
+bool
+rq_key_is_known_absent(RqIndex index, int32 queue_id, const text *key)
+{
+	RqFloorScan unused;
+
+	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key)) ==
+		   RQ_NEVER;
+}
+
+/* rq_scan_next has come to a row. */
+void
+rq_scan_track_floor(RqScan *scan)
+{
+	bool isnull;
+	int attnum =
+		scan->index->rd_index->indkey
+			.values[IndexRelationGetNumberOfKeyAttributes(scan->index) - 1];
+	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
+
+	scan->last_position = position;
+	if (scan->sight != RQ_GONE)
+		scan->floor = Min(scan->floor, position);
+	if (scan->sight > RQ_REMOVED)
+		scan->own_floor = Min(scan->own_floor, position);
+}
+
+/* The scan is over. */
+void
+rq_scan_raise_floor(const RqScan *scan)
+{
+	int64 seen = scan->exhausted ? Max(scan->ceiling, scan->last_position)
+								 : scan->last_position;
+
+	rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
+					   Min(scan->own_floor, seen));
+}
+
+static void
+find_upcoming(RqIndex index, int32 queue_id, const text *key, int64 after,
+			  RqUpcoming *upcoming)
+{
+	int64 position = after;
+	RqScan scan;
+
+	rq_scan_open(&scan, index);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_equal(&scan, 2, PointerGetDatum(key));
+	rq_scan_where(&scan, 3, BTGreaterStrategyNumber, Int64GetDatum(after));
+
+	upcoming->count = 1;
+	upcoming->positions[0] = after;
+	while (position != RQ_NEVER && upcoming->count < RQ_MAX_UPCOMING)
+	{
+		if (!rq_scan_next_entry(&scan, &position))
+			position = RQ_NEVER;
+		upcoming->positions[upcoming->count++] = position;
+	}
+	rq_scan_close(&scan);
+}
+
+/*
+ * This transaction, at its top level, has deleted a key's row at this position
+ * for good.  If that was the first, move the floor to the next.
+ */
+void
+rq_key_step_floor(RqIndex index, int32 queue_id, const text *key,
+				  int64 position)
+{
+	uint64 tag = rq_floor_tag(index, queue_id, key);
+	RqFloorScan scan;
+	RqUpcoming upcoming;
+
+	if (rq_floors_begin_scan(&scan, tag) != position)
+		return;
+	if (!rq_floors_step(&scan, position, NULL))
+	{
+		find_upcoming(index, queue_id, key, position, &upcoming);
+		rq_floors_step(&scan, position, &upcoming);
+	}
+	rq_ledger_at_commit(rq_floors_promote, (int64) tag);
+}

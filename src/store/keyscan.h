@@ -1,0 +1,24 @@
+/*
+ * keyscan.h
+ *		Scans of one key, which start at its floor and raise it.
+ */
+#ifndef RQ_KEYSCAN_H
+#define RQ_KEYSCAN_H
+
+#include "store/scan.h"
+
+extern uint64 rq_key_hash(int32 queue_id, const text *key);
+extern uint64 rq_floor_tag(RqIndex index, int32 queue_id, const text *key);
+
+extern void rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key);
+extern void rq_scan_below(RqScan *scan, int64 position);
+extern bool rq_key_is_known_absent(RqIndex index, int32 queue_id,
+								   const text *key);
+extern void rq_key_step_floor(RqIndex index, int32 queue_id, const text *key,
+							  int64 position);
+
+/* For scan.c. */
+extern void rq_scan_track_floor(RqScan *scan);
+extern void rq_scan_raise_floor(const RqScan *scan);
+
+#endif /* RQ_KEYSCAN_H */
