@@ -119,14 +119,14 @@ cluster_stop() {
 # The command's output is shown only if it fails.  CHECKS_FAILED counts those.
 CHECKS_FAILED=0
 check() {
-	local name=$1 output
+	local check_name=$1 check_output
 	shift
 
-	if output=$("$@" 2>&1); then
-		echo "ok - $name"
+	if check_output=$("$@" 2>&1); then
+		echo "ok - $check_name"
 	else
-		echo "not ok - $name"
-		echo "# ${output//$'\n'/$'\n'# }"
+		echo "not ok - $check_name"
+		echo "# ${check_output//$'\n'/$'\n'# }"
 		CHECKS_FAILED=$((CHECKS_FAILED + 1))
 	fi
 }

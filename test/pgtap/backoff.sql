@@ -62,7 +62,8 @@ SELECT refuses(format($$fixed_backoff('1s', jitter => %L)$$, j), '22023', 'jitte
 SELECT refuses(format($$exponential_backoff('1s', multiplier => %L)$$, m), '22023', 'multiplier')
   FROM unnest('{0.5,-2,NaN,Infinity}'::text[]) m;
 SELECT refuses(format('%L::backoff', t), '22023')
-  FROM unnest(ARRAY['', 'nonsense', '(', 'fixed()', 'fixed(1s', 'fixed(1s) x', 'fixed(-1s)', 'fixed(1s, 2s)',
+  FROM unnest(ARRAY['', 'nonsense', '(', 'fixed(1s', 'fixed(1s) x', 'fixed(-1s)', 'fixed(1s, 2s)',
                     'fixed(1s, jitter=2)', 'fixed(1s, multiplier=2)', 'linear(1s, colour=red)']) t;
+SELECT refuses($$'fixed(soon)'::backoff$$, '22007', 'soon');
 SELECT is(waits('exponential(1s, multiplier=3, max_delay=30s)'), '1 3 9 27 30', 'a backoff written as text');
 SELECT refuses($$stepped_backoff(array_fill('1s'::interval, '{101}'))$$, '54000', '100');

@@ -107,7 +107,7 @@ SELECT refuses($$enqueue(NULL)$$, '22004', 'queue');
 SELECT refuses($$enqueue('Q')$$, '42704', 'Q');
 SELECT refuses($$enqueue(repeat('q', 100000))$$, '54000');
 SELECT refuses($$enqueue_batch('nowhere', '{}')$$, '42704', 'nowhere');
-SELECT refuses($$enqueue('q', if_exists => 'replace')$$, '22023', 'unique_key');
+SELECT refuses($$enqueue('q', if_exists => 'replace')$$, '22023', 'if_exists');
 SELECT is(drain('q'), '', 'none of those left a job');
 
 SELECT refuses($$set_config('transaction_read_only', 'on', true), enqueue('q')$$, '25006', 'read-only');

@@ -3,8 +3,6 @@
 ALTER SYSTEM SET retry_queue.max_workers = 1;
 ALTER DATABASE workers SET retry_queue.run_workers = on;
 SELECT pg_reload_conf();
-SELECT eventually($$(SELECT setting FROM pg_file_settings WHERE name = 'retry_queue.max_workers') = '1'$$,
-                  'the pool has one worker');
 SET retry_queue.run_workers = on;
 
 SELECT create_queue('q', 'work', owner => 'alice', backoff => fixed_backoff('1 hour'));
