@@ -19,8 +19,11 @@ BEGIN
 END
 $$;
 
+-- Each job's filler begins with 64 digits of its own, lest jobs compress well together.
 CREATE FUNCTION payload(n bigint, note text) RETURNS jsonb LANGUAGE sql STABLE
-    RETURN jsonb_build_object('n', n, 'note', note);
+    RETURN jsonb_build_object(
+        'n', n,
+        'note', left(encode(sha256(int8send(n)), 'hex'), octet_length(note)) || substr(note, 65));
 
 -- Runs and commits the statement for each batch: $1 is its payloads, $2 their numbers.
 CREATE PROCEDURE load(statement text, first int, jobs int, batch int, note text)

@@ -107,9 +107,18 @@ out_of_patience(const Walk *walk, const RqJob *job)
 	return now - since > patience[walk->claim->claimer];
 }
 
+/* Is the job's predecessor running, and likely to be done in a moment? */
+static bool
+is_behind_quick_job(const Walk *walk)
+{
+	return walk->claim->claimer == RQ_BY_WORKER && walk->order.blocker_runs &&
+		   walk->claim->chores == 0 &&
+		   walk->claim->queue->entry->pace.run_time < RQ_MILLISECOND;
+}
+
 /*
- * Most often an unsettled key's last job is in another worker's shared
- * transaction, and a moment's wait saves parking every job behind this one.
+ * Most often a key's last job is a quick one in another worker's transaction,
+ * and a moment's wait saves parking every job behind this one.
  */
 static Verdict
 wait_turn(Walk *walk, RqJob *job, RqTurn turn)
@@ -120,21 +129,19 @@ wait_turn(Walk *walk, RqJob *job, RqTurn turn)
 	if (turn == RQ_TURN_NEXT)
 		return STOP;
 
-	if (turn == RQ_TURN_BEHIND)
-	{
-		if (take_for_chore(walk, job, &verdict))
-			rq_order_park(&walk->order, job);
-	}
-	else if (out_of_patience(walk, job))
-	{
-		if (take_for_chore(walk, job, &verdict))
-			rq_defer(claim->queue, job);
-	}
-	else
+	if ((turn == RQ_TURN_UNSETTLED || is_behind_quick_job(walk)) &&
+		!out_of_patience(walk, job))
 	{
 		claim->blocked = true;
-		verdict = claim->claimer == RQ_BY_WORKER ? STOP : PASS;
+		return claim->claimer == RQ_BY_WORKER ? STOP : PASS;
 	}
+
+	if (!take_for_chore(walk, job, &verdict))
+		return verdict;
+	if (turn == RQ_TURN_BEHIND)
+		rq_order_park(&walk->order, job);
+	else
+		rq_defer(claim->queue, job);
 	return verdict;
 }
 

@@ -62,6 +62,7 @@ look_below(RqOrder *order, const text *key, int64 id)
 			continue;
 		turn = scan->sight == RQ_CHANGING ? RQ_TURN_UNSETTLED : RQ_TURN_BEHIND;
 		order->blocker = rq_job_form(scan)->id;
+		order->blocker_runs = scan->sight == RQ_LOCKED;
 	}
 	rq_scan_reset(scan);
 	return turn;
@@ -177,22 +178,36 @@ rq_order_park(RqOrder *order, RqJob *job)
 		rq_defer(queue, job);
 }
 
-/* The first job of the key that is parked or deferred, or being so; or NULL. */
+/* The key's first job before this id that is parked or deferred, or NULL. */
 static RqJob *
-first_parked(const RqQueue *queue, const text *key)
+parked_below(const RqQueue *queue, const text *key, int64 id)
 {
 	RqJob *job = NULL;
 	RqScan scan;
 
-	if (rq_key_is_known_absent(RQ_PARKED_BY_ORDERING_KEY, queue->id, key))
-		return NULL;
-
 	rq_scan_open(&scan, RQ_PARKED_BY_ORDERING_KEY);
 	rq_scan_from_floor(&scan, queue->id, key);
+	rq_scan_below(&scan, id);
 	if (rq_scan_next(&scan))
 		job = rq_job_copy(&scan);
 	rq_scan_close(&scan);
 	return job;
+}
+
+/* As in look_ahead, try the likely place first: the head's. */
+static RqJob *
+first_parked(const RqQueue *queue, const text *key)
+{
+	int64 floor = rq_key_floor(RQ_PARKED_BY_ORDERING_KEY, queue->id, key);
+	int64 head;
+	RqJob *job = NULL;
+
+	if (floor == RQ_NEVER)
+		return NULL;
+	head = rq_key_floor(RQ_JOB_BY_ORDERING_KEY, queue->id, key);
+	if (head > floor && head != RQ_NEVER)
+		job = parked_below(queue, key, head + 1);
+	return job ? job : parked_below(queue, key, RQ_NEVER);
 }
 
 /*

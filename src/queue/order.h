@@ -22,8 +22,9 @@ typedef struct RqOrder
 	const RqQueue *queue;
 	RqScan *jobs;
 	RqScan *leases;
-	int64 blocker;		 /* the job last found ahead of another */
-	uint64 blocker_hash; /* of its key */
+	int64 blocker; /* the job last found ahead of another */
+	bool blocker_runs;
+	uint64 blocker_hash; /* of that one's key */
 } RqOrder;
 
 extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,

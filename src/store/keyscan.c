@@ -65,14 +65,13 @@ rq_scan_below(RqScan *scan, int64 position)
 	scan->exhausted = scan->last_position >= position;
 }
 
-/* Can it be told, without a scan, that the index has no row for this key? */
-bool
-rq_key_is_known_absent(RqIndex index, int32 queue_id, const text *key)
+/* No row of the key comes before this; RQ_NEVER if it is known to have none. */
+int64
+rq_key_floor(RqIndex index, int32 queue_id, const text *key)
 {
 	RqFloorScan unused;
 
-	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key)) ==
-		   RQ_NEVER;
+	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key));
 }
 
 /* rq_scan_next has come to a row. */

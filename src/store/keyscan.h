@@ -12,8 +12,7 @@ extern uint64 rq_floor_tag(RqIndex index, int32 queue_id, const text *key);
 
 extern void rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key);
 extern void rq_scan_below(RqScan *scan, int64 position);
-extern bool rq_key_is_known_absent(RqIndex index, int32 queue_id,
-								   const text *key);
+extern int64 rq_key_floor(RqIndex index, int32 queue_id, const text *key);
 extern void rq_key_step_floor(RqIndex index, int32 queue_id, const text *key,
 							  int64 position);
 
