@@ -73,6 +73,11 @@ my %SCALARS = (
 		q{stepped_backoff(array_fill('1 us'::interval, '{100}'))},
 		map { "(SELECT ${_}_backoff FROM stored)" } qw(short long)
 	],
+	bytea => [
+		literals('', 'k', '{"n": 1}', '{"n": "\\\\u0000"}', '\\x00', '\\xff', '\\x22c322'),
+		q{repeat('[', 100000)}
+	],
+	relay_message => [q{jsonb_populate_record(NULL::relay_message, '{}')}],
 	role_ref => [ literals('public', 'none', 'alice'), '4294967295::oid', '1::oid' ]);
 
 $SCALARS{cstring} = [ map { "textout($_)" } map { "($_)::text" } @{ $SCALARS{text} } ];
@@ -100,7 +105,7 @@ sub hostile_values
 	return map { "($_)::$type" } 'NULL', @values;
 }
 
-# By argument name, for the world that the test sets up.
+# By argument name, for the world that the test sets up.  Others take their chance.
 my $RECEIPT = q{(SELECT receipt FROM receive('pulled') LIMIT 1)};
 my %SOUND = (
 	name => [ literals(qw(pulled q t fresh)) ],
@@ -110,8 +115,11 @@ my %SOUND = (
 	privilege => [ literals(qw(enqueue publish)) ],
 	key => [ literals('k') ],
 	state => [ literals(qw(dead done)) ],
+	actions => [ literals('{ack}') ],
+	kind => [ literals('queue') ],
+	target => [ literals('pulled') ],
 	cron => [ literals('* * * * *') ],
-	job_id => [ 1 .. 7 ],
+	job_id => [ map { "(SELECT min(id) + $_ FROM jobs WHERE queue = 'pulled')" } 0 .. 6 ],
 	object_id => [1],
 	failures => [3],
 	receipt => [$RECEIPT],
@@ -125,8 +133,8 @@ my %SOUND = (
 
 sub sound_values
 {
-	my ($name) = @_;
-	return @{ $SOUND{$name} // croak "no sound value for argument $name" };
+	my ($name, $type) = @_;
+	return @{ $SOUND{ $name || $type } // [ $type =~ /\[\]$/ ? q{'{}'} : hostile_values($type) ] };
 }
 
 # The text with a few random edits.
