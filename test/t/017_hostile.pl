@@ -218,6 +218,9 @@ $node->scenario('hand-made backoff values' => sub {
 	cmp_ok($read, '>', 20, "some were accepted ($read)");
 });
 
+# Without this, a handler that calls snooze would never end.
+my $ONCE = 'FROM current_job() WHERE run_at <= enqueued_at';
+
 for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 {
 	$node->scenario("committed calls from clients and handlers, in $encoding" => sub {
@@ -231,13 +234,15 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 			my $call = random_call(any_of(@functions));
 
 			attempt($alice, $call) if $round % 3;
-			$db->sql(sprintf q{SELECT enqueue('caller', running(%s))}, $db->quote($call))
+			$db->sql(sprintf q{SELECT enqueue('caller', running(%s))}, $db->quote("$call $ONCE"))
 			  if $round % 3 == 0;
 			next if $round % 150;
 			attempt($alice, $_) for @AFTERMATH, 'SELECT metrics(), health()';
 
 			# A handler may have paused its own queue.
-			$db->await(q{SELECT resume_queue('caller'); SELECT wait_idle('caller', '100ms')});
+			$db->await(
+				q{SELECT resume_queue(name) FROM queues WHERE name = 'caller' AND paused;
+				  SELECT ready + running FROM queue_stats WHERE queue = 'caller'}, 0);
 			attempt($db,
 				q{SELECT drop_queue(name, force => true) FROM queues
 				   WHERE name <> 'caller' ORDER BY on_dead;
@@ -249,9 +254,9 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 			q{SELECT string_agg(DISTINCT message, E'\n') FROM failures WHERE sqlstate ~ '^XX|RQ004'},
 			'', 'nor does a handler');
 		$db->returns(
-			q{SELECT count(*) > 400, bool_or(state = 'done') FROM jobs
+			q{SELECT count(*) > 400, bool_or(state = 'done'), bool_or(state = 'dead') FROM jobs
 			   WHERE queue = 'caller' AND attempts > 0},
-			't|t', 'the handlers had their runs');
+			't|t|t', 'the handlers had their runs');
 		$node->command_ok([ 'pg_dump', '--no-sync', '--file' => '/dev/null', 'encoded' ],
 			'what is left can be dumped');
 	});
