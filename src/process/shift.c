@@ -29,9 +29,6 @@
 #include "queue/settle.h"
 #include "queue/transition.h"
 
-/* Each holds a lock, and the lock table is the whole server's. */
-#define MAX_ORDERING_KEYS 256
-
 /* A shorter timeout could pass before a slow job is evicted. */
 #define MIN_TIMEOUT_TO_SHARE (5 * RQ_PACE_SLOW)
 
@@ -156,7 +153,7 @@ jobs_wanted(const Work *work)
 		return rq_pace_batch_size(&pace, queue->timeout);
 	if (work->claimed > 0 &&
 		(!rq_pace_may_share(&pace) ||
-		 work->ordering_keys >= MAX_ORDERING_KEYS ||
+		 work->ordering_keys >= RQ_MAX_ORDERING_LOCKS ||
 		 GetCurrentTimestamp() > work->claim.horizon + RQ_PACE_TRANSACTION))
 		return 0;
 	if (queue->limits.rate_limit > 0)

@@ -93,20 +93,19 @@ evict(Lot *lot, const RqRun *run)
 
 	rq_entry_lock(entry);
 
-	/*
-	 * Workers whose jobs want the same rows do better one at a time than
-	 * alone, so try that first.
-	 */
-	if (run->stop == RQ_STOP_LOCK_WAIT && entry->admitted > 1 &&
-		entry->narrow_until < now)
-		entry->narrow_until = now + NARROWING;
-	else if (run->count > 1)
+	if (run->count > 1)
 		rq_pace_run_alone(&entry->pace, run->count);
 	else
-	{
 		run->jobs[run->first]->form->flags |= RQ_JOB_ALONE;
+
+	/*
+	 * Workers whose jobs want the same rows do better sharing one at a time
+	 * than all running jobs alone.
+	 */
+	if (run->stop == RQ_STOP_LOCK_WAIT && entry->admitted > 1)
+		entry->narrow_until = now + NARROWING;
+	else
 		rq_pace_disturbed(&entry->pace);
-	}
 	rq_entry_unlock(entry);
 }
 

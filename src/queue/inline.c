@@ -89,7 +89,7 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 	{
 		RqJob *job = claim->jobs[i];
 
-		rq_order_unlock(job);
+		rq_order_unlock_excess(job);
 		if (job->hold == RQ_HOLD_NONE && job->form->claim_at <= claim->horizon)
 			hash_search(claim->attempted, &job->form->id, HASH_ENTER, NULL);
 	}
@@ -376,7 +376,7 @@ rq_inline_try(const RqQueue *queue, RqProducer *producer,
 		RqEnding ending = attempt(&claim, try, &run);
 
 		settle_try(queue, job, &run, ending, try);
-		rq_order_unlock(job);
+		rq_order_unlock_excess(job);
 	}
 	if (!try->done)
 		rq_enqueue_check_backlog(queue, 0);

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "policy/errclass.h"
+#include "queue/chores.h"
 #include "queue/claim.h"
 #include "queue/lane.h"
 #include "queue/lease.h"
@@ -129,8 +130,13 @@ deliver_due(const RqReceive *receive, const RqQueue *queue, bool will_wait)
 	TimestampTz next = RQ_NEVER;
 	int left = receive->max_jobs;
 
-	/* What it wrote would stay locked while it sleeps; the keeper can do it. */
-	if (!will_wait || !rq_run_workers)
+	/* What it wrote would stay locked while it sleeps; leave that to a keeper. */
+	if (!rq_run_workers)
+	{
+		next = rq_chores_on_jobs(queue);
+		rq_chores_prune(queue);
+	}
+	else if (!will_wait)
 		next = rq_lease_lapse(queue, rq_now());
 
 	claim.horizon = rq_now();

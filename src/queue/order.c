@@ -148,13 +148,33 @@ rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed, int nclaimed)
 	return turn;
 }
 
-/* The job is not going to run, or has, or is leased and in the table. */
+/* The job is not going to run, or is leased and in the table. */
 void
 rq_order_unlock(RqJob *job)
 {
 	if (job->is_head)
 		rq_unlock(RQ_LOCK_ORDERING_KEY, job->ordering_hash, ExclusiveLock);
 	job->is_head = false;
+}
+
+/*
+ * The job has run in a session's transaction, which may go on to any number.
+ * Past the limit, a lower id that commits late may start before that ends.
+ */
+void
+rq_order_unlock_excess(RqJob *job)
+{
+	static TransactionId transaction;
+	static int kept;
+
+	if (transaction != GetTopTransactionId())
+		kept = 0;
+	transaction = GetTopTransactionId();
+
+	if (job->is_head && kept < RQ_MAX_ORDERING_LOCKS)
+		kept++;
+	else
+		rq_order_unlock(job);
 }
 
 /* Park a job that was behind another, and has since been taken by removal. */

@@ -8,6 +8,9 @@
 #include "store/job.h"
 #include "store/queues.h"
 
+/* Locks that a transaction keeps; the lock table is the whole server's. */
+#define RQ_MAX_ORDERING_LOCKS 256
+
 typedef enum RqTurn
 {
 	RQ_TURN_NOW,
@@ -32,6 +35,7 @@ extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,
 extern void rq_order_park(RqOrder *order, RqJob *job);
 extern void rq_order_close(RqOrder *order);
 extern void rq_order_unlock(RqJob *job);
+extern void rq_order_unlock_excess(RqJob *job);
 
 extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
 extern bool rq_order_review(const RqQueue *queue, const text *key);
