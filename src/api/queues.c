@@ -5,10 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/extension.h"
-#include "commands/trigger.h"
 #include "miscadmin.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -192,39 +189,4 @@ RQ_SQL_FUNCTION(activate)
 	distrust_database(0);
 	rq_ledger_at_commit(distrust_database, 0);
 	PG_RETURN_INT32(count);
-}
-
-/* The trigger on each configuration table.  It fires for a restore too. */
-RQ_SQL_FUNCTION(config_changed)
-{
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	Oid table;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) ||
-		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("config_changed must be fired as a row trigger"));
-
-	/* An install or update script is about to reset everything anyway. */
-	if (creating_extension &&
-		get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
-		return PointerGetDatum(NULL);
-
-	rq_catalog_enter();
-	rq_catalog_config_changed();
-
-	table = RelationGetRelid(trigger->tg_relation);
-	if (table == rq_catalog.tables[RQ_TABLE_QUEUE] ||
-		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
-	{
-		bool isnull;
-		int32 id =
-			DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
-		RqTally *tally = rq_ledger_tally(rq_queue_attach(id));
-
-		tally->configured = true;
-		tally->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
-						  TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
-	}
-	return PointerGetDatum(NULL);
 }

@@ -128,14 +128,20 @@ rq_session_clean(void)
 /*
  * In a user's session the only way to fire deferred triggers is SET
  * CONSTRAINTS, and there is no way to undo that but to set each mode again.
- * Find what that takes; NULL if no constraint is deferrable.
+ * Find what that takes; NULL if constraints are to be left to the commit.
  */
 RqConstraintModes *
 rq_constraints_survey(void)
 {
 	RqConstraintModes *modes;
 	ListCell *cell;
-	List *names = RQ_SQL(
+	List *names;
+
+	/* The caller's own deferred triggers would fire with borrowed rights. */
+	if (InLocalUserIdChange() || InSecurityRestrictedOperation())
+		return NULL;
+
+	names = RQ_SQL(
 		"SELECT DISTINCT CASE WHEN NOT condeferred"
 		"         AND has_schema_privilege($1, connamespace, 'USAGE')"
 		"       THEN format('%s.%I', connamespace::regnamespace, conname) END"

@@ -12,7 +12,6 @@
 
 #include "policy/pace.h"
 
-#define QUICK 300 /* microseconds, on average */
 #define CREDIT_TO_SHARE 4
 #define MAX_CREDIT 1024
 #define MAX_DEBT 32
@@ -37,7 +36,7 @@ rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
 
 	if (each >= RQ_PACE_SLOW)
 		rq_pace_disturbed(pace);
-	else if (each < QUICK)
+	else if (each < RQ_PACE_QUICK)
 		pace->credit = Min(pace->credit + njobs, MAX_CREDIT);
 
 	pace->wariness = failed ? MAX_WARINESS : Max(pace->wariness - njobs, 0);
@@ -84,7 +83,7 @@ bool
 rq_pace_may_share(const RqPace *pace)
 {
 	return pace->alone_jobs == 0 && pace->credit >= CREDIT_TO_SHARE &&
-		   pace->run_time < QUICK;
+		   pace->run_time < RQ_PACE_QUICK;
 }
 
 static int

@@ -10,6 +10,9 @@
 #define RQ_PACE_MAX_CLAIM 100  /* jobs claimed at once to share */
 #define RQ_PACE_MAX_BATCH 1000 /* jobs in one call of a jsonb[] handler */
 
+/* Jobs may share a transaction while they average less than this. */
+#define RQ_PACE_QUICK INT64CONST(300)
+
 /* A job that shares a transaction is evicted after about this long. */
 #define RQ_PACE_SLOW (4 * RQ_MILLISECOND)
 

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "policy/errclass.h"
@@ -53,6 +54,13 @@ rq_execute_pace(const RqQueue *queue)
 	return pace;
 }
 
+/* Every wait for a lock arms the deadlock check. */
+static bool
+waited_for_lock_since(TimestampTz time)
+{
+	return get_timeout_start_time(DEADLOCK_TIMEOUT) >= time;
+}
+
 /* Learn from a run that was not evicted. */
 static void
 measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
@@ -70,7 +78,13 @@ measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
 	rq_histogram_add(&entry->meter.run, (now - began) / njobs, nsettled);
 	if (run->venue != RQ_IN_SESSION)
 	{
-		rq_pace_ran(&entry->pace, njobs, now - began, failed);
+		/* A quick job that waited for another worker is still a quick job. */
+		if (run->venue == RQ_IN_WORKER && njobs == 1 && entry->admitted > 1 &&
+			entry->pace.run_time < RQ_PACE_QUICK &&
+			now - began >= RQ_PACE_QUICK && waited_for_lock_since(began))
+			entry->narrow_until = now + NARROWING;
+		else
+			rq_pace_ran(&entry->pace, njobs, now - began, failed);
 		if (rq_session_is_marked())
 			rq_pace_disturbed(&entry->pace);
 		if (!failed)

@@ -14,5 +14,3 @@ BEGIN
 END
 $$;
 
-GRANT USAGE ON SCHEMA retry_queue TO PUBLIC;
-

@@ -182,6 +182,11 @@ CREATE INDEX event_job ON event (job_id);
 CREATE INDEX event_age ON event (queue_id, at);
 ALTER TABLE event REPLICA IDENTITY FULL;
 
+-- Anyone can see the planner's estimates, which would tell of others' text.
+ALTER TABLE event ALTER key SET STATISTICS 0, ALTER message SET STATISTICS 0,
+    ALTER detail SET STATISTICS 0, ALTER context SET STATISTICS 0;
+ALTER TABLE schedule ALTER command SET STATISTICS 0;
+
 -- What is to be done to a job, or an ordering key, once its holder lets go.
 CREATE TABLE request (
     job_id       bigint NOT NULL,
@@ -212,15 +217,27 @@ CREATE FUNCTION config_changed() RETURNS trigger
 COMMENT ON FUNCTION config_changed IS 'internal: tells other processes of a change at commit';
 REVOKE ALL ON FUNCTION config_changed FROM PUBLIC;
 
+CREATE FUNCTION check_writer() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_check_writer';
+COMMENT ON FUNCTION check_writer IS
+    'internal: keeps out roles such as pg_write_all_data, which could run code as anyone';
+REVOKE ALL ON FUNCTION check_writer FROM PUBLIC;
+
 DO $$
 DECLARE
+    configuration CONSTANT text[] := '{queue, activation, topic, privilege, subscription}';
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['queue', 'activation', 'topic', 'privilege', 'subscription'] LOOP
-        EXECUTE pg_catalog.format(
+    FOREACH name IN ARRAY configuration LOOP
+        EXECUTE format(
             'CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON retry_queue.%1$I '
             '  FOR EACH ROW EXECUTE FUNCTION retry_queue.config_changed();'
             'ALTER TABLE retry_queue.%1$I ENABLE ALWAYS TRIGGER changed', name);
+    END LOOP;
+    FOREACH name IN ARRAY configuration || '{schedule, job, body, history, event, request}' LOOP
+        EXECUTE format(
+            'CREATE TRIGGER private BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
+            '  ON retry_queue.%I EXECUTE FUNCTION retry_queue.check_writer()', name);
     END LOOP;
 END
 $$;
@@ -256,21 +273,4 @@ CREATE FOREIGN TABLE job_scan (
     result       jsonb,
     last_error   text
 ) SERVER retry_queue;
-
--- Undo whatever ALTER DEFAULT PRIVILEGES has granted on the above.
-DO $$
-DECLARE
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT DISTINCT pg_catalog.format('REVOKE ALL ON retry_queue.%I FROM %s', c.relname,
-                   CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::text END)
-          FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
-         WHERE c.relnamespace = 'retry_queue'::pg_catalog.regnamespace::pg_catalog.oid
-           AND a.grantee <> c.relowner
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
 

@@ -50,7 +50,8 @@ CREATE FUNCTION worker_status()
 COMMENT ON FUNCTION worker_status IS 'internal: the rows of the view "workers"';
 
 --
--- Jobs
+-- Jobs.  A view tests the caller's right on the very table whose text it shows,
+-- or EXPLAIN ANALYZE would count the hidden rows that match a condition.
 --
 
 CREATE VIEW jobs WITH (security_barrier) AS
@@ -62,7 +63,7 @@ SELECT e.job_id, q.name COLLATE "default" AS queue, e.key, e.at, e.event, e.atte
        e.sqlstate, e.message, e.detail, e.context, e.actor
   FROM event e
   JOIN queue q ON q.id = e.queue_id
- WHERE has_privilege(q.id, 'manage');
+ WHERE has_privilege(e.queue_id, 'manage');
 COMMENT ON VIEW job_events IS 'each failure and each operator action';
 
 CREATE VIEW dead_letters WITH (security_barrier) AS
@@ -122,14 +123,14 @@ CREATE VIEW subscriptions WITH (security_barrier) AS
 SELECT q.name AS queue, s.topic, s.resource, s.filter
   FROM subscription s
   JOIN queue q ON q.id = s.queue_id
- WHERE has_privilege(q.id, 'manage');
+ WHERE has_privilege(s.queue_id, 'manage');
 COMMENT ON VIEW subscriptions IS 'which messages each queue gets';
 
 CREATE VIEW schedules WITH (security_barrier) AS
 SELECT s.name, s.cron, q.name AS queue, nullif(s.run_as::text, 'none') AS run_as, s.command
   FROM schedule s
   JOIN queue q ON q.id = s.queue_id
- WHERE has_privilege(q.id, 'manage');
+ WHERE has_privilege(s.queue_id, 'manage');
 COMMENT ON VIEW schedules IS 'recurring jobs';
 
 CREATE VIEW grants WITH (security_barrier) AS
@@ -153,6 +154,30 @@ CREATE VIEW workers WITH (security_barrier) AS
 SELECT * FROM worker_status();
 COMMENT ON VIEW workers IS 'the background workers and what each is running';
 
+-- Undo whatever ALTER DEFAULT PRIVILEGES has granted so far.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', o.name,
+                               CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+          FROM (SELECT format('retry_queue.%I', relname), relowner, relacl
+                  FROM pg_class
+                 WHERE relnamespace = 'retry_queue'::regnamespace::oid
+                UNION ALL
+                SELECT 'SCHEMA retry_queue', nspowner, nspacl
+                  FROM pg_namespace
+                 WHERE nspname = 'retry_queue') o (name, owner, acl),
+               aclexplode(o.acl) a
+         WHERE a.grantee <> o.owner
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
+GRANT USAGE ON SCHEMA retry_queue TO PUBLIC;
 GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
     schedules, grants, queue_stats, workers TO PUBLIC;
 

@@ -1,0 +1,68 @@
+/*
+ * triggers.c
+ *		The triggers on the extension's tables, which the hot path does not fire.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "utils/rel.h"
+
+#include "api/args.h"
+#include "shared/ledger.h"
+#include "store/catalog.h"
+#include "store/queues.h"
+
+/* Whoever can write a queue's row can have a handler run as any role. */
+RQ_SQL_FUNCTION(check_writer)
+{
+	Relation table;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("check_writer must be fired as a trigger"));
+
+	table = ((TriggerData *) fcinfo->context)->tg_relation;
+	if (!has_privs_of_role(GetUserId(), table->rd_rel->relowner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("table \"%s.%s\" is private", RQ_EXTENSION,
+					   RelationGetRelationName(table)),
+				errhint("Use the functions of retry_queue."));
+	return PointerGetDatum(NULL);
+}
+
+/* The trigger on each configuration table.  It fires for a restore too. */
+RQ_SQL_FUNCTION(config_changed)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Oid table;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("config_changed must be fired as a row trigger"));
+
+	/* An install or update script is about to reset everything anyway. */
+	if (creating_extension &&
+		get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
+		return PointerGetDatum(NULL);
+
+	rq_catalog_enter();
+	rq_catalog_config_changed();
+
+	table = RelationGetRelid(trigger->tg_relation);
+	if (table == rq_catalog.tables[RQ_TABLE_QUEUE] ||
+		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
+	{
+		bool isnull;
+		int32 id =
+			DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
+		RqTally *tally = rq_ledger_tally(rq_queue_attach(id));
+
+		tally->configured = true;
+		tally->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
+						  TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+	}
+	return PointerGetDatum(NULL);
+}
