@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/access.h"
+#include "queue/transition.h"
 
 /* Every function that may write calls this first; others, rq_catalog_enter. */
 void
@@ -59,12 +60,26 @@ deny(const char *kind, const char *name, const char *object, int any_of)
 				  rq_privilege_name(any_of)));
 }
 
+/* as_of would get round another role's pauses, delays and leases. */
+static void
+check_clock(const RqQueue *queue, int any_of)
+{
+	if (rq_clock.as_of != RQ_NEVER && !(any_of & RQ_MAY_ENQUEUE) &&
+		!rq_access_has(&queue->acl, RQ_MAY_OWN))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"cannot steer or receive from another role's queue under as_of"),
+			errhint("Call dispatch without as_of."));
+}
+
 void
 rq_access_check_queue(const RqQueue *queue, int any_of)
 {
 	if (!rq_access_has(&queue->acl, any_of))
 		deny("queue", queue->name, psprintf("queue \"%s\"", queue->name),
 			 any_of);
+	check_clock(queue, any_of);
 }
 
 void
@@ -150,6 +165,7 @@ rq_access_queue_of_job(const RqJob *job, int any_of)
 	if (!rq_access_has(&queue->acl, any_of))
 		deny("queue", NULL, psprintf("job " INT64_FORMAT, job->form->id),
 			 any_of);
+	check_clock(queue, any_of);
 	return RecoveryInProgress() ? queue : rq_queue_use(queue->id);
 }
 

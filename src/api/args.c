@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "lib/stringinfo.h"
@@ -22,6 +24,7 @@
 #include "handler/call.h"
 
 #define MAX_SHOWN 100
+#define MAX_DAYS ((double) RQ_MAX_DURATION / RQ_DAY)
 
 const char *
 rq_arg_label(FunctionCallInfo fcinfo, int n)
@@ -139,7 +142,10 @@ rq_duration_is_valid(const Interval *interval, int64 least)
 {
 	int64 duration = rq_interval_to_duration(interval);
 
-	return duration >= least && duration <= RQ_MAX_DURATION;
+	/* Huge parts may cancel out here, but not in date arithmetic. */
+	return duration >= least && duration <= RQ_MAX_DURATION &&
+		   fabs((double) interval->month) <= 2 * MAX_DAYS / DAYS_PER_MONTH &&
+		   fabs((double) interval->day) <= 2 * MAX_DAYS;
 }
 
 /* "least" is zero or a millisecond. */

@@ -29,6 +29,18 @@ lock_own_queue(const char *name)
 	return rq_access_queue(name, RQ_MAY_OWN);
 }
 
+/* Taking a queue over, with its jobs and grants, must not happen by default. */
+static void
+replace_queue(FunctionCallInfo fcinfo, const RqQueue *queue)
+{
+	if (PG_ARGISNULL(RQ_QUEUE_OPTIONS) && queue->acl.owner != GetUserId())
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("queue \"%s\" belongs to another role", queue->name),
+			errhint("Pass owner, to keep that role or to name a new one."));
+	rq_queue_options_apply(fcinfo, queue, true);
+}
+
 RQ_SQL_FUNCTION(create_queue)
 {
 	char *name;
@@ -44,7 +56,7 @@ RQ_SQL_FUNCTION(create_queue)
 		rq_queue_options_apply(fcinfo, rq_queue_by_id(id), true);
 	}
 	else if (rq_arg_bool(fcinfo, RQ_QUEUE_LAST_ARGUMENT, false))
-		rq_queue_options_apply(fcinfo, lock_own_queue(name), true);
+		replace_queue(fcinfo, lock_own_queue(name));
 	else
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),

@@ -40,21 +40,24 @@ may_watch(const RqQueue *queue)
 static void
 describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
 {
-	int32 id = queue->id;
+	RqQueue detached = *queue;
+	bool described = false;
 
-	if (RecoveryInProgress() || !queue->active)
+	/* Neither wait for a drop, nor fill the lock table. */
+	if (!RecoveryInProgress() && queue->active)
 	{
-		RqQueue copy = *queue;
+		bool busy;
 
-		copy.entry = NULL;
-		describe(fcinfo, &copy);
-		return;
+		if ((queue = rq_queue_try_use(detached.id, &busy)) != NULL)
+			describe(fcinfo, queue);
+		if (!busy)
+			rq_unlock(RQ_LOCK_QUEUE, detached.id, ShareLock);
+		described = !busy;
 	}
 
-	/* The lock table could not hold them all. */
-	if ((queue = rq_queue_use(id)) != NULL)
-		describe(fcinfo, queue);
-	rq_unlock(RQ_LOCK_QUEUE, id, ShareLock);
+	detached.entry = NULL;
+	if (!described)
+		describe(fcinfo, &detached);
 }
 
 /* Return rows for the queue that is the first argument, or with NULL for all. */

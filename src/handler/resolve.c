@@ -161,23 +161,49 @@ examine(HeapTuple tuple, const char *name, Oid role)
 						  .takes_batches = takes_one(proc, JSONBARRAYOID)};
 }
 
-/* Counts the functions that have a name, preferring those that are fit. */
+/* Counts the functions of the best rank among those that have a name. */
 typedef struct Choice
 {
 	HeapTuple function;
-	int nfit;
+	int rank; /* 0 if it is not fit */
+	int count;
 } Choice;
 
+/* With a role given, a stranger's overload cannot displace that role's own. */
 static void
-offer(Choice *choice, HeapTuple function)
+offer(Choice *choice, HeapTuple function, Oid role)
 {
-	bool fit =
-		((Form_pg_proc) GETSTRUCT(function))->prokind == PROKIND_FUNCTION &&
-		why_unfit(function) == NULL;
+	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(function);
+	int rank = 0;
 
-	if (fit || choice->function == NULL)
-		choice->function = function;
-	choice->nfit += fit;
+	if (proc->prokind == PROKIND_FUNCTION && why_unfit(function) == NULL)
+		rank = OidIsValid(role) && has_privs_of_role(proc->proowner, role) ? 2
+																		   : 1;
+
+	if (choice->function == NULL || rank > choice->rank)
+		*choice = (Choice){function, rank, 1};
+	else if (rank == choice->rank && rank > 0)
+		choice->count++;
+}
+
+/* The same text in every session. */
+static char *
+signature_of(Oid function)
+{
+	bool quote_all = quote_all_identifiers;
+	char *volatile signature = NULL;
+
+	PG_TRY();
+	{
+		quote_all_identifiers = false;
+		signature = format_procedure_qualified(function);
+	}
+	PG_FINALLY();
+	{
+		quote_all_identifiers = quote_all;
+	}
+	PG_END_TRY();
+	return signature;
 }
 
 static RqResolution
@@ -185,8 +211,8 @@ choose(const Choice *choice, const char *name, Oid role)
 {
 	if (choice->function == NULL)
 		return missing(name);
-	return choice->nfit > 1 ? ambiguous(name)
-							: examine(choice->function, name, role);
+	return choice->count > 1 ? ambiguous(name)
+							 : examine(choice->function, name, role);
 }
 
 /* Look a name up along the caller's search_path; return the form to store. */
@@ -205,11 +231,11 @@ rq_resolve_new(const char *name)
 			SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(candidate->oid));
 
 		if (function != NULL)
-			offer(&choice, function);
+			offer(&choice, function, InvalidOid);
 	}
 
 	if (choice.function != NULL && strcmp(bare, name) != 0)
-		return format_procedure_qualified(DatumGetObjectId(
+		return signature_of(DatumGetObjectId(
 			DirectFunctionCall1(regprocedurein, CStringGetDatum(name))));
 
 	/* The rights that count are the owner's, which are checked later. */
@@ -240,8 +266,8 @@ rq_resolve(const char *stored_name, Oid role)
 
 		if (proc->pronamespace == schema &&
 			(!has_signature ||
-			 strcmp(format_procedure_qualified(proc->oid), stored_name) == 0))
-			offer(&choice, function);
+			 strcmp(signature_of(proc->oid), stored_name) == 0))
+			offer(&choice, function, role);
 	}
 	resolution = choose(&choice, stored_name, role);
 	ReleaseSysCacheList(candidates);

@@ -125,34 +125,87 @@ shut_everyone_out(void)
 	lift_bar(0, 0);
 }
 
+/* A NULL role or database stands for all; one that does not exist, for none. */
 static void
-before_statement(Node *statement)
+reconnect_at_commit(const char *database_name, const RoleSpec *role_spec)
 {
-	if (IsA(statement, TransactionStmt) &&
-		((TransactionStmt *) statement)->kind == TRANS_STMT_PREPARE)
-		rq_prepared_announce(((TransactionStmt *) statement)->gid);
-	else if (IsA(statement, DropStmt) &&
-			 drops_extension((DropStmt *) statement))
-		shut_everyone_out();
-	else if (IsA(statement, AlterExtensionStmt) &&
-			 strcmp(((AlterExtensionStmt *) statement)->extname,
-					RQ_EXTENSION) == 0)
+	Oid database =
+		database_name ? get_database_oid(database_name, true) : InvalidOid;
+	Oid role = InvalidOid;
+
+	if (role_spec != NULL && role_spec->roletype != ROLESPEC_PUBLIC)
+		role = get_rolespec_oid(role_spec, true);
+	if ((database_name == NULL || OidIsValid(database)) &&
+		(role_spec == NULL || OidIsValid(role)))
+		rq_ledger_at_commit(rq_pool_reconnect, RQ_SCOPE(database, role));
+}
+
+/* A grant by someone without the right is only a warning. */
+static void
+notice_grant(const GrantStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell,
+			 statement->objtype == OBJECT_DATABASE ? statement->objects : NIL)
 	{
-		shut_everyone_out();
-		rq_ledger_at_commit(rq_pool_reconnect, true);
+		Oid database = get_database_oid(strVal(lfirst(cell)), true);
+
+		if (OidIsValid(database) && rq_owns_database(database, GetUserId()))
+			reconnect_at_commit(strVal(lfirst(cell)), NULL);
 	}
 }
 
+/* What is left for the commit is forgotten if the statement fails. */
 static void
-after_statement(NodeTag tag, bool grants_on_database)
+before_statement(Node *statement)
 {
-	if (tag == T_CreatedbStmt || tag == T_DropdbStmt ||
-		tag == T_AlterDatabaseStmt)
-		rq_ledger_at_commit(rq_pool_rediscover, 0);
-	if (tag == T_AlterDatabaseStmt || tag == T_AlterDatabaseSetStmt ||
-		tag == T_AlterRoleStmt || tag == T_AlterRoleSetStmt ||
-		tag == T_DropRoleStmt || grants_on_database)
-		rq_ledger_at_commit(rq_pool_reconnect, false);
+	ListCell *cell;
+
+	switch (nodeTag(statement))
+	{
+		case T_TransactionStmt:
+			if (((TransactionStmt *) statement)->kind == TRANS_STMT_PREPARE)
+				rq_prepared_announce(((TransactionStmt *) statement)->gid);
+			break;
+		case T_DropStmt:
+			if (drops_extension((DropStmt *) statement))
+				shut_everyone_out();
+			break;
+		case T_AlterExtensionStmt:
+			if (strcmp(((AlterExtensionStmt *) statement)->extname,
+					   RQ_EXTENSION) == 0)
+			{
+				shut_everyone_out();
+				rq_ledger_at_commit(rq_pool_reconnect,
+									RQ_SCOPE(MyDatabaseId, InvalidOid));
+			}
+			break;
+		case T_AlterDatabaseStmt:
+			reconnect_at_commit(((AlterDatabaseStmt *) statement)->dbname,
+								NULL);
+			break;
+		case T_AlterDatabaseSetStmt:
+			reconnect_at_commit(((AlterDatabaseSetStmt *) statement)->dbname,
+								NULL);
+			break;
+		case T_AlterRoleStmt:
+			reconnect_at_commit(NULL, ((AlterRoleStmt *) statement)->role);
+			break;
+		case T_AlterRoleSetStmt:
+			reconnect_at_commit(((AlterRoleSetStmt *) statement)->database,
+								((AlterRoleSetStmt *) statement)->role);
+			break;
+		case T_DropRoleStmt:
+			foreach (cell, ((DropRoleStmt *) statement)->roles)
+				reconnect_at_commit(NULL, lfirst(cell));
+			break;
+		case T_GrantStmt:
+			notice_grant((GrantStmt *) statement);
+			break;
+		default:
+			break;
+	}
 }
 
 /* The statement if it is COMMIT or ROLLBACK PREPARED, else NULL. */
@@ -183,9 +236,6 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	TransactionStmt *finish = as_finish_prepared(statement);
 	const char *name = database_needed(statement);
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
-	bool grants_on_database =
-		tag == T_GrantStmt &&
-		((GrantStmt *) statement)->objtype == OBJECT_DATABASE;
 
 	before_statement(statement);
 	if (finish != NULL)
@@ -209,7 +259,9 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	}
 	else
 		CARRY_ON();
-	after_statement(tag, grants_on_database);
+
+	if (tag == T_CreatedbStmt || tag == T_DropdbStmt)
+		rq_ledger_at_commit(rq_pool_rediscover, 0);
 }
 
 static void

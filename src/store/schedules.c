@@ -15,14 +15,17 @@
 
 #define PREFIX "retry_queue:"
 
-/* pg_cron cuts names at 63 bytes in some versions; ours are hashed to fit. */
+/*
+ * Some versions of pg_cron cut names at 63 bytes, so a long one is hashed, and
+ * led by a space, which no name is.
+ */
 char *
 rq_schedules_cron_name(const char *name)
 {
 	return linitial(
 		RQ_SQL("SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
 			   " ELSE '" PREFIX
-			   "' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
+			   " ' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
 			   RQ_TEXT(name)));
 }
 
