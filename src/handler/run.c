@@ -24,6 +24,7 @@
 #include "handler/guard.h"
 #include "handler/watch.h"
 #include "policy/errclass.h"
+#include "shared/ledger.h"
 
 /* Left for settling, and for a job that needs more than the last. */
 #define SUBXID_MARGIN 6
@@ -230,6 +231,14 @@ call_once(RqRun *run)
 	AtEOXact_GUC(false, settings);
 }
 
+/* In a worker.  The next job must not miss a pause of its queue, for one. */
+static bool
+must_end_transaction(const RqRun *run)
+{
+	return rq_session_is_marked() || rq_watch_overdue() ||
+		   rq_ledger_configured(run->queue->entry);
+}
+
 static void
 call_all(RqRun *run)
 {
@@ -244,9 +253,9 @@ call_all(RqRun *run)
 		MemoryContextReset(run->scratch);
 
 		left = rq_run_spare_subxids();
-		run->ends_transaction = run->venue != RQ_IN_SESSION &&
-								(left < spare - left ||
-								 rq_session_is_marked() || rq_watch_overdue());
+		run->ends_transaction =
+			run->venue != RQ_IN_SESSION &&
+			(left < spare - left || must_end_transaction(run));
 		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
 			run->handler->resolution.takes_batches ||
 			run->first + 1 == run->njobs)
@@ -341,8 +350,8 @@ rq_run(RqRun *run)
 	{
 		ending = explain_undoing(run, error);
 		rq_handler_unbind(run->handler);
-		run->ends_transaction = run->venue != RQ_IN_SESSION &&
-								(rq_session_is_marked() || rq_watch_overdue());
+		run->ends_transaction =
+			run->venue != RQ_IN_SESSION && must_end_transaction(run);
 	}
 	return ending;
 }

@@ -19,6 +19,7 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
+#include "tcop/tcopprot.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
@@ -128,8 +129,8 @@ handle_timer(void)
 	}
 }
 
-/* Act on what others have asked through our slot; false if nothing. */
-static bool
+/* Act on what others have asked through our slot. */
+static void
 heed_slot(RqRun *run)
 {
 	int64 job_id = slot->abort_job;
@@ -141,25 +142,36 @@ heed_slot(RqRun *run)
 	}
 	else if (slot->make_way)
 		rq_watch_stop(run, RQ_STOP_MAKE_WAY);
-	return job_id != 0 || slot->make_way;
+}
+
+static RqRun *
+outermost(void)
+{
+	RqRun *run = is_exiting() ? NULL : innermost;
+
+	while (run != NULL && run->outer != NULL)
+		run = run->outer;
+	return run;
+}
+
+/* The signal may come late, when the slot no longer asks for anything. */
+static void
+handle_sigusr2(SIGNAL_ARGS)
+{
+	int saved_errno = errno;
+
+	if (outermost() != NULL)
+		heed_slot(outermost());
+	SetLatch(MyLatch);
+	errno = saved_errno;
 }
 
 /* A cancel is for the handler alone: our bookkeeping is never interrupted. */
 static void
 handle_sigint(SIGNAL_ARGS)
 {
-	int saved_errno = errno;
-	RqRun *run = is_exiting() ? NULL : innermost;
-
-	while (run != NULL && run->outer != NULL)
-		run = run->outer;
-	if (run != NULL && !heed_slot(run))
-	{
-		QueryCancelPending = true;
-		InterruptPending = true;
-	}
-	SetLatch(MyLatch);
-	errno = saved_errno;
+	if (outermost() != NULL)
+		StatementCancelHandler(postgres_signal_arg);
 }
 
 /* Another process has crashed, and our job is a mere witness. */
@@ -178,6 +190,7 @@ rq_watch_adopt_slot(int slot_number)
 	slot = &rq_pool->slots[slot_number];
 	flight = rq_blackbox_flight(slot_number);
 	pqsignal(SIGINT, handle_sigint);
+	pqsignal(SIGUSR2, handle_sigusr2);
 	pqsignal(SIGQUIT, handle_sigquit);
 }
 

@@ -51,11 +51,10 @@ typedef struct Work
 	ErrorData *error;
 } Work;
 
-/*
- * The queue whose next job must run alone.  A new worker's first does too,
- * since filling its caches would make any job look slow.
- */
-static RqEntry *alone_next;
+/* The queues whose next job must run alone, by number on the board. */
+static bool alone_next[RQ_MAX_QUEUES];
+
+/* A new worker's first job does: filling its caches makes any job look slow. */
 static bool warm;
 
 static void
@@ -117,9 +116,10 @@ choose_mode(Work *work)
 	RqClaim *claim = &work->claim;
 	const RqQueue *queue = claim->queue;
 	RqPace pace = rq_execute_pace(queue);
-	bool alone = queue->own_transaction || alone_next == queue->entry;
+	bool *next = &alone_next[rq_board_number(queue->entry)];
+	bool alone = queue->own_transaction || *next;
 
-	alone_next = NULL;
+	*next = false;
 	claim->kind = RQ_ADMIT_IN_TURN;
 	claim->hold = RQ_HOLD_LOCK;
 	if (work->execution.handler->resolution.takes_batches)
@@ -179,7 +179,7 @@ claim_and_run(Work *work)
 		rq_claim(claim, wanted);
 		work->chores += claim->chores;
 		if (claim->needs_own_transaction)
-			alone_next = work->shift->entry;
+			alone_next[rq_board_number(work->shift->entry)] = true;
 		if (claim->njobs == 0)
 			break;
 

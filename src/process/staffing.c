@@ -229,7 +229,8 @@ rq_staffing_need(RqCrew id, int reserved_workers, TimestampTz at,
 		return at;
 	}
 
-	if (reserved != NULL && reserved->processes < reserved_workers)
+	if (reserved != NULL && reserved->processes < reserved_workers &&
+		occupied[RESERVED] < rq_max_workers - 1)
 		crew = reserved;
 	if (crew->retry_at > now)
 		return crew->retry_at;

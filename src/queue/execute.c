@@ -129,6 +129,7 @@ fail(Lot *lot, int number, const RqFailure *failure)
 	rq_settle_failure(lot->execution->queue, lot->jobs[number], failure);
 	lot->fates[number] = SETTLED;
 	lot->failures++;
+	lot->execution->over |= failure->pause_queue;
 }
 
 static int

@@ -17,6 +17,7 @@
 #include "queue/suspect.h"
 #include "queue/transition.h"
 #include "shared/blackbox.h"
+#include "shared/ledger.h"
 #include "shared/locks.h"
 
 static bool
@@ -47,6 +48,7 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 								   "the worker died while running the job");
 
 	find_death(job, &death);
+	rq_ledger_at_commit(rq_blackbox_forget_death, job->form->id);
 	job->form->flags |= RQ_JOB_SUSPECT;
 
 	if (death.in_batch)
@@ -78,13 +80,7 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 bool
 rq_suspect_admit(const RqJob *job)
 {
-	if (!(job->form->flags & RQ_JOB_SUSPECT))
-		return true;
-	if (rq_lock(RQ_LOCK_SUSPECT, 0, ExclusiveLock, false) ==
-		LOCKACQUIRE_NOT_AVAIL)
-		return false;
-
-	/* Lest the first death match again once the job is cleared. */
-	rq_blackbox_forget_death(job->form->id);
-	return true;
+	return !(job->form->flags & RQ_JOB_SUSPECT) ||
+		   rq_lock(RQ_LOCK_SUSPECT, 0, ExclusiveLock, false) !=
+			   LOCKACQUIRE_NOT_AVAIL;
 }
