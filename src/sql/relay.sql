@@ -30,6 +30,10 @@ CREATE TABLE relay_reject (
     PRIMARY KEY (target_id, rejected_at, partition, record_offset)
 ) USING heap;
 
+-- A planner's estimate would tell an outsider which values are there.
+ALTER TABLE relay_reject ALTER key SET STATISTICS 0, ALTER headers SET STATISTICS 0,
+    ALTER body SET STATISTICS 0, ALTER error SET STATISTICS 0;
+
 CREATE TABLE relay_fingerprint (
     target_id   int,
     forget_at   timestamptz NOT NULL,
@@ -60,7 +64,8 @@ CREATE TRIGGER relay_forget BEFORE DELETE ON topic
     FOR EACH ROW EXECUTE FUNCTION relay_forget_target();
 
 --
--- Views
+-- Views.  DELETE on a view would let anyone LOCK the tables behind it, so rows
+-- are deleted by setting the column "forget".
 --
 
 CREATE VIEW relay_targets WITH (security_barrier) AS
@@ -76,10 +81,14 @@ SELECT (SELECT t.name FROM relay_targets t WHERE t.id = o.target_id) AS target, 
 COMMENT ON VIEW relay_offsets IS 'where the relay goes on reading each Kafka partition';
 
 CREATE VIEW relay_fingerprints WITH (security_barrier, check_option = local) AS
-SELECT *
+SELECT *, false AS forget
   FROM relay_fingerprint
  WHERE has_privilege(target_id, 'enqueue') OR has_privilege(target_id, 'publish');
 COMMENT ON VIEW relay_fingerprints IS 'internal: the jobs that have come from other databases';
+
+CREATE RULE forget AS ON UPDATE TO relay_fingerprints DO INSTEAD
+DELETE FROM relay_fingerprint f
+ WHERE NEW.forget AND f.target_id = OLD.target_id AND f.fingerprint = OLD.fingerprint;
 
 CREATE VIEW relay_new_rejects WITH (security_barrier, check_option = local) AS
 SELECT *
@@ -90,10 +99,16 @@ COMMENT ON VIEW relay_new_rejects IS 'internal: takes the rows of "relay_rejects
 CREATE VIEW relay_rejects WITH (security_barrier) AS
 SELECT coalesce((SELECT q.name FROM queue q WHERE q.id = r.target_id),
                 (SELECT t.name FROM topic t WHERE t.id = r.target_id)) AS target,
-       r.*
+       r.*, false AS forget
   FROM relay_reject r
  WHERE has_privilege(r.target_id, 'manage') OR has_privilege(r.target_id, 'own');
 COMMENT ON VIEW relay_rejects IS 'Kafka records that could not become jobs, and why';
+
+CREATE RULE forget AS ON UPDATE TO relay_rejects DO INSTEAD
+DELETE FROM relay_reject r
+ WHERE NEW.forget
+   AND (r.target_id, r.rejected_at, r.partition, r.record_offset)
+       = (OLD.target_id, OLD.rejected_at, OLD.partition, OLD.record_offset);
 
 -- Undo whatever ALTER DEFAULT PRIVILEGES has granted on the above.
 DO $$
@@ -113,10 +128,10 @@ END
 $$;
 
 GRANT SELECT ON relay_targets TO PUBLIC;
-GRANT SELECT, INSERT, UPDATE (next_offset), DELETE ON relay_offsets TO PUBLIC;
-GRANT SELECT, INSERT, DELETE ON relay_fingerprints TO PUBLIC;
+GRANT SELECT, INSERT, UPDATE (next_offset) ON relay_offsets TO PUBLIC;
+GRANT SELECT, INSERT, UPDATE (forget) ON relay_fingerprints TO PUBLIC;
 GRANT INSERT ON relay_new_rejects TO PUBLIC;
-GRANT SELECT, DELETE ON relay_rejects TO PUBLIC;
+GRANT SELECT, UPDATE (forget) ON relay_rejects TO PUBLIC;
 
 --
 -- Out of a queue
@@ -229,7 +244,7 @@ CREATE FUNCTION relay_add_or_refuse(
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     message retry_queue.relay_message;
-    good    retry_queue.relay_message[] := '{}';
+    good    retry_queue.relay_message[] := ARRAY[]::retry_queue.relay_message[];
     detail  text;
 BEGIN
     BEGIN
@@ -340,13 +355,13 @@ BEGIN
     FOR place, code, error IN
         SELECT * FROM retry_queue.relay_add_or_refuse(kind, target, fresh, false)
     LOOP
-        DELETE FROM retry_queue.relay_fingerprints
+        UPDATE retry_queue.relay_fingerprints SET forget = true
          WHERE target_id = id AND fingerprint = fingerprints[place];
         RETURN NEXT;
     END LOOP;
 
     -- Forget a few more than have come, which keeps up without a long pause.
-    DELETE FROM retry_queue.relay_fingerprints
+    UPDATE retry_queue.relay_fingerprints SET forget = true
      WHERE target_id = id
        AND fingerprint = ANY (ARRAY(
                SELECT fingerprint

@@ -126,8 +126,17 @@ is(as_role('outsider', "TABLE $_"), '42501', "table $_ is private")
 for my $view (qw(relay_offsets relay_rejects relay_fingerprints))
 {
 	is(as_role('outsider', "SELECT count(*) FROM $view"), 0, "an outsider sees no $view");
-	is(as_role('outsider', "DELETE FROM $view RETURNING 1"), '', 'and deletes none');
+	is(as_role('outsider', "BEGIN; LOCK $view IN SHARE MODE"), '42501', 'and cannot lock them');
 }
+
+my $state = join ';', map { "SELECT * FROM $_ t ORDER BY t" } qw(relay_offset relay_reject relay_fingerprint);
+my $before = sql($state, 'target');
+is( as_role(
+		'outsider', 'UPDATE relay_offsets SET next_offset = 9;
+		UPDATE relay_rejects SET forget = true; UPDATE relay_fingerprints SET forget = true')
+	  . sql($state, 'target'),
+	$before,
+	'nor change or forget them');
 is(as_role('outsider', "INSERT INTO $_"), '44000', "an outsider cannot add to $_")
   for "relay_fingerprints VALUES ($inbox, now(), 'f')",
   "relay_new_rejects VALUES ($inbox, now(), 'g', 't', 0, 0, '', '', '', '', '')",
@@ -138,11 +147,13 @@ is(as_role('relay', 'TABLE relay_new_rejects'), '42501', 'by any view');
 is(as_role('operator', 'SELECT target, body FROM relay_rejects'), 'inbox|\x6f6f7073', 'manage does');
 
 note 'dumps';
-my $state = join ';', map { "SELECT * FROM $_ t ORDER BY t" } qw(relay_offset relay_reject relay_fingerprint);
 my $dump = new_file();
 $server->command_ok([ 'pg_dump', '-f', $dump, 'target' ], 'pg_dump');
 $server->command_ok([ qw(psql -Xq -v ON_ERROR_STOP=1 -f), $dump, 'copy' ], 'restore');
 is(sql($state, 'copy'), sql($state, 'target'), 'offsets, rejects and fingerprints are carried');
+
+is( as_role('operator', 'BEGIN; UPDATE relay_rejects SET forget = true; SELECT count(*) FROM relay_rejects'),
+	0, 'a manager can forget a reject');
 
 sql("SELECT drop_queue('inbox', true), drop_queue('brief', true), drop_topic('remote')", 'target');
 is(sql($state, 'target'), '', 'and go with their queue or topic');
