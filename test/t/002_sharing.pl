@@ -318,6 +318,17 @@ $node->scenario('serializable' => sub {
 		'800|800|serializable|serializable', 'handlers run at that level, and do not share');
 	$db->returns('SELECT count(*) FROM failures', 0, 'claims cost no attempt');
 
+	# Each of two doctors goes off call if both are on: one must fail and retry.
+	$db->sql(
+		q{CREATE TABLE on_call AS SELECT generate_series(1, 2) AS doctor;
+		  SELECT enqueue('q', '{"gated": true}' || running(
+		             'DELETE FROM on_call WHERE (SELECT count(*) FROM on_call) = 2 AND doctor = ' || doctor))
+		    FROM on_call});
+	$db->await_running($_) for $db->column(q{SELECT id FROM jobs WHERE state <> 'done'});
+	$db->sql('SELECT open_gate()');
+	$db->drain;
+	$db->returns('SELECT count(*) FROM on_call', 1, 'handlers are kept from write skew');
+
 	my @producers = map { $db->session } 1 .. 8;
 
 	$_->sql('BEGIN; SELECT 1') for @producers;

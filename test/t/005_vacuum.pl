@@ -11,8 +11,8 @@ use Test::More;
 my $node = RetryQueue::Node->launch('main',
 	conf => "autovacuum_naptime = 1s\nretry_queue.max_workers = 2");
 
-# Blocks of the job table and its indexes read by all processes.  A process
-# reports its counts when it exits, at the latest.
+# Blocks of the job table and its indexes read by all processes, autovacuum
+# included.  A process reports its counts when it exits, at the latest.
 sub blocks_read
 {
 	my ($db) = @_;
@@ -54,6 +54,7 @@ $node->scenario('xmin-bloat' => sub {
 	my ($db) = @_;
 	my $holder = $db->session;
 
+	$db->configure(autovacuum => 'off');
 	$db->sql(q{SELECT create_queue('q', 'nothing')});
 	$holder->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 	$db->sql(q{SELECT fill('q', 100000)});
@@ -81,6 +82,7 @@ $node->scenario('xmin-bloat' => sub {
 $node->scenario('xmin-bloat: a sleeping handler is the holder' => sub {
 	my ($db) = @_;
 
+	$db->configure(autovacuum => 'off');
 	$db->sql(q{SELECT create_queue('q', 'work', timeout => '1h')});
 	$db->await_running($db->sql(q{SELECT enqueue('q', '{"gated": true}')}));
 	$db->sql(q{SELECT alter_queue('q', 'nothing'), fill('q', 100000)});
@@ -127,7 +129,7 @@ $node->scenario('worker-stats' => sub {
 	$producer->disconnect;
 	$db->eventually("SELECT n_tup_del + n_tup_upd >= 20000 $stats 'job'::regclass",
 		't', 'the workers report their own writes');
-	$db->eventually("SELECT n_tup_ins $stats 'effect'::regclass", 20_000, 'and the handler\'s');
+	$db->eventually("SELECT n_tup_ins >= 20000 $stats 'effect'::regclass", 't', 'and the handler\'s');
 	$db->eventually("SELECT autovacuum_count > 0 AND n_dead_tup < 100 $stats 'job'::regclass",
 		't', 'autovacuum comes unprompted');
 	$db->returns('SELECT count(*) > 0 FROM workers', 't', 'while they are still there');

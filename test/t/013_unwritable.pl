@@ -99,8 +99,11 @@ my $LEDGER = q{
 
 $node->scenario('a full disk under the tables' => sub {
 	my ($db) = @_;
-	my $filler = q{jsonb_build_object('filler', repeat('x', 500))};
-	my $send = "INSERT INTO sent SELECT fill('q', 500, $filler)";
+	my $send = q{
+		INSERT INTO sent
+		SELECT count(enqueue('q', jsonb_build_object('filler', filler)))
+		  FROM (SELECT string_agg(md5(random()::text), '') AS filler
+		          FROM generate_series(0, 7999) n GROUP BY n % 500) t};
 
 	$db->sql("$LEDGER, pause_queue('q')");
 	$db->sql($send) for 1 .. 20;

@@ -16,7 +16,7 @@ use warnings FATAL => 'all';
 
 use parent 'PostgreSQL::Test::Cluster';
 
-use PostgreSQL::Test::Utils qw(run_command slurp_file);
+use PostgreSQL::Test::Utils qw(slurp_file);
 use RetryQueue::Session;
 use Scalar::Util qw(weaken);
 use Test::More;
@@ -118,13 +118,23 @@ sub postmaster
 	return (split /\n/, slurp_file($self->data_dir . '/postmaster.pid'))[0];
 }
 
+# A file of /proc, or nothing if its process has just gone.
+sub _process_file
+{
+	my ($pid, $name) = @_;
+	return eval { slurp_file("/proc/$pid/$name") } // '';
+}
+
 # The pids of this server's processes whose titles match the pattern.
 sub children
 {
 	my ($self, $pattern) = @_;
-	my ($list) = run_command([ 'ps', '-o', 'pid=,args=', '--ppid', $self->postmaster ]);
+	my $parent = $self->postmaster;
 
-	return map { /(\d+)/ } grep { /$pattern/ } split /\n/, $list;
+	return grep {
+		_process_file($_, 'stat') =~ /\) \S $parent /
+		  && _process_file($_, 'cmdline') =~ $pattern
+	} map { /(\d+)/ } glob '/proc/[0-9]*';
 }
 
 # The lines logged since the scenario began that match the pattern.

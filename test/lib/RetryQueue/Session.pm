@@ -80,6 +80,14 @@ sub disconnect
 	return;
 }
 
+sub DESTROY
+{
+	my ($self) = @_;
+
+	$self->disconnect if ${^GLOBAL_PHASE} ne 'DESTRUCT';
+	return;
+}
+
 # Calls the code until it returns true or time is up; returns which.
 sub poll
 {
