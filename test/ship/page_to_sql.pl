@@ -96,8 +96,9 @@ sub convert
 	return $script;
 }
 
-GetOptions(first => \my $first_only) && @ARGV == 1
-  or die "usage: page_to_sql.pl [--first] PAGE.md\n";
+my $first_only;
+die "usage: page_to_sql.pl [--first] PAGE.md\n"
+  if !GetOptions(first => \$first_only) || @ARGV != 1;
 
 my $script = convert(do { local $/ = undef; <> }, $first_only);
 print $PRELUDE;
