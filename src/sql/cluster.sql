@@ -21,6 +21,15 @@ SELECT groupid FROM pg_dist_local_group
 $$;
 COMMENT ON FUNCTION cluster_group IS 'internal: this node''s Citus group; 0 is the coordinator';
 
+-- A schema of that name which is not a superuser's could hold anything.
+CREATE FUNCTION cluster_is_set_up() RETURNS boolean
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+SELECT EXISTS (SELECT FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
+                WHERE n.nspname = 'retry_queue_cluster' AND r.rolsuper)
+   AND to_regclass('retry_queue_cluster.definition') IS NOT NULL
+$$;
+COMMENT ON FUNCTION cluster_is_set_up IS 'internal: whether cluster_setup has been called';
+
 CREATE FUNCTION cluster_send(object int) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
 -- Two transactions that change one object must each see the other's change.
@@ -52,8 +61,9 @@ COMMENT ON FUNCTION cluster_store IS 'internal: writes a definition on every nod
 CREATE FUNCTION cluster_changed() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- The triggers outlive a DROP SCHEMA retry_queue_cluster.
-    IF to_regclass('retry_queue_cluster.definition') IS NOT NULL THEN
+    IF NOT retry_queue.cluster_is_set_up() THEN
+        RETURN NULL;
+    ELSIF retry_queue.cluster_group() = 0 THEN
         PERFORM retry_queue.cluster_send(
             (coalesce(to_jsonb(NEW), to_jsonb(OLD)) ->> TG_ARGV[0])::int);
     END IF;
@@ -61,6 +71,17 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION cluster_changed IS 'internal: sends a definition that has changed';
+
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON queue
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON topic
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON activation
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('queue_id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON privilege
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('object_id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON subscription
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('queue_id');
 
 CREATE FUNCTION cluster_apply(object int, body jsonb) RETURNS boolean
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -297,12 +318,19 @@ SELECT format_type(a.atttypid, NULL)
 $$;
 COMMENT ON FUNCTION cluster_key_type IS 'internal: the type of a table''s distribution column';
 
+CREATE FUNCTION cluster_is_colocated(tenant_table regclass) RETURNS boolean
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+SELECT count(DISTINCT colocationid) = 1
+  FROM pg_dist_partition
+ WHERE logicalrelid IN (tenant_table, 'retry_queue_cluster.tenant')
+$$;
+COMMENT ON FUNCTION cluster_is_colocated IS 'internal: whether jobs are routed like that table';
+
 CREATE FUNCTION cluster_setup(tenant_table regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET citus.multi_shard_modify_mode = sequential AS $$
 DECLARE
     key_type text;
-    watched record;
 BEGIN
     IF NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
         RAISE insufficient_privilege USING
@@ -326,8 +354,7 @@ BEGIN
             HINT = 'Call create_distributed_table on it first.';
     END IF;
 
-    IF to_regclass('retry_queue_cluster.definition') IS NULL THEN
-        -- Fails if the schema exists, for then it may be anybody's.
+    IF NOT retry_queue.cluster_is_set_up() THEN
         EXECUTE format($sql$
             CREATE SCHEMA retry_queue_cluster;
             COMMENT ON SCHEMA retry_queue_cluster IS 'retry_queue across the nodes of Citus';
@@ -349,22 +376,12 @@ BEGIN
                 'internal: the queues and topics that every node is to have';
             SELECT create_reference_table('retry_queue_cluster.definition')$sql$,
             key_type, tenant_table);
-    ELSIF NOT retry_queue.cluster_is_set_up(tenant_table) THEN
+    ELSIF NOT retry_queue.cluster_is_colocated(tenant_table) THEN
         RAISE duplicate_object USING
             MESSAGE = format('schema "retry_queue_cluster" was not set up for %s or a table '
                              'colocated with it', tenant_table),
             HINT = 'To start again, run DROP SCHEMA retry_queue_cluster CASCADE; jobs stay.';
     END IF;
-
-    FOR watched IN
-        SELECT * FROM (VALUES ('queue', 'id'), ('topic', 'id'), ('activation', 'queue_id'),
-                              ('privilege', 'object_id'), ('subscription', 'queue_id')) w (name, id)
-    LOOP
-        EXECUTE format(
-            'CREATE OR REPLACE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON retry_queue.%I '
-            'FOR EACH ROW EXECUTE FUNCTION retry_queue.cluster_changed(%L)',
-            watched.name, watched.id);
-    END LOOP;
 
     PERFORM retry_queue.cluster_send(id)
        FROM (SELECT id FROM retry_queue.queue UNION SELECT id FROM retry_queue.topic) o;
@@ -377,17 +394,5 @@ $$;
 COMMENT ON FUNCTION cluster_setup IS
     'on Citus: copies queues and topics to every node, and routes jobs as that table routes rows';
 
-CREATE FUNCTION cluster_is_set_up(tenant_table regclass) RETURNS boolean
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-SELECT EXISTS (
-    SELECT FROM pg_dist_partition ours
-      JOIN pg_dist_partition theirs USING (colocationid)
-      JOIN pg_namespace n ON n.nspname = 'retry_queue_cluster'
-      JOIN pg_roles r ON r.oid = n.nspowner
-     WHERE ours.logicalrelid = to_regclass('retry_queue_cluster.tenant')
-       AND theirs.logicalrelid = tenant_table AND r.rolsuper)
-$$;
-COMMENT ON FUNCTION cluster_is_set_up IS 'internal: whether cluster_setup has run for that table';
-
 REVOKE ALL ON FUNCTION cluster_send, cluster_store, cluster_changed, cluster_apply, cluster_route,
-    cluster_make_views, cluster_key_type, cluster_is_set_up FROM PUBLIC;
+    cluster_make_views, cluster_key_type, cluster_is_colocated FROM PUBLIC;

@@ -45,6 +45,13 @@ fails(
 	$alone,
 	"CREATE EXTENSION retry_queue; SELECT retry_queue.cluster_setup('pg_class')",
 	qr/55000: Citus is not installed/, 'set-up says that it needs Citus');
+is( $alone->safe_psql(
+		'postgres', q{
+		CREATE ROLE plain;
+		CREATE SCHEMA retry_queue_cluster AUTHORIZATION plain CREATE TABLE definition (object_id int, body jsonb);
+		DO $$ BEGIN PERFORM retry_queue.create_queue('q'); END $$;
+		SELECT count(*) FROM retry_queue_cluster.definition}),
+	0, "a plain role's schema of the same name is left alone");
 my $has_citus = $alone->safe_psql('postgres', "SELECT 1 FROM pg_available_extensions WHERE name = 'citus'");
 $alone->stop;
 
