@@ -45,16 +45,13 @@ $$;
 COMMENT ON FUNCTION cluster_send IS 'internal: sends a queue or topic, or its absence, to the nodes';
 
 CREATE FUNCTION cluster_store(object int, body jsonb) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    EXECUTE 'INSERT INTO retry_queue_cluster.definition VALUES ($1, $2) '
-            'ON CONFLICT (object_id) DO UPDATE SET body = excluded.body' USING object, body;
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+INSERT INTO retry_queue_cluster.definition VALUES ($1, $2)
+    ON CONFLICT (object_id) DO UPDATE SET body = excluded.body;
 
-    -- The nodes have now dropped it, and new ones need not hear of it.
-    IF body -> 'queue' = 'null' AND body -> 'topic' = 'null' THEN
-        EXECUTE 'DELETE FROM retry_queue_cluster.definition WHERE object_id = $1' USING object;
-    END IF;
-END
+-- If that made the nodes drop it, new ones need not hear of it.
+DELETE FROM retry_queue_cluster.definition
+ WHERE object_id = $1 AND body -> 'queue' = 'null' AND body -> 'topic' = 'null'
 $$;
 COMMENT ON FUNCTION cluster_store IS 'internal: writes a definition on every node';
 
@@ -181,6 +178,9 @@ CREATE FUNCTION cluster_route(local_call regproc, key_type text) RETURNS void
 DECLARE
     f record;
 BEGIN
+    -- The pieces of SQL come quoted from the catalog, which plpgsql_check cannot tell.
+    PERFORM 'PRAGMA:disable:security_warnings';
+
     SELECT format('retry_queue_cluster.%I', proname) AS outer_name,
            format('retry_queue_cluster.%I', proname || '_here') AS inner_name,
            format('(tenant %s, %s) RETURNS %s SET search_path = pg_catalog, pg_temp', key_type,
@@ -202,8 +202,8 @@ BEGIN
     EXECUTE format('CREATE OR REPLACE FUNCTION %s %s LANGUAGE sql AS %L', f.inner_name, f.signature,
         format('SELECT retry_queue.cluster_require_local($1); SELECT * FROM %s(%s)',
                local_call, f.arguments));
-    EXECUTE 'SELECT create_distributed_function($1, ''tenant'', ''retry_queue_cluster.tenant'', '
-            'force_delegation => true)' USING f.inner_name::regproc::regprocedure;
+    EXECUTE format('SELECT create_distributed_function(%L, %L, %L, force_delegation => true)',
+                   f.inner_name::regproc::regprocedure, 'tenant', 'retry_queue_cluster.tenant');
 
     EXECUTE format('CREATE OR REPLACE FUNCTION %s %s LANGUAGE plpgsql AS %L',
         f.outer_name, f.signature, concat($body$
