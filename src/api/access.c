@@ -43,6 +43,13 @@ rq_access_monitors(void)
 	return has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }
 
+/* May the caller see a queue's figures? */
+bool
+rq_access_watches(const RqQueue *queue)
+{
+	return rq_access_has(&queue->acl, RQ_MAY_MANAGE) || rq_access_monitors();
+}
+
 static void
 deny(const char *kind, const char *name, const char *object, int any_of)
 {
@@ -80,14 +87,6 @@ rq_access_check_queue(const RqQueue *queue, int any_of)
 		deny("queue", queue->name, psprintf("queue \"%s\"", queue->name),
 			 any_of);
 	check_clock(queue, any_of);
-}
-
-void
-rq_access_check_topic(const RqTopic *topic, int any_of)
-{
-	if (!rq_access_has(&topic->acl, any_of))
-		deny("topic", topic->name, psprintf("topic \"%s\"", topic->name),
-			 any_of);
 }
 
 /* The caller's queue whose name differs only in case and space, or NULL. */
@@ -169,6 +168,7 @@ rq_access_queue_of_job(const RqJob *job, int any_of)
 	return RecoveryInProgress() ? queue : rq_queue_use(queue->id);
 }
 
+/* With no privileges given, none is needed. */
 RqTopic *
 rq_access_topic(const char *name, int any_of)
 {
@@ -180,8 +180,8 @@ rq_access_topic(const char *name, int any_of)
 			errmsg("topic \"%s\" does not exist", name),
 			errhint(
 				"Names are exact. Make it with retry_queue.create_topic, or see the view retry_queue.topics."));
-	if (any_of != 0)
-		rq_access_check_topic(topic, any_of);
+	if (any_of != 0 && !rq_access_has(&topic->acl, any_of))
+		deny("topic", name, psprintf("topic \"%s\"", name), any_of);
 	return topic;
 }
 

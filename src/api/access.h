@@ -14,8 +14,8 @@ extern void rq_access_begin_writing(FunctionCallInfo fcinfo);
 
 extern bool rq_access_has(const RqAcl *acl, int any_of);
 extern bool rq_access_monitors(void);
+extern bool rq_access_watches(const RqQueue *queue);
 extern void rq_access_check_queue(const RqQueue *queue, int any_of);
-extern void rq_access_check_topic(const RqTopic *topic, int any_of);
 
 extern RqQueue *rq_access_find_queue(const char *name);
 extern RqQueue *rq_access_queue(const char *name, int any_of);

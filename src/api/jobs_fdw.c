@@ -3,49 +3,29 @@
  *		The foreign table behind the view "jobs".
  *
  * No view could find a job in packed history by its id, or tell a running job
- * from a ready one.  This hands the conditions of the form "column = value" or
- * "column = ANY (values)" on id, queue, state and key to store/listing.c, which
- * chooses index ranges by them.  The executor still checks every condition.
+ * from a ready one.  This hands the values that the plan has for id, queue,
+ * state and key to store/listing.c, which chooses index ranges by them.  The
+ * executor still checks every condition.
  *
  * Only the jobs of queues that the current user manages are ever read.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "foreign/fdwapi.h"
 #include "lib/qunique.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/planmain.h"
-#include "optimizer/restrictinfo.h"
 #include "utils/array.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "api/access.h"
+#include "api/jobs_plan.h"
 #include "api/rows.h"
 #include "handler/run.h"
 #include "queue/settle.h"
 #include "store/listing.h"
-
-/* Some of the table's columns. */
-enum
-{
-	ID = 1,
-	QUEUE = 2,
-	STATE = 3,
-	KEY = 11,
-	PAYLOAD = 17,
-	HEADERS = 18,
-	NCOLUMNS = 20
-};
-
-#define MANY_ROWS 10000
 
 /* The distinct values that a column may have; "values" is NULL for any. */
 typedef struct Allowed
@@ -66,137 +46,6 @@ typedef struct JobScan
 	int64 next; /* id, or pair of queue and key */
 } JobScan;
 
-static bool
-is_equality(Oid operator, Oid collation)
-{
-	switch (get_opcode(operator))
-	{
-		case F_INT8EQ:
-		case F_INT84EQ:
-		case F_INT82EQ:
-		case F_INT48EQ:
-		case F_INT28EQ:
-			return true;
-		case F_TEXTEQ:
-			return OidIsValid(collation) &&
-				   get_collation_isdeterministic(collation);
-		default:
-			return false;
-	}
-}
-
-static int
-searchable_column(Node *node, Index relid)
-{
-	Var *var =
-		(Var *) (IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg
-										: node);
-
-	if (IsA(var, Var) && var->varno == relid && var->varlevelsup == 0 &&
-		(var->varattno == ID || var->varattno == QUEUE ||
-		 var->varattno == STATE || var->varattno == KEY))
-		return var->varattno;
-	return 0;
-}
-
-/* If a clause gives a column's value or values, return the column. */
-static int
-match_clause(Expr *clause, Index relid, Node **value)
-{
-	List *arguments = NIL;
-	int sides = 0;
-
-	if (IsA(clause, OpExpr) && is_equality(((OpExpr *) clause)->opno,
-										   ((OpExpr *) clause)->inputcollid))
-	{
-		arguments = ((OpExpr *) clause)->args;
-		sides = 2;
-	}
-	else if (IsA(clause, ScalarArrayOpExpr) &&
-			 ((ScalarArrayOpExpr *) clause)->useOr &&
-			 is_equality(((ScalarArrayOpExpr *) clause)->opno,
-						 ((ScalarArrayOpExpr *) clause)->inputcollid))
-	{
-		arguments = ((ScalarArrayOpExpr *) clause)->args;
-		sides = 1;
-	}
-
-	for (int side = 0; side < sides; side++)
-	{
-		int column = searchable_column(list_nth(arguments, side), relid);
-
-		*value = list_nth(arguments, 1 - side);
-		if (column != 0 && !contain_var_clause(*value) &&
-			!contain_volatile_functions(*value) && !contain_subplans(*value))
-			return column;
-	}
-	return 0;
-}
-
-static void
-estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	ListCell *cell;
-
-	rel->rows = MANY_ROWS;
-	foreach (cell, rel->baserestrictinfo)
-	{
-		Node *value;
-		int column = match_clause(lfirst_node(RestrictInfo, cell)->clause,
-								  rel->relid, &value);
-
-		if (column == ID || column == KEY)
-			rel->rows = 1;
-	}
-}
-
-static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	add_path(rel, (Path *) rq_foreignscan_path(root, rel, rel->rows / 10));
-}
-
-static bool
-uses_column(const Bitmapset *used, int column)
-{
-	return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, used) ||
-		   bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, used);
-}
-
-/* fdw_private has the conditions' columns, and the costly columns in use. */
-static ForeignScan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
-		  List *target_list, List *restrictions, Plan *outer)
-{
-	List *clauses = extract_actual_clauses(restrictions, false);
-	List *columns = NIL;
-	List *values = NIL;
-	List *wanted = NIL;
-	Bitmapset *used = NULL;
-	ListCell *cell;
-
-	foreach (cell, clauses)
-	{
-		Node *value;
-		int column = match_clause(lfirst(cell), rel->relid, &value);
-
-		if (column != 0 && !list_member_int(columns, column))
-		{
-			columns = lappend_int(columns, column);
-			values = lappend(values, value);
-		}
-	}
-
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
-	pull_varattnos((Node *) clauses, rel->relid, &used);
-	for (int column = PAYLOAD; column <= HEADERS; column++)
-		if (uses_column(used, column))
-			wanted = lappend_int(wanted, column);
-
-	return make_foreignscan(target_list, clauses, rel->relid, values,
-							list_make2(columns, wanted), NIL, NIL, outer);
-}
-
 static ForeignScan *
 plan_of(const ForeignScanState *node)
 {
@@ -209,7 +58,8 @@ begin_scan(ForeignScanState *node, int flags)
 	JobScan *scan = palloc0(sizeof(JobScan));
 
 	rq_catalog_enter();
-	if (node->ss.ss_ScanTupleSlot->tts_tupleDescriptor->natts != NCOLUMNS)
+	if (node->ss.ss_ScanTupleSlot->tts_tupleDescriptor->natts !=
+		RQ_JOBS_COLUMNS)
 		ereport(
 			ERROR, errcode(ERRCODE_FDW_INVALID_COLUMN_NUMBER),
 			errmsg(
@@ -240,7 +90,7 @@ compare_texts(const void *a, const void *b)
 static Datum
 normalize(Datum value, Oid type, int column)
 {
-	if (column != ID)
+	if (column != RQ_JOBS_ID)
 		return PointerGetDatum(DatumGetTextPCopy(value));
 	if (type == INT2OID)
 		return Int64GetDatum(DatumGetInt16(value));
@@ -252,7 +102,7 @@ allowed_values(ForeignScanState *node, int column)
 {
 	JobScan *scan = node->fdw_state;
 	int (*compare)(const void *, const void *) =
-		column == ID ? compare_ids : compare_texts;
+		column == RQ_JOBS_ID ? compare_ids : compare_texts;
 	ListCell *column_cell;
 	ListCell *condition_cell;
 
@@ -299,7 +149,7 @@ allowed_values(ForeignScanState *node, int column)
 static uint32
 allowed_statuses(ForeignScanState *node)
 {
-	Allowed names = allowed_values(node, STATE);
+	Allowed names = allowed_values(node, RQ_JOBS_STATE);
 	uint32 statuses = names.values ? 0 : RQ_ANY_STATUS;
 
 	for (int i = 0; i < names.count; i++)
@@ -315,7 +165,7 @@ allowed_statuses(ForeignScanState *node)
 static List *
 allowed_queues(ForeignScanState *node)
 {
-	Allowed names = allowed_values(node, QUEUE);
+	Allowed names = allowed_values(node, RQ_JOBS_QUEUE);
 	List *ids = names.values ? NIL : rq_queue_ids();
 
 	for (int i = 0; i < names.count; i++)
@@ -335,8 +185,8 @@ start_listing(ForeignScanState *node)
 	JobScan *scan = node->fdw_state;
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 
-	scan->ids = allowed_values(node, ID);
-	scan->keys = allowed_values(node, KEY);
+	scan->ids = allowed_values(node, RQ_JOBS_ID);
+	scan->keys = allowed_values(node, RQ_JOBS_KEY);
 	scan->queue_ids = scan->ids.values ? NIL : allowed_queues(node);
 	scan->next = 0;
 	scan->listing = rq_listing_begin(node->ss.ps.state->es_snapshot,
@@ -404,15 +254,17 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 	rq_add_time(&row, listed->finished_at);
 	for (RqJobText which = RQ_KEY; which <= RQ_RESOURCE; which++)
 		rq_add_pointer(&row, rq_job_text(job, which));
-	rq_add_pointer(&row, list_member_int(wanted, PAYLOAD) ? rq_job_payload(job)
-														  : NULL);
-	rq_add_pointer(&row, list_member_int(wanted, HEADERS) ? rq_job_headers(job)
-														  : NULL);
+	rq_add_pointer(&row, list_member_int(wanted, RQ_JOBS_PAYLOAD)
+							 ? rq_job_payload(job)
+							 : NULL);
+	rq_add_pointer(&row, list_member_int(wanted, RQ_JOBS_HEADERS)
+							 ? rq_job_headers(job)
+							 : NULL);
 	rq_add_pointer(&row, listed->result);
 	rq_add_pointer(&row, rq_job_text(job, RQ_LAST_ERROR));
 
-	memcpy(slot->tts_values, row.values, NCOLUMNS * sizeof(Datum));
-	memcpy(slot->tts_isnull, row.nulls, NCOLUMNS * sizeof(bool));
+	memcpy(slot->tts_values, row.values, RQ_JOBS_COLUMNS * sizeof(Datum));
+	memcpy(slot->tts_isnull, row.nulls, RQ_JOBS_COLUMNS * sizeof(bool));
 	ExecStoreVirtualTuple(slot);
 }
 
@@ -454,9 +306,9 @@ RQ_SQL_FUNCTION(jobs_handler)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
-	routine->GetForeignRelSize = estimate_size;
-	routine->GetForeignPaths = add_paths;
-	routine->GetForeignPlan = make_plan;
+	routine->GetForeignRelSize = rq_jobs_plan_size;
+	routine->GetForeignPaths = rq_jobs_plan_paths;
+	routine->GetForeignPlan = rq_jobs_plan_scan;
 	routine->BeginForeignScan = begin_scan;
 	routine->IterateForeignScan = next_row;
 	routine->ReScanForeignScan = stop_listing;

@@ -21,6 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "process/crews.h"
 #include "process/databases.h"
 #include "process/launcher.h"
 #include "process/staffing.h"
@@ -34,7 +35,7 @@
 void
 rq_launcher_register(void)
 {
-	BackgroundWorker launcher = rq_staffing_describe("launcher");
+	BackgroundWorker launcher = rq_crews_describe("launcher");
 
 	launcher.bgw_restart_time = 1;
 	RegisterBackgroundWorker(&launcher);
@@ -73,7 +74,7 @@ static void
 forget_settings(void)
 {
 	rq_databases_forget_settings();
-	rq_staffing_forget_failures();
+	rq_crews_forget_failures();
 
 	for (int i = 0; i < rq_board_size(); i++)
 	{
@@ -160,7 +161,7 @@ make_pass(TimestampTz now)
 	int reserved = 0;
 	ListCell *cell;
 
-	rq_staffing_begin(now);
+	rq_crews_take_census(now);
 
 	foreach (cell, rq_databases_to_probe())
 	{

@@ -97,6 +97,8 @@ extern void rq_job_unpack(const RqJob *job, RqJobSpec *spec);
 extern void rq_job_peek(RqJob *job, HeapTuple tuple);
 extern RqJob *rq_job_copy(const RqScan *scan);
 extern RqJobForm *rq_job_form(const RqScan *scan);
+
+/* in find.c */
 extern RqJob *rq_job_find_with(RqScan *scan, int64 id);
 extern RqJob *rq_job_find(int64 id);
 
@@ -107,6 +109,7 @@ extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least,
 						 int64 *greatest);
 extern void rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs);
 
+/* in job.c */
 extern Jsonb *rq_job_payload(const RqJob *job);
 extern Jsonb *rq_job_headers(const RqJob *job);
 extern text *rq_job_text(const RqJob *job, RqJobText which);

@@ -19,8 +19,8 @@
  * Some versions of pg_cron cut names at 63 bytes, so a long one is hashed, and
  * led by a space, which no name is.
  */
-char *
-rq_schedules_cron_name(const char *name)
+static char *
+cron_name(const char *name)
 {
 	return linitial(
 		RQ_SQL("SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
@@ -55,7 +55,7 @@ rq_schedules_add(const char *name, int32 queue_id, const char *cron,
 		   RQ_OID(GetUserId()));
 	RQ_SQL(
 		"SELECT cron.schedule_in_database($1, $2, $3, current_database(), $4)",
-		RQ_TEXT(rq_schedules_cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
+		RQ_TEXT(cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
 		RQ_TEXT(GetUserNameFromId(GetUserId(), false)));
 }
 
@@ -66,7 +66,7 @@ rq_schedules_remove(const char *name)
 	if (rq_schedules_have_cron())
 		RQ_SQL("SELECT cron.unschedule(jobid) FROM cron.job"
 			   " WHERE jobname = $1 AND database = current_database()",
-			   RQ_TEXT(rq_schedules_cron_name(name)));
+			   RQ_TEXT(cron_name(name)));
 }
 
 void

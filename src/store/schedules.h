@@ -5,7 +5,6 @@
 #ifndef RQ_SCHEDULES_H
 #define RQ_SCHEDULES_H
 
-extern char *rq_schedules_cron_name(const char *name);
 extern bool rq_schedules_have_cron(void);
 
 extern int32 rq_schedules_queue_of(const char *name);

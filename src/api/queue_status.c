@@ -1,40 +1,24 @@
 /*
- * watching.c
- *		The figures and states behind the views, health() and explain_job.
+ * queue_status.c
+ *		The figures of queues, and what keeps them from running jobs.
  *
  * All of this works on a standby too.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/xact.h"
 #include "access/xlog.h"
-#include "commands/dbcommands.h"
-#include "miscadmin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "api/access.h"
 #include "api/rows.h"
 #include "handler/resolve.h"
-#include "queue/order.h"
 #include "queue/survey.h"
-#include "queue/unique.h"
-#include "shared/blackbox.h"
 #include "shared/ledger.h"
 #include "shared/locks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
-#include "store/history.h"
-#include "store/requests.h"
 
 typedef void (*Describe)(FunctionCallInfo fcinfo, const RqQueue *queue);
-
-static bool
-may_watch(const RqQueue *queue)
-{
-	return rq_access_has(&queue->acl, RQ_MAY_MANAGE) || rq_access_monitors();
-}
 
 /* Where shared memory knows nothing of a queue, it is passed with no entry. */
 static void
@@ -76,7 +60,7 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 	{
 		RqQueue *queue = rq_access_find_queue(rq_arg_name(fcinfo, 0));
 
-		if (!may_watch(queue))
+		if (!rq_access_watches(queue))
 			rq_access_check_queue(queue, RQ_MAY_MANAGE);
 		ids = list_make1_int(queue->id);
 	}
@@ -87,7 +71,7 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
 
-		if (queue != NULL && may_watch(queue))
+		if (queue != NULL && rq_access_watches(queue))
 			describe_one(fcinfo, queue, describe);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
@@ -280,106 +264,4 @@ describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 RQ_SQL_FUNCTION(queue_status)
 {
 	return describe_queues(fcinfo, describe_status);
-}
-
-static const char *
-pending_request(RqJob *job)
-{
-	if (rq_requests_include(job, RQ_REQUEST_CANCEL))
-		return "cancel";
-	return rq_requests_include(job, RQ_REQUEST_PAUSE) ? "pause" : NULL;
-}
-
-RQ_SQL_FUNCTION(job_status)
-{
-	RqColumns row = {0};
-	RqQueue *queue;
-	RqPack pack;
-	RqJob *job;
-
-	rq_catalog_enter();
-	job = rq_job_find(PG_GETARG_INT64(0));
-	if (job == NULL && rq_history_find(PG_GETARG_INT64(0), &pack))
-		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_MANAGE);
-
-	if (job != NULL &&
-		(queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
-	{
-		int64 blocker = rq_order_blocker(queue, job);
-
-		rq_add_id(&row,
-				  blocker != 0 ? blocker : rq_unique_blocker(queue, job));
-		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at
-														: RQ_NEVER);
-		rq_add(&row, TransactionIdGetDatum(job->holder),
-			   job->sight != RQ_LIVE);
-		rq_add_string(&row, pending_request(job));
-		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job)
-													   : RQ_NEVER);
-	}
-	return rq_row_result(fcinfo, &row);
-}
-
-static bool
-is_worker(const RqSlot *slot)
-{
-	return rq_slot_is_alive(slot) && !rq_crew_is_keeper(slot->crew);
-}
-
-RQ_SQL_FUNCTION(pool_status)
-{
-	RqColumns row = {0};
-	int workers = 0;
-	int busy = 0;
-
-	rq_catalog_enter();
-	for (int i = 0; i < rq_pool->nslots; i++)
-	{
-		RqSlot slot = rq_pool_slot(i);
-
-		workers += is_worker(&slot);
-		busy += is_worker(&slot) && slot.state == RQ_SLOT_BUSY;
-	}
-	rq_add(&row, BoolGetDatum(rq_pool->launcher != NULL), true);
-	rq_add_int(&row, workers);
-	rq_add_int(&row, busy);
-	rq_add_time(&row, rq_pool->no_slot_since);
-	return rq_row_result(fcinfo, &row);
-}
-
-/* A role sees the workers that run as it, and those on a queue that it manages. */
-RQ_SQL_FUNCTION(worker_status)
-{
-	static const char *const states[] = {[RQ_SLOT_STARTING] = "starting",
-										 [RQ_SLOT_IDLE] = "idle",
-										 [RQ_SLOT_BUSY] = "running"};
-
-	rq_catalog_enter();
-	rq_rows_begin(fcinfo);
-	for (int i = 0; i < rq_pool->nslots; i++)
-	{
-		RqSlot slot = rq_pool_slot(i);
-		RqColumns row = {0};
-		RqQueue *queue = NULL;
-
-		if (!is_worker(&slot))
-			continue;
-		if (slot.crew.database == MyDatabaseId && slot.holding.njobs > 0)
-			queue = rq_queue_by_id(slot.holding.queue_id);
-		if (!rq_access_monitors() &&
-			!has_privs_of_role(GetUserId(), slot.crew.role) &&
-			!(queue != NULL && may_watch(queue)))
-			continue;
-
-		rq_add(&row, Int32GetDatum(slot.pid), slot.pid != 0);
-		rq_add_string(&row, get_database_name(slot.crew.database));
-		rq_add_string(&row, GetUserNameFromId(slot.crew.role, true));
-		rq_add_string(&row, states[slot.state]);
-		rq_add_string(&row, queue ? queue->name : NULL);
-		rq_add_id(&row,
-				  slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
-		rq_add_time(&row, slot.since);
-		rq_rows_add(fcinfo, &row);
-	}
-	PG_RETURN_VOID();
 }

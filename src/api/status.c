@@ -1,0 +1,120 @@
+/*
+ * status.c
+ *		The states of single jobs, of workers and of the pool.
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "api/access.h"
+#include "api/rows.h"
+#include "queue/order.h"
+#include "queue/unique.h"
+#include "shared/blackbox.h"
+#include "shared/pool.h"
+#include "store/history.h"
+#include "store/requests.h"
+
+static const char *
+pending_request(RqJob *job)
+{
+	if (rq_requests_include(job, RQ_REQUEST_CANCEL))
+		return "cancel";
+	return rq_requests_include(job, RQ_REQUEST_PAUSE) ? "pause" : NULL;
+}
+
+RQ_SQL_FUNCTION(job_status)
+{
+	RqColumns row = {0};
+	RqQueue *queue;
+	RqPack pack;
+	RqJob *job;
+
+	rq_catalog_enter();
+	job = rq_job_find(PG_GETARG_INT64(0));
+	if (job == NULL && rq_history_find(PG_GETARG_INT64(0), &pack))
+		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_MANAGE);
+
+	if (job != NULL &&
+		(queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
+	{
+		int64 blocker = rq_order_blocker(queue, job);
+
+		rq_add_id(&row,
+				  blocker != 0 ? blocker : rq_unique_blocker(queue, job));
+		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at
+														: RQ_NEVER);
+		rq_add(&row, TransactionIdGetDatum(job->holder),
+			   job->sight != RQ_LIVE);
+		rq_add_string(&row, pending_request(job));
+		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job)
+													   : RQ_NEVER);
+	}
+	return rq_row_result(fcinfo, &row);
+}
+
+static bool
+is_worker(const RqSlot *slot)
+{
+	return rq_slot_is_alive(slot) && !rq_crew_is_keeper(slot->crew);
+}
+
+RQ_SQL_FUNCTION(pool_status)
+{
+	RqColumns row = {0};
+	int workers = 0;
+	int busy = 0;
+
+	rq_catalog_enter();
+	for (int i = 0; i < rq_pool->nslots; i++)
+	{
+		RqSlot slot = rq_pool_slot(i);
+
+		workers += is_worker(&slot);
+		busy += is_worker(&slot) && slot.state == RQ_SLOT_BUSY;
+	}
+	rq_add(&row, BoolGetDatum(rq_pool->launcher != NULL), true);
+	rq_add_int(&row, workers);
+	rq_add_int(&row, busy);
+	rq_add_time(&row, rq_pool->no_slot_since);
+	return rq_row_result(fcinfo, &row);
+}
+
+/* A role sees the workers that run as it, and those on a queue that it manages. */
+RQ_SQL_FUNCTION(worker_status)
+{
+	static const char *const states[] = {[RQ_SLOT_STARTING] = "starting",
+										 [RQ_SLOT_IDLE] = "idle",
+										 [RQ_SLOT_BUSY] = "running"};
+
+	rq_catalog_enter();
+	rq_rows_begin(fcinfo);
+	for (int i = 0; i < rq_pool->nslots; i++)
+	{
+		RqSlot slot = rq_pool_slot(i);
+		RqColumns row = {0};
+		RqQueue *queue = NULL;
+
+		if (!is_worker(&slot))
+			continue;
+		if (slot.crew.database == MyDatabaseId && slot.holding.njobs > 0)
+			queue = rq_queue_by_id(slot.holding.queue_id);
+		if (!rq_access_monitors() &&
+			!has_privs_of_role(GetUserId(), slot.crew.role) &&
+			!(queue != NULL && rq_access_watches(queue)))
+			continue;
+
+		rq_add(&row, Int32GetDatum(slot.pid), slot.pid != 0);
+		rq_add_string(&row, get_database_name(slot.crew.database));
+		rq_add_string(&row, GetUserNameFromId(slot.crew.role, true));
+		rq_add_string(&row, states[slot.state]);
+		rq_add_string(&row, queue ? queue->name : NULL);
+		rq_add_id(&row,
+				  slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
+		rq_add_time(&row, slot.since);
+		rq_rows_add(fcinfo, &row);
+	}
+	PG_RETURN_VOID();
+}

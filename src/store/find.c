@@ -1,0 +1,111 @@
+/*
+ * find.c
+ *		Finding unfinished jobs, in the table or in an array.
+ */
+#include "postgres.h"
+
+#include "lib/qunique.h"
+#include "lib/stringinfo.h"
+#include "storage/procarray.h"
+
+#include "store/job.h"
+
+/*
+ * The present row of a job, or NULL.  Its sight is live, locked, or changing
+ * with its holder still open.  "scan" is an open scan of RQ_JOB_BY_ID.
+ */
+RqJob *
+rq_job_find_with(RqScan *scan, int64 id)
+{
+	for (;;)
+	{
+		RqJob *changing = NULL;
+
+		rq_scan_reset(scan);
+		rq_scan_equal(scan, 1, Int64GetDatum(id));
+		while (rq_scan_next(scan))
+		{
+			if (scan->sight == RQ_LIVE || scan->sight == RQ_LOCKED)
+				return rq_job_copy(scan);
+			if (scan->sight == RQ_CHANGING)
+				changing = rq_job_copy(scan);
+		}
+		if (changing == NULL || TransactionIdIsInProgress(changing->holder))
+			return changing;
+		rq_scan_refresh(scan);
+	}
+}
+
+RqJob *
+rq_job_find(int64 id)
+{
+	RqScan scan;
+	RqJob *job;
+
+	rq_scan_open(&scan, RQ_JOB_BY_ID);
+	job = rq_job_find_with(&scan, id);
+	rq_scan_close(&scan);
+	return job;
+}
+
+static int
+compare_ids(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) -
+		   (*(const int64 *) a < *(const int64 *) b);
+}
+
+/* The ids of a queue's jobs with this key, in order; returns their number. */
+int
+rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
+{
+	StringInfoData found;
+	RqScan scan;
+	size_t count;
+
+	initStringInfo(&found);
+	rq_scan_open(&scan, RQ_JOB_BY_KEY);
+	rq_scan_from_floor(&scan, queue_id, key);
+	while (rq_scan_next(&scan))
+		if (scan.sight != RQ_PENDING)
+			appendBinaryStringInfo(&found, (char *) &rq_job_form(&scan)->id,
+								   sizeof(int64));
+	rq_scan_close(&scan);
+
+	*ids = (int64 *) found.data;
+	count = found.len / sizeof(int64);
+	qsort(*ids, count, sizeof(int64), compare_ids);
+	return (int) qunique(*ids, count, sizeof(int64), compare_ids);
+}
+
+/* Where in an array the job with this id is, or -1. */
+int
+rq_jobs_search(RqJob **jobs, int njobs, int64 id)
+{
+	for (int i = 0; i < njobs; i++)
+		if (jobs[i]->form->id == id)
+			return i;
+	return -1;
+}
+
+/* Widen a range of ids to take in these jobs. */
+void
+rq_jobs_span(RqJob **jobs, int njobs, int64 *least, int64 *greatest)
+{
+	for (int i = 0; i < njobs; i++)
+	{
+		*least = Min(*least, jobs[i]->form->id);
+		*greatest = Max(*greatest, jobs[i]->form->id);
+	}
+}
+
+/* Limit a scan of an index on job ids to the range that these jobs span. */
+void
+rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	rq_jobs_span(jobs, njobs, &least, &greatest);
+	rq_scan_between(scan, 1, least, greatest);
+}
