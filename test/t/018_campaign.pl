@@ -17,7 +17,8 @@ my $JOBS = $ENV{CAMPAIGN_JOBS} // 150_000;
 my $FAULTS = $ENV{CAMPAIGN_FAULTS} // 25;
 
 my $node = RetryQueue::Node->launch('main',
-	conf => "retry_queue.sweep_interval = 5s\nautovacuum_naptime = 5s\nshared_buffers = 256MB");
+	conf => "retry_queue.sweep_interval = 5s\nautovacuum_naptime = 5s\nshared_buffers = 256MB\n"
+	  . "max_wal_size = 256MB\nwal_keep_size = 1GB");
 my $db = $node->install('app');
 my @clients;
 
@@ -104,16 +105,21 @@ sub alter_queue
 	return $db->sql("SELECT $change");
 }
 
-# Each kind of fault, and its share in every fifty.
+sub kill_worker
+{
+	return RetryQueue::Session::poll(sub { $db->crash(victim('worker')) });
+}
+
+# Each kind of fault, and its share in every hundred.
 my %FAULT = (
-	'worker terminated' => [ 19, sub { terminate('worker') } ],
-	'queue altered' => [ 12, \&alter_queue ],
-	'launcher terminated' => [ 6, sub { terminate('launcher') } ],
-	'worker cancelled' => [ 4, sub { kill 'INT', victim('worker') } ],
-	'worker killed' => [ 5,
-		sub { outage(sub { RetryQueue::Session::poll(sub { $db->crash(victim('worker')) }) }) } ],
-	'immediate restart' => [ 2, sub { outage(sub { $db->restart('immediate') }) } ],
-	'fast restart' => [ 1, sub { outage(sub { $db->restart('fast') }) } ],
+	'worker terminated' => [ 38, sub { terminate('worker') } ],
+	'worker cancelled' => [ 8, sub { kill 'INT', victim('worker') } ],
+	'keeper terminated' => [ 4, sub { terminate('keeper') } ],
+	'launcher terminated' => [ 12, sub { terminate('launcher') } ],
+	'queue altered' => [ 23, \&alter_queue ],
+	'worker killed' => [ 8, sub { outage(\&kill_worker) } ],
+	'immediate restart' => [ 4, sub { outage(sub { $db->restart('immediate') }) } ],
+	'fast restart' => [ 2, sub { outage(sub { $db->restart('fast') }) } ],
 	'standby promoted' => [ 1, sub { outage(\&fail_over) } ]);
 
 sub schedule
@@ -122,7 +128,7 @@ sub schedule
 
 	for my $kind (sort keys %FAULT)
 	{
-		my $count = $FAULT{$kind}[0] * $FAULTS / 50;
+		my $count = $FAULT{$kind}[0] * $FAULTS / 100;
 
 		push @schedule, ($kind) x (int($count) + ($count > int $count));
 	}
@@ -135,6 +141,7 @@ sub violations
 		q{SET work_mem = '256MB'; SELECT kind || ': ' || cases FROM violations ORDER BY kind});
 }
 
+my $SENT = 'SELECT coalesce(sum(size), 0) FROM sent';
 my $start = time;
 my @schedule = schedule();
 my %count;
@@ -148,7 +155,7 @@ for my $step (1 .. @schedule + 1)
 	my $kind = $schedule[ $step - 1 ];
 	my $target = int($JOBS * ($step - ($kind ? rand() : 0)) / (@schedule + 1));
 
-	$db->await("SELECT coalesce(sum(size), 0) >= $target FROM sent");
+	$db->await("SELECT ($SENT) > greatest($target, " . $db->sql($SENT) . ')');
 	last if !$kind;
 	note "fault $step at $target jobs, " . (time - $start) . " s: $kind";
 	$FAULT{$kind}[1]->();
@@ -160,7 +167,7 @@ $db->await(q{SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CALL produc
 $db->eventually('SELECT backlog()', 0, 'the queues drain');
 push @client_errors, grep { $_ } shift(@clients)->stop;
 
-my $jobs = $db->sql('SELECT sum(size) FROM sent');
+my $jobs = $db->sql($SENT);
 
 cmp_ok($jobs, '>=', $JOBS,
 	"$jobs jobs were committed in " . (time - $start) . ' s, seed ' . $node->seed);
