@@ -11,6 +11,7 @@
 
 #include "api/args.h"
 #include "shared/ledger.h"
+#include "shared/locks.h"
 #include "store/catalog.h"
 #include "store/queues.h"
 
@@ -58,8 +59,11 @@ RQ_SQL_FUNCTION(config_changed)
 		bool isnull;
 		int32 id =
 			DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
-		RqTally *tally = rq_ledger_tally(rq_queue_attach(id));
+		RqTally *tally;
 
+		if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
+			rq_lock(RQ_LOCK_NEW_QUEUES, 0, ShareLock, true);
+		tally = rq_ledger_tally(rq_queue_attach(id));
 		tally->configured = true;
 		tally->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
 						  TRIGGER_FIRED_BY_INSERT(trigger->tg_event);

@@ -110,22 +110,36 @@ sweep(Visit *visit, const RqQueue *queue)
 	visit->sweep_at = now + Max(sweep_interval(), (now - began) * SWEEP_SHARE);
 }
 
+static bool
+is_installed(RqEntryKey key)
+{
+	return rq_catalog_try_enter() && rq_catalog.install == key.install;
+}
+
+/* Free the entry of a queue that is gone, and not just yet to be committed. */
+static void
+forget_queue(RqEntryKey key)
+{
+	if (rq_lock(RQ_LOCK_NEW_QUEUES, 0, ExclusiveLock, false) &&
+		rq_lock(RQ_LOCK_QUEUE, key.queue_id, ExclusiveLock, false) &&
+		!(is_installed(key) && rq_queue_by_id(key.queue_id) != NULL))
+		rq_board_detach(key);
+}
+
 static void
 look_after(void *arg)
 {
 	Visit *visit = arg;
 	RqQueue *queue = NULL;
-	bool busy = false;
+	bool busy;
 
-	if (rq_catalog_try_enter() && rq_catalog.install == visit->key.install)
+	if (is_installed(visit->key))
 		queue = rq_queue_try_use(visit->key.queue_id, &busy);
 
 	if (queue == NULL)
 	{
-		/* If it is locked, its creation or drop has yet to commit. */
-		if (rq_lock(RQ_LOCK_QUEUE, visit->key.queue_id, ExclusiveLock, false))
-			rq_board_detach(visit->key);
-		visit->sweep_at = GetCurrentTimestamp() + (busy ? RQ_SECOND : SETBACK);
+		forget_queue(visit->key);
+		visit->sweep_at = GetCurrentTimestamp() + RQ_SECOND;
 	}
 	else if (!queue->active)
 		report_inactive(queue);

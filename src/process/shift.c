@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
+#include "storage/predicate_internals.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -98,7 +99,8 @@ note_claimed(Work *work)
 
 /*
  * Only now take the snapshot that the handler will keep.  The server expects
- * that to come before the transaction id, so it must be told of ours.
+ * that to come before the transaction id: it copies ours but does not index
+ * it, and would miss conflicts with our writes.  So have it assigned anew.
  */
 static void
 begin_isolation(void)
@@ -106,6 +108,8 @@ begin_isolation(void)
 	if (IsolationIsSerializable() && !FirstSnapshotSet)
 	{
 		GetTransactionSnapshot();
+		((SERIALIZABLEXACT *) ShareSerializableXact())->topXid =
+			InvalidTransactionId;
 		RegisterPredicateLockingXid(GetTopTransactionId());
 	}
 }
