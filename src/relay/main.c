@@ -166,7 +166,7 @@ main(int argc, char **argv)
 		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0}};
-	static Route *routes;
+	static Route *volatile routes; /* kept, as a leak checker should see */
 	const char *path = NULL;
 	bool check = false;
 	int option;

@@ -354,7 +354,7 @@ Route *
 rq_routes_load(const char *path)
 {
 	/* Routes point into it, and a leak checker should see that it is kept. */
-	static const Section *sections;
+	static const Section *volatile sections;
 	const Section *defaults = NULL;
 	Route *routes = NULL;
 	Route **link = &routes;
