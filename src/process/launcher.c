@@ -28,6 +28,7 @@
 #include "shared/settings.h"
 
 #define POLL_INTERVAL (10 * RQ_MILLISECOND)
+#define INSIST_INTERVAL (200 * RQ_MILLISECOND)
 
 /* A crew with no process gets one this long before it is needed. */
 #define LEAD_TIME (100 * RQ_MILLISECOND)
@@ -181,7 +182,7 @@ make_pass(TimestampTz now)
 	}
 
 	rq_staffing_end(reserved, now);
-	return next;
+	return rq_pool_insist() ? Min(next, now + INSIST_INTERVAL) : next;
 }
 
 void
