@@ -66,6 +66,17 @@ $node->scenario('poison-crash: its worker is killed' => sub {
 	only_poison_died($db, $job);
 });
 
+$node->scenario('poison-crash: redriven' => sub {
+	my ($db) = @_;
+	my $job = $db->sql(
+		q{SELECT create_queue('q', 'work', max_attempts => 1);
+		  SELECT enqueue('q', running('SELECT pg_terminate_backend(pg_backend_pid())'))});
+
+	$db->await("SELECT fate($job)", 'dead 1 RQ004');
+	$db->sql("SELECT redrive_job($job, '{}')");
+	$db->eventually("SELECT fate($job)", 'done 1 RQ004', 'its old death is not charged again');
+});
+
 $node->scenario('poison-crash: in a batch' => sub {
 	my ($db) = @_;
 

@@ -126,6 +126,16 @@ $node->scenario('reserved_workers' => sub {
 	$db->eventually(q{SELECT count(*) FROM workers WHERE queue = 'hog'}, 4, 'until it is given up');
 });
 
+$node->scenario('reserved_workers: in a pool that has shrunk' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{SELECT create_queue('q', 'work', reserved_workers => 3)});
+	$db->configure('retry_queue.max_workers' => 1);
+	$db->restart('fast');
+	$db->sql(q{SELECT enqueue('q')});
+	$db->eventually('SELECT count(*) FROM effect', 1, 'the queue gets the shared worker');
+});
+
 $node->scenario('priority and priority_aging' => sub {
 	my ($db) = @_;
 
@@ -159,6 +169,28 @@ $node->scenario('the queues of one owner go by priority, then take turns' => sub
 	$db->returns(q{SELECT max(seq) FROM effect WHERE queue = 'high'}, 100, 'higher priority first');
 	$db->returns(q{SELECT count(*) BETWEEN 40 AND 60 FROM effect WHERE queue = 'a' AND seq <= 200},
 		't', 'equal priorities in turns');
+});
+
+$node->scenario('queues that take turns each get to run a job alone' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.max_workers' => 1);
+	$db->sql(
+		q{SELECT create_queue(name, 'work'), fill(name, 1000), enqueue(name, '{"sleep": 0.2}'),
+		         fill(name, 1000)
+		    FROM unnest('{a,b}'::text[]) name});
+	$db->eventually('SELECT * FROM effects', '4002|4002', 'a slow job at each head stalls neither');
+});
+
+$node->scenario('a handler that pauses its queue stops its neighbours' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.max_workers' => 1);
+	$db->sql(
+		q{SELECT create_queue('q', 'work'), fill('q', 1000),
+		         fill('q', 100, running($$SELECT retry_in('1h', pause_queue => true)$$))});
+	$db->await('SELECT paused FROM queues');
+	$db->returns('SELECT count(*) FROM failures', 1, 'no further job spends an attempt');
 });
 
 $node->scenario('owners and databases take turns' => sub {
