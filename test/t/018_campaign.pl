@@ -46,11 +46,18 @@ sub start_clients
 # Clients lose their connections when the server goes down, and at no other time.
 my @client_errors;
 
+sub stop_clients
+{
+	push @client_errors, grep { /ERROR: / } map { split /\n/, $_->stop } splice @clients;
+	return;
+}
+
 sub outage
 {
 	my ($code) = @_;
 
-	push @client_errors, grep { /ERROR: / } map { split /\n/, $_->stop } $code->() && splice @clients;
+	$code->();
+	stop_clients();
 	start_clients();
 	return;
 }
@@ -76,19 +83,29 @@ sub terminate
 	return RetryQueue::Session::poll(sub { kill 'TERM', victim($kind) });
 }
 
-# The standby is asynchronous, and loses whatever it has not received.
+# The standby is made while the clients rest, or on a small machine it would
+# never catch up.  It is asynchronous, and loses whatever it has not received.
 sub fail_over
 {
-	my $standby = $node->standby('after_' . $db->sql('SELECT last_value FROM batch'));
+	my $batch = $db->sql('SELECT last_value FROM batch');
 
-	$standby->session->await(q{SELECT status FROM pg_stat_wal_receiver}, 'streaming');
-	$node->stop('immediate');
-	$node->log_is_clean;
-	$node->clean_node;
-	$node = $standby;
-	$node->promote;
-	$db = $node->session(database => 'app');
-	return 1;
+	stop_clients();
+
+	my $standby = $node->standby("after_$batch");
+
+	start_clients();
+	$standby->session->await('SELECT status FROM pg_stat_wal_receiver', 'streaming');
+	$db->await("SELECT last_value > $batch + 30 FROM batch");
+	outage(
+		sub {
+			$node->stop('immediate');
+			$node->log_is_clean;
+			$node->clean_node;
+			$node = $standby;
+			$node->promote;
+			$db = $node->session(database => 'app');
+		});
+	return;
 }
 
 sub alter_queue
@@ -120,7 +137,7 @@ my %FAULT = (
 	'worker killed' => [ 8, sub { outage(\&kill_worker) } ],
 	'immediate restart' => [ 4, sub { outage(sub { $db->restart('immediate') }) } ],
 	'fast restart' => [ 2, sub { outage(sub { $db->restart('fast') }) } ],
-	'standby promoted' => [ 1, sub { outage(\&fail_over) } ]);
+	'standby promoted' => [ 1, \&fail_over ]);
 
 sub schedule
 {
