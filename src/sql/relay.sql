@@ -346,8 +346,11 @@ BEGIN
             ON CONFLICT DO NOTHING
         RETURNING fingerprint)
     SELECT ARRAY(SELECT (m.body, m.headers, m.key, m.ordering_key, m.n)::retry_queue.relay_message
-                   FROM unnest(fingerprints, bodies, header_sets, keys, ordering_keys)
-                        WITH ORDINALITY m (fingerprint, body, headers, key, ordering_key, n)
+                   -- A job whose lease lapsed can be here twice.  The last copy is the live one.
+                   FROM (SELECT DISTINCT ON (u.fingerprint) u.*
+                           FROM unnest(fingerprints, bodies, header_sets, keys, ordering_keys)
+                                WITH ORDINALITY u (fingerprint, body, headers, key, ordering_key, n)
+                          ORDER BY u.fingerprint, u.n DESC) m
                   WHERE m.fingerprint COLLATE "C" IN (SELECT fingerprint FROM noted)
                   ORDER BY m.n)
       INTO fresh;

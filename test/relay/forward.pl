@@ -103,6 +103,13 @@ note 'a crash between the two commits';
 	is($relay->stop, 0, 'a clean exit');
 }
 
+is( sql(
+		q{SELECT place FROM relay_forward('queue', 'inbox', '1h', '{a,b,a,b}', '{77,bad,77,bad}',
+		                                  NULL, NULL, NULL);
+		  SELECT count(*) FROM jobs WHERE payload = '77'}, 'target'),
+	"4\n1",
+	'a job that is twice in one batch is added once, or refused under its last lease');
+
 note 'rights';
 
 # The result of a statement in the target, or its SQLSTATE.
