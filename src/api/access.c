@@ -113,6 +113,14 @@ static void
 no_such_queue(const char *name)
 {
 	const char *similar = similar_queue(name);
+	const RqTopic *topic = rq_topic_by_name(name);
+
+	if (topic != NULL && rq_access_has(&topic->acl, RQ_TOPIC_PRIVILEGES))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("queue \"%s\" does not exist", name),
+			errhint(
+				"That is a topic. Use publish(topic, payload), or subscribe(queue, topic)."));
 
 	ereport(
 		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),

@@ -210,7 +210,9 @@ set_named_arguments(RqHandler *handler, Jsonb *payload)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg(
-					"the payload has no such key, and the argument no default"));
+					"the payload has no such key, and the argument no default"),
+				errdetail(
+					"Keys must match in spelling and case. To get the whole payload, a handler takes one argument of type jsonb."));
 		else
 		{
 			handler->converting = NULL; /* an error here is not the job's */

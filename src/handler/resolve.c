@@ -215,6 +215,24 @@ choose(const Choice *choice, const char *name, Oid role)
 							 : examine(choice->function, name, role);
 }
 
+static char *
+resolve_signature(const char *name)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum function;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){CStringGetTextDatum(name), false};
+	function = to_regprocedure(call);
+	if (call->isnull)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+			errmsg("handler function %s does not exist", name),
+			errhint(
+				"Leave out the parentheses, or list the function's argument types."));
+	return signature_of(DatumGetObjectId(function));
+}
+
 /* Look a name up along the caller's search_path; return the form to store. */
 char *
 rq_resolve_new(const char *name)
@@ -235,8 +253,7 @@ rq_resolve_new(const char *name)
 	}
 
 	if (choice.function != NULL && strcmp(bare, name) != 0)
-		return signature_of(DatumGetObjectId(
-			DirectFunctionCall1(regprocedurein, CStringGetDatum(name))));
+		return resolve_signature(name);
 
 	/* The rights that count are the owner's, which are checked later. */
 	resolution = choose(&choice, name, BOOTSTRAP_SUPERUSERID);

@@ -114,7 +114,7 @@ BEGIN
             format('It finished at %s.', j.finished_at)
         WHEN j.state = 'dead' THEN
             format('It died at %s on attempt %s (%s). Run it again with '
-                   'SELECT retry_queue.redrive_job(%s);',
+                   'SELECT retry_queue.redrive_job(%s); which also takes a corrected payload.',
                    j.finished_at, j.attempts, j.last_error, job_id)
         WHEN j.state = 'paused' THEN
             format('Resume it with SELECT retry_queue.resume_job(%s);', job_id)
