@@ -163,3 +163,6 @@ SELECT refuses($$resume_queue('nowhere')$$, '42704', 'nowhere');
 SELECT refuses($$pause_queue(NULL)$$, '22004', 'name');
 
 SELECT is(activate(), 0, 'activate finds nothing to do where nothing was restored');
+
+SELECT refuses($$count(create_queue('many ' || n)) FROM generate_series(1, 10001) n$$, '54000', '10000');
+SELECT accepts($$create_queue('room again'), enqueue('room again')$$);

@@ -81,10 +81,16 @@ CREATE FUNCTION try_calls(privilege text) RETURNS SETOF text LANGUAGE sql AS $$
       FROM call
 $$;
 
+CREATE FUNCTION has_rows(view_name text, OUT answer boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT EXISTS (TABLE %I)', view_name) INTO answer;
+END
+$$;
+
 CREATE FUNCTION visible() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(name, ' '), '')
       FROM unnest('{queues,queue_stats,topics,jobs,job_events,dead_letters,error_summary,subscriptions,grants}'::text[]) name
-     WHERE query_to_xml('SELECT 1 AS n FROM ' || name, false, true, '')::text <> ''
+     WHERE has_rows(name)
 $$;
 
 CREATE FUNCTION try_privilege(kind text, object text, privilege text, views text) RETURNS SETOF text

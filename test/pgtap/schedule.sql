@@ -66,6 +66,14 @@ SELECT schedule('hers', '0 0 29 2 *', 'hers');
 RESET ROLE;
 SELECT gives('SELECT username FROM cron.job ORDER BY 1', 'alice | postgres', 'an entry runs as its maker');
 
+SELECT schedule(repeat('n', 60), '0 0 29 2 *', 'q');
+SELECT substring(jobname FROM '[0-9a-f]{40}') AS hash FROM cron.job ORDER BY jobid DESC LIMIT 1 \gset
+SET ROLE alice;
+SELECT schedule(:'hash', '0 0 29 2 *', 'hers'), unschedule(:'hash');
+RESET ROLE;
+SELECT is(count(*)::int, 3, 'no name collides with the entry of a long one') FROM cron.job;
+SELECT unschedule(repeat('n', 60));
+
 -- Nothing is left to fail.
 SELECT cron.schedule('unrelated', '0 0 29 2 *', 'SELECT 1');
 SELECT drop_queue('hers');
