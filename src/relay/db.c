@@ -113,12 +113,19 @@ send_statement(Db *db, const char *sql, const Param *params, int count)
 							 binary, true);
 }
 
+#define NO_SUCH_SCHEMA "3F000"
+
 /* Logs a failure: the server's words if it got to say any, or else libpq's. */
 static void
 report(Db *db, const PGresult *result)
 {
 	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+	const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+	if (sqlstate != NULL && strcmp(sqlstate, NO_SUCH_SCHEMA) == 0)
+		hint =
+			"Is the extension installed in the database that this route connects to?";
 
 	if (message == NULL)
 		rq_warn(db->route, "no connection to the database: %s",

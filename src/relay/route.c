@@ -250,11 +250,11 @@ find_option(const Setting *setting, unsigned kinds)
 		known = true;
 	}
 	if (!known)
-		rq_config_refuse(setting, "there is no setting named \"%s\"%s",
-						 setting->name,
-						 strchr(setting->name, '.') != NULL
-							 ? "; librdkafka's properties start with kafka."
-							 : "");
+		rq_config_refuse(
+			setting, "there is no setting named \"%s\"%s", setting->name,
+			strchr(setting->name, '.') != NULL
+				? "; librdkafka's properties start with kafka."
+				: "; a route begins with from_queue or from_kafka, and retries are set with alter_queue");
 	return NULL;
 }
 
