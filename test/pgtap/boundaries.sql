@@ -60,3 +60,23 @@ CREATE ROLE loader IN ROLE pg_write_all_data, pg_read_all_data;
 SET ROLE loader;
 SELECT throws_ok($$UPDATE retry_queue.queue SET owner = 'postgres'$$, '42501', NULL,
                  'pg_write_all_data cannot change whom a handler runs as');
+RESET ROLE;
+
+ANALYZE retry_queue.event;
+SELECT is_empty($$SELECT attname FROM pg_stats
+                   WHERE schemaname = 'retry_queue' AND tablename = 'event'
+                     AND attname IN ('key', 'message', 'detail', 'context')$$,
+                'the planner has no statistics that could tell of a job''s text');
+
+BEGIN;
+DROP EXTENSION retry_queue CASCADE;
+DROP SCHEMA retry_queue;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO bob;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO bob;
+CREATE EXTENSION retry_queue;
+SELECT is_empty($$SELECT relname FROM pg_class
+                   WHERE relnamespace = 'retry_queue'::regnamespace AND relkind IN ('r', 'v', 'f')
+                     AND has_table_privilege('bob', oid, 'UPDATE, DELETE, TRUNCATE')$$,
+                'default privileges reach none of the extension''s relations');
+SELECT ok(NOT has_schema_privilege('bob', 'retry_queue', 'CREATE'), 'nor its schema');
+COMMIT;

@@ -86,3 +86,11 @@ SELECT gives($$SELECT check_name, substring(detail FROM '"(\w+)"') FROM health()
              'handlers orphan | owners ownerless | restored_queues restored', 'health names each');
 SELECT follow(explain_job(:id));
 SELECT isnt_empty($$SELECT FROM receive('restored')$$, 'activate starts the queue');
+
+-- activate has the queues' tables read again, as after a restore.
+SELECT create_queue('neglected'), enqueue('neglected') AS id \gset
+UPDATE retry_queue.job SET claim_at = claim_at - interval '1 hour' WHERE id = :id;
+SELECT activate();
+SELECT gives($$SELECT substring(detail FROM '"(\w+)"') FROM health()
+                WHERE check_name = 'stalled_queues' AND NOT ok$$,
+             'neglected', 'health names a queue that has left a job for long');
