@@ -113,8 +113,9 @@ $node->scenario('version-skew: the library is not preloaded' => sub {
 });
 
 $node->scenario('pg-upgrade' => sub {
-	my $old = RetryQueue::Node->launch('old', install_path => $ENV{OLD_INSTALL});
-	my $new = RetryQueue::Node->create('new');
+	my @alike = (initdb => ['--data-checksums']);    # the default differs between versions
+	my $old = RetryQueue::Node->launch('old', @alike, install_path => $ENV{OLD_INSTALL});
+	my $new = RetryQueue::Node->create('new', @alike);
 	my $db = $old->install('app');
 	my $contents = fill_every_state($db);
 
