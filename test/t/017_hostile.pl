@@ -160,8 +160,9 @@ sub rehearse
 }
 
 # These need a superuser, pg_cron or a handler, or are the server's to call.
+# Those named cluster_* need Citus.
 my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate schedule current_job current_jobs give_up
-  retry_in snooze config_changed jobs_handler relay_forget_target);
+  retry_in snooze config_changed check_writer jobs_handler relay_forget_target);
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;
@@ -191,7 +192,7 @@ $node->scenario('each value in each argument' => sub {
 		no_faults("$function->{name}: $successes of " . @calls . ' calls succeeded');
 		push @never_succeeded, $function->{name} if !$successes && !$works;
 	}
-	is(join(' ', grep { !$NEVER_SUCCEEDS{$_} } @never_succeeded),
+	is(join(' ', grep { !$NEVER_SUCCEEDS{$_} && !/^cluster_/ } @never_succeeded),
 		'', "the $calls calls got past the checks");
 });
 

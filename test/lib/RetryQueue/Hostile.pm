@@ -78,6 +78,8 @@ my %SCALARS = (
 		q{repeat('[', 100000)}
 	],
 	relay_message => [q{jsonb_populate_record(NULL::relay_message, '{}')}],
+	regclass => [ literals(qw(- effect effects gate job pg_class)), '4294967295::oid' ],
+	regproc => [ literals(qw(- work nothing int4in retry_queue.enqueue)), '4294967295::oid' ],
 	role_ref => [ literals('public', 'none', 'alice'), '4294967295::oid', '1::oid' ]);
 
 $SCALARS{cstring} = [ map { "textout($_)" } map { "($_)::text" } @{ $SCALARS{text} } ];
@@ -86,6 +88,8 @@ sub hostile_values
 {
 	my ($type) = @_;
 	my @values;
+
+	return map { hostile_values($_) } qw(integer text jsonb) if $type eq 'anyelement';
 
 	if (my ($element) = $type =~ /^(.*)\[\]$/)
 	{
