@@ -123,6 +123,14 @@ $node->scenario('handler-hang' => sub {
 	  for sort keys %jobs;
 	$db->eventually(q{SELECT count(*), count(queue) FROM effect},
 		'100|100', 'their writes are undone, and other jobs ran');
+
+	$db->sql(q{SELECT alter_queue('q', timeout => '1h')});
+
+	my $deaf = $db->sql(q{SELECT enqueue('q', running('SELECT stubborn()'))});
+
+	$db->await_running($deaf);
+	$db->sql("SELECT abort_job($deaf)");
+	$db->eventually("SELECT fate($deaf)", 'retrying 1 RQ003', 'abort_job too stops one that swallows every cancel');
 });
 
 $node->scenario('bad-rescue' => sub {
