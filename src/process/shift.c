@@ -76,6 +76,7 @@ note_claimed(Work *work)
 	RqHolding *holding = &work->holding;
 
 	holding->xid = GetTopTransactionId();
+	holding->sharing = claim->sharing;
 	holding->njobs = claim->kind == RQ_ADMIT_TOGETHER ? claim->njobs : 1;
 	rq_jobs_span(claim->jobs, claim->njobs, &holding->least_id,
 				 &holding->greatest_id);
@@ -269,14 +270,9 @@ work_on_queue(void *arg)
 	first_multixact = ReadNextMultiXactId();
 	claim_and_run(work);
 	if (work->claimed > 0)
-	{
-		bool made =
-			used_multixacts() && ReadNextMultiXactId() != first_multixact;
-
-		rq_entry_lock(queue->entry);
-		rq_pace_multixacts(&queue->entry->pace, work->claim.sharing, made);
-		rq_entry_unlock(queue->entry);
-	}
+		rq_execute_note_multixacts(
+			&work->execution, work->claim.horizon,
+			used_multixacts() && ReadNextMultiXactId() != first_multixact);
 
 	/* A chore may be the charge for a crash, which must outlive the next. */
 	if (queue->relaxed && work->chores == 0)

@@ -24,14 +24,17 @@
 #include "queue/suspect.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
+#include "shared/locks.h"
+#include "shared/pool.h"
 #include "store/requests.h"
 
+#define LONG_WALK 200
 #define MAX_CHORES 1000
 #define MAX_PASSED 256 /* by a read-only claim, before it writes after all */
 
 /* How long an unsettled key may hold up its lane before the job is deferred. */
 static const int64 patience[] = {
-	[RQ_BY_WORKER] = 10 * RQ_MILLISECOND,
+	[RQ_BY_WORKER] = 30 * RQ_MILLISECOND,
 	[RQ_BY_CONSUMER] = RQ_SECOND,
 	[RQ_BY_SESSION] = RQ_MAX_DURATION,
 };
@@ -91,6 +94,7 @@ out_of_patience(const Walk *walk, const RqJob *job)
 {
 	RqEntry *entry = walk->claim->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
+	const RqHolding *holding;
 	TimestampTz since;
 
 	if (walk->claim->claimer == RQ_BY_SESSION || walk->passed > 0)
@@ -104,15 +108,28 @@ out_of_patience(const Walk *walk, const RqJob *job)
 	entry->stuck_job = job->form->id;
 	since = entry->stuck_since;
 	rq_entry_unlock(entry);
-	return now - since > patience[walk->claim->claimer];
+	if (now - since <= patience[walk->claim->claimer])
+		return false;
+
+	/* A shared transaction can be late only by waiting for the CPU or disk. */
+	holding = rq_holdings_find(rq_pool_holdings(), walk->order.holder);
+	return holding == NULL || !holding->sharing;
 }
 
-/* Is the job's predecessor running, and likely to be done in a moment? */
+/*
+ * Is the job's predecessor likely to be done in a moment?  One that is ahead
+ * in this lane has just been put back, and the mark is about to show it.
+ */
 static bool
-is_behind_quick_job(const Walk *walk)
+is_behind_quick_job(const Walk *walk, const RqJob *job)
 {
-	return walk->claim->claimer == RQ_BY_WORKER && walk->order.blocker_runs &&
-		   walk->claim->chores == 0 &&
+	const RqOrder *order = &walk->order;
+	bool is_next = order->blocker_lane == job->form->lane &&
+				   rq_position_precedes(order->blocker_position,
+										rq_job_position(job->form));
+
+	return walk->claim->claimer == RQ_BY_WORKER && walk->claim->chores == 0 &&
+		   (order->blocker_runs || is_next) &&
 		   walk->claim->queue->entry->pace.run_time < RQ_MILLISECOND;
 }
 
@@ -129,7 +146,7 @@ wait_turn(Walk *walk, RqJob *job, RqTurn turn)
 	if (turn == RQ_TURN_NEXT)
 		return STOP;
 
-	if ((turn == RQ_TURN_UNSETTLED || is_behind_quick_job(walk)) &&
+	if ((turn == RQ_TURN_UNSETTLED || is_behind_quick_job(walk, job)) &&
 		!out_of_patience(walk, job))
 	{
 		claim->blocked = true;
@@ -379,7 +396,14 @@ rq_claim(RqClaim *claim, int wanted)
 	wanted = begin(claim, wanted);
 	if (wanted > 0)
 	{
+		/* Two long walks at once would fight over every page and row. */
+		bool in_turn = claim->claimer == RQ_BY_WORKER && wanted >= LONG_WALK;
+
+		if (in_turn)
+			rq_lock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock, true);
 		walk_lanes(&walk, wanted);
+		if (in_turn)
+			rq_unlock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock);
 		end(&walk);
 	}
 	return claim->njobs;

@@ -61,6 +61,25 @@ waited_for_lock_since(TimestampTz time)
 	return get_timeout_start_time(DEADLOCK_TIMEOUT) >= time;
 }
 
+/*
+ * The transaction, which began then, made MultiXacts or did not.  Updating a
+ * row after waiting for it makes some, which taking turns prevents.
+ */
+void
+rq_execute_note_multixacts(const RqExecution *execution, TimestampTz began,
+						   bool made)
+{
+	RqEntry *entry = execution->queue->entry;
+	bool shared = execution->venue == RQ_SHARING;
+
+	rq_entry_lock(entry);
+	if (shared && made && waited_for_lock_since(began))
+		entry->narrow_until = GetCurrentTimestamp() + NARROWING;
+	else
+		rq_pace_multixacts(&entry->pace, shared, made);
+	rq_entry_unlock(entry);
+}
+
 /* Learn from a run that was not evicted. */
 static void
 measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
@@ -79,9 +98,10 @@ measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
 	if (run->venue != RQ_IN_SESSION)
 	{
 		/* A quick job that waited for another worker is still a quick job. */
-		if (run->venue == RQ_IN_WORKER && njobs == 1 && entry->admitted > 1 &&
+		if (!run->handler->resolution.takes_batches && entry->admitted > 1 &&
 			entry->pace.run_time < RQ_PACE_QUICK &&
-			now - began >= RQ_PACE_QUICK && waited_for_lock_since(began))
+			now - began >= njobs * RQ_PACE_QUICK &&
+			waited_for_lock_since(began))
 			entry->narrow_until = now + NARROWING;
 		else
 			rq_pace_ran(&entry->pace, njobs, now - began, failed);

@@ -22,6 +22,8 @@ typedef struct RqExecution
 } RqExecution;
 
 extern RqPace rq_execute_pace(const RqQueue *queue);
+extern void rq_execute_note_multixacts(const RqExecution *execution,
+									   TimestampTz began, bool made);
 extern void rq_execute(RqExecution *execution, RqJob **jobs, int njobs);
 
 #endif /* RQ_EXECUTE_H */

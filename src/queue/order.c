@@ -55,14 +55,19 @@ look_below(RqOrder *order, const text *key, int64 id)
 		scan_key(&order->jobs, RQ_JOB_BY_ORDERING_KEY, order->queue, key);
 	RqTurn turn = RQ_TURN_NOW;
 
+	order->holder = InvalidTransactionId;
 	rq_scan_below(scan, id);
 	while (turn != RQ_TURN_BEHIND && rq_scan_next(scan))
 	{
 		if (scan->sight == RQ_PENDING)
 			continue;
 		turn = scan->sight == RQ_CHANGING ? RQ_TURN_UNSETTLED : RQ_TURN_BEHIND;
+		if (scan->sight == RQ_CHANGING)
+			order->holder = scan->holder;
 		order->blocker = rq_job_form(scan)->id;
 		order->blocker_runs = scan->sight == RQ_LOCKED;
+		order->blocker_lane = rq_job_form(scan)->lane;
+		order->blocker_position = rq_job_position(rq_job_form(scan));
 	}
 	rq_scan_reset(scan);
 	return turn;

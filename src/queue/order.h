@@ -27,7 +27,10 @@ typedef struct RqOrder
 	RqScan *leases;
 	int64 blocker; /* the job last found ahead of another */
 	bool blocker_runs;
-	uint64 blocker_hash; /* of that one's key */
+	int blocker_lane;
+	RqPosition blocker_position;
+	TransactionId holder; /* of the job that the last look found changing */
+	uint64 blocker_hash;  /* of that one's key */
 } RqOrder;
 
 extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,

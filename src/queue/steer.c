@@ -92,7 +92,7 @@ rq_steer_abort(const RqQueue *queue, RqJob *job, RqSteering *steering)
 	/* What a session is running by dispatch is that session's to cancel. */
 	steering->took_effect =
 		leased || (job->sight != RQ_LIVE &&
-				   rq_holdings_include(rq_pool_holdings(), job->holder));
+				   rq_holdings_find(rq_pool_holdings(), job->holder) != NULL);
 	if (!steering->took_effect)
 		return true;
 	if (leased && !rq_steer_take(queue, job))

@@ -69,7 +69,7 @@ rq_job_is_running(const RqJob *job, List *holdings)
 		return job->form->state == RQ_LEASED;
 	return job->sight == RQ_LOCKED ||
 		   (job->sight == RQ_CHANGING &&
-			rq_holdings_include(holdings, job->holder));
+			rq_holdings_find(holdings, job->holder) != NULL);
 }
 
 /* List the jobs with any of these statuses.  Say which next. */
