@@ -84,6 +84,9 @@ def bystander(run):
         beside.db.execute("SELECT retry_queue.create_queue('big', 'fail_all');"
                           "SELECT retry_queue.pause_queue('big')")
         beside.load(waiting, "SELECT retry_queue.enqueue_batch('big', $1, priority => 9)")
+        # Or whichever case comes first would pay for the load's vacuum and dirty pages.
+        beside.db.execute("VACUUM")
+        beside.db.execute("CHECKPOINT")
 
         def measure(row):
             if row == ALONE:

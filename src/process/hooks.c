@@ -199,6 +199,7 @@ before_statement(Node *statement)
 		case T_DropRoleStmt:
 			foreach (cell, ((DropRoleStmt *) statement)->roles)
 				reconnect_at_commit(NULL, lfirst(cell));
+			rq_ledger_at_commit(rq_board_ask_tidy, 0);
 			break;
 		case T_GrantStmt:
 			notice_grant((GrantStmt *) statement);

@@ -40,7 +40,7 @@ typedef struct Visit
 } Visit;
 
 static Visit *visiting;
-static bool tidied;
+static bool tidy_wanted;
 
 static void
 attach_queues(void *arg)
@@ -201,6 +201,12 @@ visit_queue(RqEntry *entry, TimestampTz now)
 			entry->sweep_at = RQ_NEVER;
 			entry->pruned_to = RQ_ALWAYS;
 		}
+		if (visit.sweep && entry->tidy_at <= now)
+		{
+			entry->tidy_at =
+				entry->last_tidy_at > now ? entry->last_tidy_at : RQ_NEVER;
+			tidy_wanted = true;
+		}
 	}
 	rq_entry_unlock(entry);
 	if (visit.key.database != MyDatabaseId)
@@ -215,7 +221,6 @@ visit_queue(RqEntry *entry, TimestampTz now)
 		visit.sweep_at = GetCurrentTimestamp() + SETBACK;
 	}
 	end_visit();
-	tidied &= !visit.sweep;
 }
 
 static TimestampTz
@@ -279,7 +284,6 @@ rq_keeper_main(Datum arg)
 		proc_exit(0);
 	}
 	rq_member_slot->probed = true;
-	tidied = true;
 
 	while (rq_member_stays() && rq_member_entries() != NIL)
 	{
@@ -288,10 +292,10 @@ rq_keeper_main(Datum arg)
 
 		if (entry != NULL)
 			visit_queue(entry, now);
-		else if (!tidied)
+		else if (tidy_wanted)
 		{
 			transact_or_log(tidy);
-			tidied = true;
+			tidy_wanted = false;
 		}
 		else if (!rq_member_rest(next_due, Min(PATIENCE, rq_idle_timeout_ms *
 															 RQ_MILLISECOND)))

@@ -134,4 +134,6 @@ rq_log_action(const RqQueue *queue, const RqJob *job, const char *event,
 							 .message = reason,
 							 .detail = detail,
 							 .actor = GetUserNameFromId(GetUserId(), true)});
+	if (job == NULL)
+		rq_entry_ask_tidy(queue->entry, rq_now() + queue->keep_history);
 }
