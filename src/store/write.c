@@ -129,6 +129,10 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 		if (index == NULL)
 			index = index_open(target->relid, RowExclusiveLock);
 
+		/* Not cached, since becoming ready need not invalidate the table. */
+		if (!index->rd_index->indisready)
+			break;
+
 		FormIndexDatum(target->info, slot, writer->estate, values, nulls);
 		index_insert(index, values, nulls, &slot->tts_tid, heap,
 					 UNIQUE_CHECK_NO, false, target->info);
@@ -154,12 +158,7 @@ insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
 		heap_multi_insert(heap, writer->slots, nrows, command, 0, NULL);
 
 	foreach (cell, writer->targets)
-	{
-		Target *target = lfirst(cell);
-
-		if (target->info->ii_ReadyForInserts)
-			insert_index_entries(writer, heap, target, nrows);
-	}
+		insert_index_entries(writer, heap, lfirst(cell), nrows);
 
 	for (int i = 0; i < nrows; i++)
 	{

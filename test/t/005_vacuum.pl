@@ -195,4 +195,17 @@ $node->scenario('maint-lock' => sub {
 	$db->returns('SELECT max(attempt) FROM effect', 1, 'uncharged');
 });
 
+$node->scenario('dropped roles and old events of a queue are tidied away' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.sweep_interval' => '100ms');
+	$db->sql(q{SELECT create_queue('q', keep_history => '1ms'), pause_queue('q')});
+	$db->eventually('SELECT count(*) FROM event', 0, 'an event goes after keep_history');
+
+	$db->sql(q{CREATE ROLE leaver; SELECT grant_queue('q', 'leaver', 'manage')});
+	$db->returns('SELECT count(*) FROM privilege', 1, 'a grant is stored');
+	$db->sql('DROP ROLE leaver');
+	$db->eventually('SELECT count(*) FROM privilege', 0, 'and goes with its role');
+});
+
 done_testing();
