@@ -34,7 +34,7 @@ def wal_bytes_since(db, start):
           Bar("idle, 1,000 queues: % of a core, whole server", cell(IDLE, CPU), most=0.1))
 def idle(run):
     """Each of 1,000 queues has run a job. The server is then left alone for 62 seconds, which
-    takes in a sweep. CPU is that of all its processes, PostgreSQL's own included. WAL leaves out
+    takes in one minute's sweep: a quarter of the queues. CPU is that of all its processes, PostgreSQL's own included. WAL leaves out
     the records of checkpoints and running transactions, which any server writes."""
     queues = 10 if run.tiny else 1000
     with RetryQueue.deployed(queues=queues) as system:
@@ -44,8 +44,8 @@ def idle(run):
 
         # Leave autovacuum nothing to do.  A session reports its changes as it ends.
         system.db.close()
-        for _ in range(2):
-            subprocess.run(["vacuumdb", "--all", "--analyze", "--quiet"], check=True)
+        for options in (["--analyze"], ["--analyze"], []):   # ANALYZE leaves dead rows itself
+            subprocess.run(["vacuumdb", "--all", "--quiet", *options], check=True)
         with closing(Session()) as db:
             time.sleep(run.seconds(2))
             wal, cpu, seconds = db.wal_position(), server.cpu_seconds(), run.seconds(62)

@@ -27,9 +27,6 @@
 /* Sweeping a queue takes no more than this fraction of the time. */
 #define SWEEP_SHARE 200
 
-/* Each so many queues in the database add one sweep_interval. */
-#define QUEUES_PER_INTERVAL 250
-
 typedef struct Visit
 {
 	RqEntry *entry;
@@ -68,13 +65,6 @@ tidy(void *arg)
 		rq_define_tidy();
 }
 
-static int64
-sweep_interval(void)
-{
-	return rq_sweep_interval_ms * RQ_MILLISECOND *
-		   (1 + list_length(rq_member_entries()) / QUEUES_PER_INTERVAL);
-}
-
 static void
 report_inactive(const RqQueue *queue)
 {
@@ -107,7 +97,9 @@ sweep(Visit *visit, const RqQueue *queue)
 
 	rq_survey_sweep(queue);
 	now = GetCurrentTimestamp();
-	visit->sweep_at = now + Max(sweep_interval(), (now - began) * SWEEP_SHARE);
+	visit->sweep_at =
+		now + Max(rq_board_sweep_interval(list_length(rq_member_entries())),
+				  (now - began) * SWEEP_SHARE);
 }
 
 static bool
