@@ -84,4 +84,15 @@ extern PGDLLEXPORT void _PG_init(void);
 							(rel)->lateral_relids, NULL, NIL)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define rq_bt_lock_leaf(index, heap, key, buffer)                             \
+	_bt_search(index, heap, key, buffer, BT_WRITE)
+#elif PG_VERSION_NUM >= 160000
+#define rq_bt_lock_leaf(index, heap, key, buffer)                             \
+	_bt_search(index, heap, key, buffer, BT_WRITE, NULL)
+#else
+#define rq_bt_lock_leaf(index, heap, key, buffer)                             \
+	_bt_search(index, key, buffer, BT_WRITE, NULL)
+#endif
+
 #endif /* RQ_COMPAT_H */

@@ -95,7 +95,7 @@ note_claimed(Work *work)
 			rq_pool_ring(work->shift->runner_up);
 	}
 	work->claimed += claim->njobs;
-	memcpy(&work->last, claim->jobs[0]->form, offsetof(RqJobForm, flags));
+	memcpy(&work->last, claim->jobs[0]->form, RQ_JOB_FORM_SIZE);
 }
 
 /*

@@ -8,7 +8,7 @@
 #include "store/job.h"
 #include "store/queues.h"
 
-#define RQ_ENQUEUE_BUFFER 256
+#define RQ_ENQUEUE_BUFFER 1024
 
 typedef enum RqIfExists
 {

@@ -70,7 +70,7 @@ CREATE TABLE schedule (
 
 -- Unfinished and dead jobs.
 CREATE TABLE job (
-    id           bigint PRIMARY KEY,
+    id           bigint PRIMARY KEY WITH (deduplicate_items = off),
     run_at       timestamptz NOT NULL,
     claim_at     timestamptz NOT NULL,
     enqueued_at  timestamptz NOT NULL,
@@ -104,7 +104,7 @@ CREATE TABLE job (
 -- Aligned and ready to use.  A large one is not in this table.
 ALTER TABLE job ALTER payload SET STORAGE PLAIN;
 
-CREATE INDEX job_claim ON job (queue_id, lane, claim_at, id);
+CREATE INDEX job_claim ON job (queue_id, lane, claim_at, id) WITH (deduplicate_items = off);
 CREATE INDEX job_timer ON job (queue_id, state, claim_at) WHERE state BETWEEN 1 AND 3;
 CREATE INDEX job_expiry ON job (queue_id, expires_at)
     WHERE expires_at IS NOT NULL AND state < 6;

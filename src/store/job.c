@@ -54,13 +54,38 @@ rq_job_peek(RqJob *job, HeapTuple tuple)
 	job->form = (RqJobForm *) GETSTRUCT(tuple);
 }
 
-static RqJob *
-form_job(const RqJobSpec *spec, bool spilled)
+static bool
+has_payload_only(const RqJobSpec *spec)
 {
-	RqJob *job = palloc0(sizeof(RqJob));
+	for (int which = 0; which < RQ_JOB_TEXTS; which++)
+		if (spec->texts[which] != NULL)
+			return false;
+	return spec->headers == NULL && spec->backoff == NULL &&
+		   spec->expires_at == RQ_NEVER;
+}
+
+/* Such a row ends at its payload, as if the other columns had been added later. */
+static HeapTuple
+form_short_row(const Jsonb *payload)
+{
+	Size header = MAXALIGN(SizeofHeapTupleHeader);
+	Size start = header + INTALIGN(RQ_JOB_FORM_SIZE);
+	HeapTuple tuple = palloc0(HEAPTUPLESIZE + start + VARSIZE(payload));
+
+	tuple->t_len = start + VARSIZE(payload);
+	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	tuple->t_data->t_hoff = header;
+	tuple->t_data->t_infomask = HEAP_HASVARWIDTH;
+	HeapTupleHeaderSetNatts(tuple->t_data, Anum_job_payload);
+	memcpy((char *) tuple->t_data + start, payload, VARSIZE(payload));
+	return tuple;
+}
+
+static HeapTuple
+form_full_row(const RqJobSpec *spec, bool spilled)
+{
 	RqRow row = {0};
 
-	/* The fixed columns are formed as zeroes, and then filled in at once. */
 	rq_row_set_pointer(&row, Anum_job_payload, spilled ? NULL : spec->payload);
 	rq_row_set_pointer(&row, Anum_job_headers, spilled ? NULL : spec->headers);
 	rq_row_set(&row, Anum_job_expires_at,
@@ -70,9 +95,19 @@ form_job(const RqJobSpec *spec, bool spilled)
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
 		rq_row_set_pointer(&row, attnum_of(which), spec->texts[which]);
 	rq_row_set_pointer(&row, Anum_job_backoff, spec->backoff);
+	return rq_row_form(RQ_TABLE_JOB, &row);
+}
 
-	rq_job_peek(job, rq_row_form(RQ_TABLE_JOB, &row));
-	memcpy(job->form, &spec->form, offsetof(RqJobForm, flags));
+/* The fixed columns are formed as zeroes, and then filled in at once. */
+static RqJob *
+form_job(const RqJobSpec *spec, bool spilled)
+{
+	RqJob *job = palloc0(sizeof(RqJob));
+
+	rq_job_peek(job, !spilled && has_payload_only(spec)
+						 ? form_short_row(spec->payload)
+						 : form_full_row(spec, spilled));
+	memcpy(job->form, &spec->form, RQ_JOB_FORM_SIZE);
 	job->form->flags = (int16) ((spec->form.flags & ~RQ_JOB_SPILLED) |
 								(spilled ? RQ_JOB_SPILLED : 0));
 	return job;
@@ -131,8 +166,9 @@ column(const RqJob *job, int attnum, bool *isnull)
 	HeapTuple tuple = unconstify(HeapTupleData *, &job->tuple);
 
 	/* Most are null for most jobs, and each claim asks for several. */
-	*isnull = HeapTupleHasNulls(tuple) &&
-			  att_isnull(attnum - 1, tuple->t_data->t_bits);
+	*isnull = attnum > HeapTupleHeaderGetNatts(tuple->t_data) ||
+			  (HeapTupleHasNulls(tuple) &&
+			   att_isnull(attnum - 1, tuple->t_data->t_bits));
 	return *isnull ? 0
 				   : heap_getattr(tuple, attnum, rq_table_desc(RQ_TABLE_JOB),
 								  isnull);
@@ -243,8 +279,7 @@ rq_job_receipt(const RqJob *job)
 void
 rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 {
-	memcpy(&spec->form, job->form, offsetof(RqJobForm, flags));
-	spec->form.flags = job->form->flags;
+	memcpy(&spec->form, job->form, RQ_JOB_FORM_SIZE);
 	spec->payload = rq_job_payload(job);
 	spec->headers = rq_job_headers(job);
 	spec->expires_at = rq_job_expires_at(job);

@@ -28,6 +28,9 @@ typedef struct RqJobForm
 	int16 flags;
 } RqJobForm;
 
+/* Unlike the struct, a row has no padding after them. */
+#define RQ_JOB_FORM_SIZE (offsetof(RqJobForm, flags) + sizeof(int16))
+
 #define RQ_JOB_SPILLED 0x01	 /* its payload and headers are in "body" */
 #define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
 #define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */

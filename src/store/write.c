@@ -20,14 +20,16 @@
 #include "utils/snapmgr.h"
 
 #include "store/keyscan.h"
+#include "store/leaves.h"
 #include "store/write.h"
 
-#define MAX_ROWS_AT_ONCE 256
+#define MAX_ROWS_AT_ONCE 1024
 
 typedef struct Target
 {
 	Oid relid;
-	int floored; /* its RqIndex if it has floors, else -1 */
+	int floored;	/* its RqIndex if it has floors, else -1 */
+	bool ascending; /* are the entries of a batch, as a rule? */
 	IndexInfo *info;
 	ExprState *predicate;
 } Target;
@@ -51,6 +53,9 @@ make_target(Oid relid, EState *estate)
 	target->relid = relid;
 	target->info = BuildIndexInfo(index);
 	target->predicate = ExecPrepareQual(target->info->ii_Predicate, estate);
+	target->ascending = relid == rq_catalog.indexes[RQ_JOB_BY_ID] ||
+						relid == rq_catalog.indexes[RQ_JOB_BY_LANE] ||
+						relid == rq_catalog.indexes[RQ_JOB_BY_TIMER];
 	target->floored = -1;
 	for (int i = RQ_FIRST_FLOORED_INDEX; i < RQ_INDEXES; i++)
 		if (rq_catalog.indexes[i] == relid)
@@ -111,10 +116,26 @@ lower_floor(const Target *target, const Datum *values)
 		DatumGetInt64(values[ncolumns - 1]));
 }
 
+static bool
+covers(const Target *target, TupleTableSlot *slot, ExprContext *econtext)
+{
+	HeapTuple tuple = ((HeapTupleTableSlot *) slot)->tuple;
+
+	/* An index with floors has no NULLs, so none of the rows that end early. */
+	if (target->floored >= 0 && HeapTupleHeaderGetNatts(tuple->t_data) <
+									target->info->ii_IndexAttrNumbers[1])
+		return false;
+	econtext->ecxt_scantuple = slot;
+	return ExecQual(target->predicate, econtext);
+}
+
 static void
 insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 {
 	ExprContext *econtext = GetPerTupleExprContext(writer->estate);
+	bool in_runs = target->ascending && nrows >= RQ_MIN_LEAF_RUN;
+	IndexTuple entries[MAX_ROWS_AT_ONCE];
+	int nentries = 0;
 	Relation index = NULL;
 
 	for (int i = 0; i < nrows; i++)
@@ -123,8 +144,7 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 		Datum values[INDEX_MAX_KEYS];
 		bool nulls[INDEX_MAX_KEYS];
 
-		econtext->ecxt_scantuple = slot;
-		if (!ExecQual(target->predicate, econtext))
+		if (!covers(target, slot, econtext))
 			continue;
 		if (index == NULL)
 			index = index_open(target->relid, RowExclusiveLock);
@@ -134,11 +154,21 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 			break;
 
 		FormIndexDatum(target->info, slot, writer->estate, values, nulls);
-		index_insert(index, values, nulls, &slot->tts_tid, heap,
-					 UNIQUE_CHECK_NO, false, target->info);
+		if (in_runs)
+		{
+			entries[nentries] =
+				index_form_tuple(RelationGetDescr(index), values, nulls);
+			entries[nentries++]->t_tid = slot->tts_tid;
+		}
+		else
+			index_insert(index, values, nulls, &slot->tts_tid, heap,
+						 UNIQUE_CHECK_NO, false, target->info);
 		if (target->floored >= 0)
 			lower_floor(target, values);
 	}
+	rq_leaves_insert(index, heap, entries, nentries);
+	while (nentries > 0)
+		pfree(entries[--nentries]);
 	if (index != NULL)
 		index_close(index, NoLock);
 }

@@ -1,0 +1,17 @@
+/*
+ * leaves.h
+ *		Adding many neighbouring entries to a B-tree.
+ */
+#ifndef RQ_LEAVES_H
+#define RQ_LEAVES_H
+
+#include "access/itup.h"
+#include "utils/relcache.h"
+
+/* Fewer entries than this take less WAL one by one than as a page. */
+#define RQ_MIN_LEAF_RUN 64
+
+extern void rq_leaves_insert(Relation index, Relation heap,
+							 IndexTuple *entries, int nentries);
+
+#endif /* RQ_LEAVES_H */
