@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from contextlib import ExitStack
 
 from harness.database import expect
 from harness.run import Bar, ratio, scenario
@@ -10,7 +11,7 @@ from systems.base import note
 from systems.in_database import PlainInsert
 
 MEDIAN, P99 = "median, ms", "p99, ms"
-WARM_UP = 200
+WARM_UP, TURN, TURNS = 500, 100, 10
 
 
 def record_times(run, row, milliseconds):
@@ -20,16 +21,22 @@ def record_times(run, row, milliseconds):
 
 def trickle(system, jobs):
     """Enqueues jobs that carry the time of their call; returns how long each call took."""
-    system.db.execute(f"PREPARE send ({system.payload_type}) AS "
-                      + system.enqueue_one.format(payload="$1"))
     template = json.dumps({"n": "N", "note": note()})
     milliseconds = []
     for _ in range(jobs):
         time.sleep(0.003)
         payload = template.replace('"N"', str(time.time_ns() // 1000))
         milliseconds.append(1000 * system.db.timed(f"EXECUTE send ('{payload}')"))
-    system.db.execute("DEALLOCATE send")
     system.loaded += jobs
+    return milliseconds
+
+
+def waits(system):
+    """The milliseconds from each call until its job's row was inserted.  Empties the sink."""
+    system.db.wait_until(f"SELECT ({system.count_backlog}) = 0")
+    expect("jobs done", system.check()[0], system.loaded)
+    milliseconds = system.db.column("SELECT ms FROM waits")
+    system.forget()
     return milliseconds
 
 
@@ -40,23 +47,27 @@ def trickle(system, jobs):
               ratio("retry_queue", PlainInsert.name, MEDIAN), most=3, goal=1.5))
 def latency(run):
     """A client enqueues a job every 3 ms into an idle, warm queue. The time runs from just before
-    its call until the handler inserts its row. For the plain INSERT it is the call itself."""
-    jobs, warm_up = run.scaled(400), run.scaled(WARM_UP)
+    its call until the handler inserts its row. For the plain INSERT it is the call itself. A round
+    is 1,000 jobs for each system, in turns of 100, since the disk's speed drifts."""
+    with ExitStack() as stack:
+        *queues, plain = systems = [stack.enter_context(kind.deployed())
+                                    for kind in (*run.systems("latency"), PlainInsert)]
+        for queue in queues:
+            queue.start()
+            stack.callback(queue.stop)
+        for system in systems:
+            system.db.execute(f"PREPARE send ({system.payload_type}) AS "
+                              + system.enqueue_one.format(payload="$1"))
+            trickle(system, run.scaled(WARM_UP))
+        for queue in queues:
+            waits(queue)
 
-    def measure(kind):
-        with kind.deployed() as system:
-            if kind is PlainInsert:
-                record_times(run, kind.name, trickle(system, warm_up + jobs)[warm_up:])
-                return
-            system.start()
-            try:
-                for count in (warm_up, jobs):
-                    system.forget()
-                    trickle(system, count)
-                    system.db.wait_until(f"SELECT ({system.count_backlog}) = 0")
-            finally:
-                system.stop()
-            expect("jobs done", system.check()[0], jobs)
-            record_times(run, kind.name, system.db.column("SELECT ms FROM waits"))
-
-    run.interleave([*run.systems("latency"), PlainInsert], measure)
+        for _ in run.rounds():
+            commits = []
+            for _ in range(run.scaled(TURNS, least=1)):
+                for queue in queues:
+                    trickle(queue, run.scaled(TURN))
+                commits += trickle(plain, run.scaled(TURN))
+            for queue in queues:
+                record_times(run, queue.name, waits(queue))
+            record_times(run, plain.name, commits)

@@ -62,10 +62,10 @@ def ordering(run):
           *(Bar(f"{row}: × alone", ratio(row, ALONE, RATE), least=0.9)
             for row in (PAUSED, RATE_LIMITED, CAPPED)))
 def bystander(run):
-    """A backlog of 200,000 is drained while another queue, of the same owner and a higher priority,
-    has a million due jobs that it may not start. At its `max_concurrency` of 1, that queue's one
-    running job is asleep in a worker."""
-    jobs, waiting = run.scaled(200_000), run.scaled(1_000_000)
+    """A backlog of 50,000 is drained, five times a round, while another queue, of the same owner
+    and a higher priority, has a million due jobs that it may not start. At its `max_concurrency` of
+    1, that queue's one running job is asleep in a worker."""
+    jobs, waiting = run.scaled(50_000), run.scaled(1_000_000)
     set_up = HANDLERS + """
         CREATE FUNCTION sleep(payload jsonb) RETURNS void LANGUAGE sql AS 'SELECT pg_sleep(3600)'"""
     obstacles = {
@@ -99,7 +99,7 @@ def bystander(run):
                                       FROM retry_queue.workers
                                      WHERE queue = 'big' AND job_id IS NOT NULL""")
 
-        run.interleave([ALONE, *obstacles], measure)
+        run.interleave([ALONE, *obstacles], measure, run.scaled(5, least=1) * run.options.rounds)
 
 
 ONE, OTHERS = "1 subscription", "and 1,000 that do not match"

@@ -5,13 +5,17 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from harness.run import Bar, cell, scenario
+from harness.run import Bar, cell, ratio, scenario
 from systems.extension import RetryQueue
 
 BURST = 50_000
 TURN_SECONDS = 3
 BURST_SECONDS = 0.3   # a system that has slowed gets only what it can drain in this time
 FIRST, LAST, KEPT = "first, jobs/s", "last, jobs/s", "last ÷ first"
+
+
+class Control(RetryQueue):
+    name = "retry_queue, no old snapshot"
 
 
 def record_ends(run, row, first, last):
@@ -22,17 +26,21 @@ def record_ends(run, row, first, last):
 
 @scenario("snapshot", "Ten minutes under an old snapshot",
           Bar("old snapshot held for 10 minutes: last minute ÷ first",
-              cell("retry_queue", KEPT), least=0.9, goal=1))
+              cell(RetryQueue.name, KEPT), least=0.9, goal=1),
+          Bar("the same, ÷ that of a queue with no old snapshot",
+              ratio(RetryQueue.name, Control.name, KEPT), least=0.9, goal=1))
 def snapshot(run):
     """Each system has a database in which a REPEATABLE READ transaction stays open. They take
     turns: every three seconds, each is given 50,000 jobs and is timed draining them. One that has
     slowed gets only as many as it can drain in 0.3 s, so it has fewer dead rows to step over than
-    the others. The figures are the medians of the first and last minutes."""
+    the others. The figures are the medians of the first and last minutes. The queue with no old
+    snapshot shows how much of a change is the machine's."""
     duration, burst = run.seconds(600), run.scaled(BURST) if run.tiny else BURST
     with ExitStack() as stack:
         systems = [stack.enter_context(kind.deployed()) for kind in run.systems("snapshot")]
         for system in systems:
             stack.enter_context(system.db.old_snapshot())
+        systems.insert(1, stack.enter_context(Control.deployed()))
         run.series = {system.name: [] for system in systems}
         passed = dict.fromkeys(run.series, 0)
 

@@ -215,17 +215,6 @@ visit_queue(RqEntry *entry, TimestampTz now)
 	end_visit();
 }
 
-static TimestampTz
-next_due(void)
-{
-	TimestampTz next = RQ_NEVER;
-	ListCell *cell;
-
-	foreach (cell, rq_member_entries())
-		next = Min(next, rq_entry_keeper_at(lfirst(cell)));
-	return next;
-}
-
 /* The next queue that is due, in turn, or NULL. */
 static RqEntry *
 next_entry(TimestampTz now)
@@ -289,8 +278,9 @@ rq_keeper_main(Datum arg)
 			transact_or_log(tidy);
 			tidy_wanted = false;
 		}
-		else if (!rq_member_rest(next_due, Min(PATIENCE, rq_idle_timeout_ms *
-															 RQ_MILLISECOND)))
+		else if (!rq_member_rest(
+					 rq_entry_keeper_at,
+					 Min(PATIENCE, rq_idle_timeout_ms * RQ_MILLISECOND)))
 			break;
 	}
 	proc_exit(0);

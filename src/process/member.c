@@ -220,15 +220,16 @@ announce_wake_time(TimestampTz at)
 }
 
 /*
- * Sleep until next_due() or a wake-up.  Returns false instead if there has been
- * nothing to do for "patience", and nothing is about to come due.
+ * Sleep until a queue is due or we are rung.  Returns false instead if there has
+ * been nothing to do for "patience", and nothing is about to come due.
  */
 bool
-rq_member_rest(TimestampTz (*next_due)(void), int64 patience)
+rq_member_rest(TimestampTz (*due_at)(RqEntry *entry), int64 patience)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz until = last_worked + patience;
-	TimestampTz due;
+	TimestampTz due = RQ_NEVER;
+	ListCell *cell;
 
 	if (stats_pending && now >= last_worked + STATS_DELAY)
 		stats_pending = pgstat_report_stat(true) > 0;
@@ -236,7 +237,8 @@ rq_member_rest(TimestampTz (*next_due)(void), int64 patience)
 		until = Min(until, last_worked + STATS_DELAY);
 
 	set_state(RQ_SLOT_IDLE, last_worked);
-	due = next_due();
+	foreach (cell, rq_member_entries())
+		due = Min(due, due_at(lfirst(cell)));
 	if (now >= last_worked + patience)
 	{
 		if (due > now + RQ_SECOND)

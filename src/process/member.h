@@ -23,7 +23,8 @@ extern void rq_member_join(void);
 extern void rq_member_report(RqReport report);
 extern bool rq_member_stays(void);
 extern List *rq_member_entries(void);
-extern bool rq_member_rest(TimestampTz (*next_due)(void), int64 patience);
+extern bool rq_member_rest(TimestampTz (*due_at)(RqEntry *entry),
+						   int64 patience);
 
 extern ErrorData *rq_member_transact(void (*work)(void *arg), void *arg);
 extern void rq_member_log(ErrorData *error);

@@ -37,17 +37,6 @@ due_for_us(RqEntry *entry)
 			   : due;
 }
 
-static TimestampTz
-next_due(void)
-{
-	TimestampTz next = RQ_NEVER;
-	ListCell *cell;
-
-	foreach (cell, rq_member_entries())
-		next = Min(next, due_for_us(lfirst(cell)));
-	return next;
-}
-
 typedef struct Candidate
 {
 	RqEntry *entry;
@@ -149,7 +138,7 @@ rq_worker_main(Datum arg)
 			naps[number].until =
 				shift.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;
 		}
-		else if (!rq_member_rest(next_due,
+		else if (!rq_member_rest(due_for_us,
 								 rq_idle_timeout_ms * RQ_MILLISECOND))
 			break;
 	}

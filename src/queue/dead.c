@@ -148,8 +148,7 @@ rq_dead_reconsider(const RqQueue *queue)
 	RqScan scan;
 
 	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
-	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-	rq_scan_equal(&scan, 2, Int16GetDatum(RQ_LANE_DEAD));
+	rq_scan_in_lane(&scan, queue->id, RQ_LANE_DEAD);
 	old = MemoryContextSwitchTo(context);
 	while (rq_scan_next(&scan))
 	{

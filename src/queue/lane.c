@@ -73,8 +73,7 @@ rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 		scan->reached = (RqPosition){limit + 1, LOOK_AGAIN_ID};
 	}
 
-	rq_scan_equal(&scan->scan, 1, Int32GetDatum(queue->id));
-	rq_scan_equal(&scan->scan, 2, Int16GetDatum((int16) lane));
+	rq_scan_in_lane(&scan->scan, queue->id, lane);
 	rq_scan_from(&scan->scan, 3, start);
 	rq_scan_where(&scan->scan, 3, BTLessEqualStrategyNumber,
 				  Int64GetDatum(limit));

@@ -165,8 +165,7 @@ review_parked(const RqQueue *queue)
 	RqScan scan;
 
 	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
-	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-	rq_scan_equal(&scan, 2, Int16GetDatum(RQ_LANE_PARKED));
+	rq_scan_in_lane(&scan, queue->id, RQ_LANE_PARKED);
 	old = MemoryContextSwitchTo(scratch);
 	while (rq_scan_next(&scan))
 	{

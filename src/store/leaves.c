@@ -17,11 +17,24 @@
 
 #include "access/nbtree.h"
 #include "access/xloginsert.h"
+#include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "storage/predicate.h"
 
 #include "compat.h"
 #include "store/leaves.h"
+
+/* Is it a B-tree of numbers and times?  Texts seldom come in order. */
+bool
+rq_leaves_suit(Relation index)
+{
+	TupleDesc desc = RelationGetDescr(index);
+
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attbyval)
+			return false;
+	return index->rd_rel->relam == BTREE_AM_OID;
+}
 
 /* Does the entry go after the item before this offset, and before the rest? */
 static bool
@@ -94,7 +107,7 @@ fill_leaf(Relation index, Relation heap, IndexTuple *entries, int nentries)
 	return added;
 }
 
-/* The entries are small.  Any order will do, but only ascending is quick. */
+/* The index must suit.  Any order will do, but only ascending is quick. */
 void
 rq_leaves_insert(Relation index, Relation heap, IndexTuple *entries,
 				 int nentries)

@@ -11,6 +11,7 @@
 /* Fewer entries than this take less WAL one by one than as a page. */
 #define RQ_MIN_LEAF_RUN 64
 
+extern bool rq_leaves_suit(Relation index);
 extern void rq_leaves_insert(Relation index, Relation heap,
 							 IndexTuple *entries, int nentries);
 

@@ -46,12 +46,16 @@ read_request(const RqScan *scan)
 	return request;
 }
 
-/* The committed requests about these jobs, and our own. */
+/* The committed requests about these jobs of one queue, and our own. */
 List *
 rq_requests_of_jobs(RqJob **jobs, int njobs)
 {
 	List *requests = NIL;
 	RqScan scan;
+
+	if (rq_key_floor(RQ_REQUEST_BY_AGE, jobs[0]->form->queue_id, NULL) ==
+		RQ_NEVER)
+		return NIL;
 
 	rq_scan_open(&scan, RQ_REQUEST_BY_JOB);
 	rq_scan_around_jobs(&scan, jobs, njobs);

@@ -92,4 +92,12 @@ rq_scan_between(RqScan *scan, int column, int64 low, int64 high)
 				  Int64GetDatum(high));
 }
 
+/* For RQ_JOB_BY_LANE. */
+static inline void
+rq_scan_in_lane(RqScan *scan, int32 queue_id, int lane)
+{
+	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
+	rq_scan_equal(scan, 2, Int16GetDatum((int16) lane));
+}
+
 #endif /* RQ_SCAN_H */

@@ -28,8 +28,8 @@
 typedef struct Target
 {
 	Oid relid;
-	int floored;	/* its RqIndex if it has floors, else -1 */
-	bool ascending; /* are the entries of a batch, as a rule? */
+	int floored;	 /* its RqIndex if it has floors, else -1 */
+	bool takes_runs; /* may its entries go through leaves.c? */
 	IndexInfo *info;
 	ExprState *predicate;
 } Target;
@@ -53,13 +53,13 @@ make_target(Oid relid, EState *estate)
 	target->relid = relid;
 	target->info = BuildIndexInfo(index);
 	target->predicate = ExecPrepareQual(target->info->ii_Predicate, estate);
-	target->ascending = relid == rq_catalog.indexes[RQ_JOB_BY_ID] ||
-						relid == rq_catalog.indexes[RQ_JOB_BY_LANE] ||
-						relid == rq_catalog.indexes[RQ_JOB_BY_TIMER];
 	target->floored = -1;
 	for (int i = RQ_FIRST_FLOORED_INDEX; i < RQ_INDEXES; i++)
 		if (rq_catalog.indexes[i] == relid)
 			target->floored = i;
+
+	/* A floor must be lowered after its entry is in, not before. */
+	target->takes_runs = target->floored < 0 && rq_leaves_suit(index);
 	index_close(index, NoLock);
 	return target;
 }
@@ -133,7 +133,7 @@ static void
 insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 {
 	ExprContext *econtext = GetPerTupleExprContext(writer->estate);
-	bool in_runs = target->ascending && nrows >= RQ_MIN_LEAF_RUN;
+	bool in_runs = target->takes_runs && nrows >= RQ_MIN_LEAF_RUN;
 	IndexTuple entries[MAX_ROWS_AT_ONCE];
 	int nentries = 0;
 	Relation index = NULL;

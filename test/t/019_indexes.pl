@@ -18,7 +18,7 @@ sub indexes_are_sound
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	$db->accepts("SELECT bt_index_parent_check('retry_queue.$_', true, true)", "$_ is sound $where")
-	  for qw(job_pkey job_claim job_timer);
+	  for qw(job_pkey job_claim job_timer history_pkey history_age);
 	return;
 }
 
@@ -45,7 +45,7 @@ $node->scenario('leaves: batches among other work' => sub {
 
 	my $standby = $node->standby('standby');
 
-	# Leases and redriving write batches whose ids are old, and out of order.
+	# Leases are batches whose ids are old, and jobs with keys make batches of history.
 	my $load = $db->load(<<'END', clients => 3, rounds => 40);
 \set q random(0, 2)
 \set size random_exponential(1, 2500, 3)
@@ -54,6 +54,7 @@ $node->scenario('leaves: batches among other work' => sub {
 \set luck random(1, 10)
 BEGIN;
 SELECT enqueue_batch('q:q', payloads(:size), priority => :priority,
+                     keys => CASE WHEN :luck > 5 THEN array_fill(text 'k', ARRAY[:size]) END,
                      delay => greatest(:delay, 0) * interval '1 hour');
 \if :luck = 1
 ROLLBACK;
