@@ -22,6 +22,7 @@ typedef struct RqFloorScan
 	bool from_own_floor;
 } RqFloorScan;
 
+extern int64 rq_floors_peek(uint64 tag);
 extern int64 rq_floors_begin_scan(RqFloorScan *scan, uint64 tag);
 extern void rq_floors_end_scan(const RqFloorScan *scan, int64 floor,
 							   int64 own_floor);

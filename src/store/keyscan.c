@@ -69,9 +69,7 @@ rq_scan_below(RqScan *scan, int64 position)
 int64
 rq_key_floor(RqIndex index, int32 queue_id, const text *key)
 {
-	RqFloorScan unused;
-
-	return rq_floors_begin_scan(&unused, rq_floor_tag(index, queue_id, key));
+	return rq_floors_peek(rq_floor_tag(index, queue_id, key));
 }
 
 /* rq_scan_next has come to a row. */

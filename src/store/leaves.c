@@ -31,7 +31,8 @@ rq_leaves_suit(Relation index)
 	TupleDesc desc = RelationGetDescr(index);
 
 	for (int i = 0; i < desc->natts; i++)
-		if (!TupleDescAttr(desc, i)->attbyval)
+		if (TupleDescAttr(desc, i)->attlen < 0 ||
+			TupleDescAttr(desc, i)->attlen > (int) sizeof(int64))
 			return false;
 	return index->rd_rel->relam == BTREE_AM_OID;
 }

@@ -8,7 +8,7 @@
 #include "access/itup.h"
 #include "utils/relcache.h"
 
-/* Fewer entries than this take less WAL one by one than as a page. */
+/* Fewer entries take less WAL one by one than as a half-full page. */
 #define RQ_MIN_LEAF_RUN 64
 
 extern bool rq_leaves_suit(Relation index);

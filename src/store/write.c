@@ -82,8 +82,14 @@ writer_for(RqTable table, Relation relation)
 	writer->estate = CreateExecutorState();
 	MemoryContextSwitchTo(writer->estate->es_query_cxt);
 	foreach (cell, RelationGetIndexList(relation))
-		writer->targets = lappend(
-			writer->targets, make_target(lfirst_oid(cell), writer->estate));
+	{
+		Target *target = make_target(lfirst_oid(cell), writer->estate);
+
+		/* Lower floors last: a rebuilt index may take over at any moment. */
+		writer->targets = target->floored >= 0
+							  ? lappend(writer->targets, target)
+							  : lcons(target, writer->targets);
+	}
 	MemoryContextSwitchTo(old);
 
 	writer->version = rq_catalog.version;

@@ -89,6 +89,27 @@ $node->scenario('xmin-bloat: a sleeping handler is the holder' => sub {
 	costs_little($db, 'a job behind it', q{SELECT enqueue('q')}, 1);
 });
 
+$node->scenario('xmin-bloat: requests in a busy queue' => sub {
+	my ($db) = @_;
+	my $holder = $db->session;
+	my $cancel = q{SELECT count(cancel(job_id)), count(release(receipt)) FROM receive('q', %d);};
+
+	$db->configure(autovacuum => 'off');
+	$db->sql(q{SELECT create_queue('q'), fill('q', 21000)});
+	$holder->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+
+	# Each claim asks whether there are requests, and must not undo the keeper's walk over them.
+	my $claims = $db->load(q{SELECT release(receipt) FROM receive('q')});
+
+	$db->sql(sprintf($cancel, 1000) x 20);
+	$db->load(sprintf($cancel, 1), rounds => 50, rate => 100)->completes('more jobs are cancelled');
+	is($claims->stop, '', 'while others are claimed');
+
+	$db->sql(q{SELECT pg_terminate_backend(pid, 60000) FROM processes WHERE kind = 'keeper'});
+	$db->at_most(q{SELECT pg_stat_get_tuples_returned('request_age'::regclass) / 20000},
+		5, 'the dead requests are walked over only a few times');
+});
+
 $node->scenario('xmin-bloat: disk use levels off' => sub {
 	my ($db) = @_;
 	my $holder = $db->session;
