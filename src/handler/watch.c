@@ -166,11 +166,15 @@ handle_sigusr2(SIGNAL_ARGS)
 	errno = saved_errno;
 }
 
-/* A cancel is for the handler alone: our bookkeeping is never interrupted. */
+/*
+ * A cancel is for the handler alone: our bookkeeping is never interrupted,
+ * unless by the keeper's own lock_timeout, which comes as this signal too.
+ */
 static void
 handle_sigint(SIGNAL_ARGS)
 {
-	if (outermost() != NULL)
+	if (outermost() != NULL || (rq_crew_is_keeper(slot->crew) &&
+								get_timeout_indicator(LOCK_TIMEOUT, false)))
 		StatementCancelHandler(postgres_signal_arg);
 }
 

@@ -100,6 +100,25 @@ $node->scenario('the extension is dropped and made again under load' => sub {
 		'3|3|0', 'the new extension starts afresh');
 });
 
+$node->scenario('a lock in one database does not keep the keeper from another' => sub {
+	my ($db) = @_;
+	my $locker = $db->session;
+	my $elsewhere = $node->install('elsewhere');
+
+	$db->sql(q{SELECT create_queue('q'), enqueue('q', expires_at => clock_timestamp() + '500ms')});
+	$locker->sql('BEGIN; LOCK retry_queue.job');
+	$db->await(
+		q{SELECT count(*) FROM pg_stat_activity
+		   WHERE backend_type = 'retry_queue keeper' AND wait_event_type = 'Lock'}, 1);
+
+	my $job = $elsewhere->sql(
+		q{SELECT create_queue('q'); SELECT enqueue('q', expires_at => clock_timestamp() + '100ms')});
+
+	$elsewhere->eventually("SELECT state FROM jobs WHERE id = $job", 'expired', 'a job expires there');
+	$locker->sql('ROLLBACK');
+	$db->eventually('SELECT state FROM jobs', 'expired', 'and here once the lock is gone');
+});
+
 $node->scenario('a database that takes no connections' => sub {
 	my ($db) = @_;
 	my $admin = $node->session;
