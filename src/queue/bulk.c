@@ -2,9 +2,10 @@
  * bulk.c
  *		What operators do to many jobs at once.
  *
- * max_jobs keeps the jobs that have been longest in their state.
- * The ids of the selected jobs are sorted first, within work_mem, and each job
- * is then found again.  That gives the order, and the number to spread over.
+ * max_jobs keeps those that are listed first, so that a small selection is quick
+ * in a large backlog.  The ids of the selected jobs are sorted, within work_mem,
+ * and each job is then found again.  That gives the order, and the number to
+ * spread over.
  * A job that someone else holds or has changed in between is left out.
  */
 #include "postgres.h"

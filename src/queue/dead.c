@@ -134,6 +134,7 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 	rq_job_clear_expiry(job);
 	job->form->attempts = 0;
 	job->form->flags &= ~RQ_JOB_FOLLOWER;
+	job->form->flags |= RQ_JOB_REDRIVEN;
 	job->form->run_at = run_at;
 	rq_put_waiting(queue, job, rq_now());
 }

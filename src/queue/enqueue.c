@@ -135,7 +135,7 @@ replace(const RqProducer *producer, const RqQueue *queue, RqJob *old,
 	rq_job_delete_body(old);
 	job = build(producer, queue, spec, was->id);
 	job->form->enqueued_at = was->enqueued_at;
-	job->form->flags |= was->flags & RQ_JOB_FOLLOWER;
+	job->form->flags |= was->flags & (RQ_JOB_FOLLOWER | RQ_JOB_REDRIVEN);
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);
 
@@ -196,8 +196,11 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 		if (id != 0)
 			return id;
 	}
-	else if (holders.waiting != NULL)
+	else if (holders.waiting != NULL &&
+			 (holders.running == NULL ||
+			  holders.running->form->id < holders.waiting->form->id))
 	{
+		/* Only the newest job of a key is sure not to be superseded. */
 		if (!rq_take(queue, holders.waiting, RQ_HOLD_REMOVE))
 			return 0;
 		replace(producer, queue, holders.waiting, spec);

@@ -120,6 +120,7 @@ rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 		if (is_running(other))
 			return false;
 		if (other->sight == RQ_LIVE && (job->form->flags & RQ_JOB_FOLLOWER) &&
+			!(other->form->flags & RQ_JOB_REDRIVEN) &&
 			other->form->id < job->form->id)
 		{
 			if (!rq_take(queue, other, RQ_HOLD_REMOVE))
@@ -129,6 +130,7 @@ rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 			rq_settle_finish(queue, &other, 1, RQ_CANCELLED, NULL);
 		}
 	}
+	job->form->flags &= ~RQ_JOB_REDRIVEN;
 	return true;
 }
 

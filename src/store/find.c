@@ -55,7 +55,7 @@ compare_ids(const void *a, const void *b)
 		   (*(const int64 *) a < *(const int64 *) b);
 }
 
-/* The ids of a queue's jobs with this key, in order; returns their number. */
+/* The ids of a key's unfinished jobs, in order; returns their number. */
 int
 rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 {
@@ -67,7 +67,7 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 	rq_scan_open(&scan, RQ_JOB_BY_KEY);
 	rq_scan_from_floor(&scan, queue_id, key);
 	while (rq_scan_next(&scan))
-		if (scan.sight != RQ_PENDING)
+		if (scan.sight != RQ_PENDING && !RQ_IS_DEAD(rq_job_form(&scan)->state))
 			appendBinaryStringInfo(&found, (char *) &rq_job_form(&scan)->id,
 								   sizeof(int64));
 	rq_scan_close(&scan);

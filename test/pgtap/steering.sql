@@ -43,6 +43,9 @@ SELECT enqueue('q', key => 'k') AS a, enqueue('q', key => 'k', delay => '1 day')
 SELECT gives($$SELECT * FROM cancel_by_key('q', 'k') ORDER BY 1$$,
              format('%s cancelled | %s cancelled', :a, :b), 'cancel_by_key takes each unfinished job');
 SELECT is(words((drain('q'), state_of(:elsewhere))), 'other key ready', 'of that key and queue');
+SELECT enqueue('q', '{"fail": "22012"}', key => 'k', max_attempts => 1) AS dead, dispatch('q') \gset
+SELECT is_empty($$SELECT * FROM cancel_by_key('q', 'k')$$, 'but no dead one');
+SELECT is(cancel(:dead), 'cancelled', 'which cancel does take');
 SELECT is_empty($$SELECT * FROM cancel_by_key('q', '%')$$, 'a key is not a pattern');
 SELECT refuses($$* FROM cancel_by_key('q', NULL)$$, '22004', 'key');
 SELECT refuses($$* FROM cancel_by_key('nowhere', 'k')$$, '42704', 'nowhere');

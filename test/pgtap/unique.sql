@@ -75,6 +75,19 @@ SELECT isnt(enqueue('q', '"fresh"', unique_key => 'd'), :dead::bigint, 'a dead j
 SELECT redrive_job(:dead, '"mended"');
 SELECT is(drain('q'), 'fresh mended', 'redriven, it runs as well');
 
+SELECT enqueue('pull', '"dead"', unique_key => 'r') AS dead \gset
+SELECT nack(receipt, give_up => true) FROM receive('pull');
+SELECT enqueue('pull', unique_key => 'r');
+SELECT receipt FROM receive('pull', lease => '1 hour') \gset
+SELECT enqueue('pull', '"follower"', unique_key => 'r', if_exists => 'replace'), ack(:'receipt');
+SELECT redrive_job(:dead);
+SELECT ack(receipt) FROM receive('pull');
+SELECT is(state_of(:dead), 'ready', 'and the follower of another job does not supersede it');
+SELECT receipt FROM receive('pull', lease => '1 hour') \gset
+SELECT enqueue('pull', unique_key => 'r', if_exists => 'replace'), nack(:'receipt', retry_in => '1 hour');
+SELECT ack(receipt) FROM receive('pull');
+SELECT is(state_of(:dead), 'cancelled', 'though its own does');
+
 -- unique_for
 SELECT create_queue('once', 'work', unique_for => '1 hour', keep_history => '0');
 SELECT enqueue('once', '1', unique_key => 'u') AS id, dispatch('once') \gset

@@ -204,6 +204,23 @@ $node->scenario('dedupe-running' => sub {
 		20, 'the last payload of each key ran');
 });
 
+$node->scenario('replace, while another transaction holds the follower' => sub {
+	my ($db) = @_;
+	my $other = $db->session;
+	my $replace = q{SELECT enqueue('q', '%d', unique_key => 'u', if_exists => 'replace')};
+
+	$db->sql(q{SELECT create_queue('q'), enqueue('q', '1', unique_key => 'u')});
+
+	my $receipt = $db->sql(q{SELECT receipt FROM receive('q', lease => '1h')});
+	my $follower = $db->sql(sprintf $replace, 2);
+
+	$db->sql("SELECT nack('$receipt', retry_in => '1h')");
+	$other->sql("BEGIN; SELECT cancel($follower)");
+	$db->sql(sprintf $replace, 3);
+	$other->sql('ROLLBACK');
+	$db->eventually(q{SELECT payload FROM receive('q'), ack(receipt)}, 3, 'the last payload is delivered');
+});
+
 $node->scenario('dedupe-retry' => sub {
 	my ($db) = @_;
 
