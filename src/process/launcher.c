@@ -28,6 +28,7 @@
 #include "shared/settings.h"
 
 #define POLL_INTERVAL (10 * RQ_MILLISECOND)
+#define PASS_SHARE 20 /* it rests so many times as long as a pass took */
 #define INSIST_INTERVAL (200 * RQ_MILLISECOND)
 
 /* A crew with no process gets one this long before it is needed. */
@@ -149,7 +150,9 @@ consider(RqEntry *entry, TimestampTz now)
 		worker_at =
 			rq_staffing_need(crew, profile.reserved_workers, worker_at, now);
 		entry->hindrance =
-			rq_staffing_is_failing(crew) ? RQ_CANNOT_CONNECT : RQ_UNHINDERED;
+			rq_staffing_is_failing(crew, profile.reserved_workers)
+				? RQ_CANNOT_CONNECT
+				: RQ_UNHINDERED;
 	}
 	return Min(next, worker_at);
 }
@@ -185,6 +188,18 @@ make_pass(TimestampTz now)
 	return rq_pool_insist() ? Min(next, now + INSIST_INTERVAL) : next;
 }
 
+/* Whatever the latch says: among many busy queues every pass is rung. */
+static void
+rest_after_pass(TimestampTz began)
+{
+	int64 rest =
+		Min((GetCurrentTimestamp() - began) * PASS_SHARE, POLL_INTERVAL);
+
+	if (rest >= RQ_MILLISECOND)
+		WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+				  (long) (rest / RQ_MILLISECOND), PG_WAIT_EXTENSION);
+}
+
 void
 rq_launcher_main(Datum arg)
 {
@@ -217,9 +232,10 @@ rq_launcher_main(Datum arg)
 		next = make_pass(now);
 		announce(MyLatch, next < now + POLL_INTERVAL ? RQ_ALWAYS : next);
 
+		rest_after_pass(now);
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 				  TimestampDifferenceMilliseconds(
-					  now, Max(next, now + POLL_INTERVAL)),
+					  GetCurrentTimestamp(), Max(next, now + POLL_INTERVAL)),
 				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}

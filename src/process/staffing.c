@@ -65,10 +65,11 @@ rq_staffing_need(RqCrew id, int reserved_workers, TimestampTz at,
 }
 
 bool
-rq_staffing_is_failing(RqCrew id)
+rq_staffing_is_failing(RqCrew id, int reserved_workers)
 {
-	return Max(shared_crew_of(id)->failures, rq_crews_find(id)->failures) >=
-		   FAILURES_TO_REPORT;
+	return shared_crew_of(id)->failures >= FAILURES_TO_REPORT ||
+		   (reserved_workers > 0 &&
+			rq_crews_find(id)->failures >= FAILURES_TO_REPORT);
 }
 
 static bool

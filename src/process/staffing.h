@@ -12,6 +12,6 @@ extern TimestampTz rq_staffing_need(RqCrew id, int reserved_workers,
 									TimestampTz at, TimestampTz now);
 extern void rq_staffing_end(int reserved_workers, TimestampTz now);
 
-extern bool rq_staffing_is_failing(RqCrew id);
+extern bool rq_staffing_is_failing(RqCrew id, int reserved_workers);
 
 #endif /* RQ_STAFFING_H */
