@@ -18,7 +18,7 @@
 #define DISTURBANCE_COST 64
 #define MAX_WARINESS 1024
 #define SUCCESSES_PER_GROUP_MEMBER 8
-#define MIN_BATCH 16
+
 #define MULTIXACT_MEMORY 1000	  /* transactions */
 #define MULTIXACT_PROBATION 20000 /* jobs */
 
@@ -130,7 +130,8 @@ rq_pace_group_size(const RqPace *pace)
 int
 rq_pace_batch_size(const RqPace *pace, int64 timeout)
 {
-	int most = Min(Max(successes(pace), MIN_BATCH), RQ_PACE_MAX_BATCH);
+	int record = pace->run_time > 0 ? successes(pace) : 0;
+	int most = Min(Max(record, RQ_PACE_MIN_BATCH), RQ_PACE_MAX_BATCH);
 
 	return pace->alone_jobs > 0 ? 1 : fitting(pace, timeout / 4, most);
 }

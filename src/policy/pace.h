@@ -8,6 +8,7 @@
 #include "policy/states.h"
 
 #define RQ_PACE_MAX_CLAIM 100  /* jobs claimed at once to share */
+#define RQ_PACE_MIN_BATCH 16   /* at first, and after a failure */
 #define RQ_PACE_MAX_BATCH 1000 /* jobs in one call of a jsonb[] handler */
 
 /* Jobs may share a transaction while they average less than this. */

@@ -29,6 +29,7 @@
 #include "store/requests.h"
 
 #define LONG_WALK 200
+#define PASSED_PER_JOB 16
 #define MAX_CHORES 1000
 #define MAX_PASSED 256 /* by a read-only claim, before it writes after all */
 
@@ -130,7 +131,8 @@ is_behind_quick_job(const Walk *walk, const RqJob *job)
 
 	return walk->claim->claimer == RQ_BY_WORKER && walk->claim->chores == 0 &&
 		   (order->blocker_runs || is_next) &&
-		   walk->claim->queue->entry->pace.run_time < RQ_MILLISECOND;
+		   walk->claim->queue->entry->pace.run_time < RQ_MILLISECOND &&
+		   !rq_order_is_backed_up(walk->claim->queue, job);
 }
 
 /*
@@ -210,6 +212,11 @@ consider(Walk *walk, RqJob *job)
 		claim->needs_own_transaction = true;
 		return STOP;
 	}
+
+	/* Or a claim would end at its first key, where each has a few jobs in a row. */
+	if (claim->claimer == RQ_BY_WORKER && njobs > 0 &&
+		rq_order_follows(job, claim->jobs[njobs - 1]))
+		return walk->passed < njobs * PASSED_PER_JOB ? PASS : STOP;
 
 	turn = rq_order_ask(&walk->order, job, claim->jobs, claim->njobs);
 	if (turn != RQ_TURN_NOW)
@@ -364,8 +371,8 @@ begin(RqClaim *claim, int wanted)
 	if (queue->limits.max_concurrency > 0)
 		rq_survey_ensure_counts(queue);
 
-	claim->admission =
-		(RqAdmission){queue->entry, &queue->limits, claim->kind};
+	claim->admission = (RqAdmission){queue->entry, &queue->limits, claim->kind,
+									 claim->claimer == RQ_BY_SESSION};
 	wanted = rq_limits_admit(&claim->admission, wanted);
 	claim->jobs = palloc(wanted * sizeof(RqJob *));
 	return wanted;

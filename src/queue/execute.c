@@ -206,8 +206,11 @@ recover(Lot *lot, const RqRun *run, int first)
 		evict(lot, run);
 	else if (run->count > 1)
 	{
-		/* A split that ended the transaction would be tried for ever. */
-		if (lot->execution->over)
+		/*
+		 * If the transaction is over, so is the split.  The next batch will be
+		 * a small one, which must not be tried for ever.
+		 */
+		if (lot->execution->over && run->count <= RQ_PACE_MIN_BATCH)
 			evict(lot, run);
 		run_all(lot, first, run->count / 2);
 		run_all(lot, first + run->count / 2, run->count - run->count / 2);

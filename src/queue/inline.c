@@ -82,6 +82,7 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 
 	rq_execute(&execution, claim->jobs, claim->njobs);
 	rq_limits_started(&claim->admission);
+	rq_order_rewind(claim->cursors);
 	dispatch->left -= execution.attempts;
 
 	/* Only a job that is due again at once needs remembering. */
@@ -133,7 +134,7 @@ next_turn(const Dispatch *dispatch)
 	return best;
 }
 
-/* One pass over the lanes.  A job that it unparks may need another. */
+/* One pass over the lanes.  A job that a handler frees may need another. */
 static void
 make_pass(Dispatch *dispatch, List *claims)
 {
@@ -157,8 +158,21 @@ make_pass(Dispatch *dispatch, List *claims)
 	}
 }
 
+static void
+do_chores(const RqQueue *queue, MemoryContext scratch)
+{
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+
+	while (rq_chores_on_jobs(queue) == RQ_ALWAYS)
+		MemoryContextReset(scratch);
+	if (!rq_run_workers)
+		rq_chores_prune(queue);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(scratch);
+}
+
 static List *
-prepare_claims(List *queue_ids)
+prepare_claims(List *queue_ids, MemoryContext scratch)
 {
 	HASHCTL info = {.keysize = sizeof(int64),
 					.entrysize = sizeof(int64),
@@ -178,10 +192,7 @@ prepare_claims(List *queue_ids)
 			continue;
 
 		rq_run_peek(queue->id, NULL);
-		while (rq_chores_on_jobs(queue) == RQ_ALWAYS)
-			continue;
-		if (!rq_run_workers)
-			rq_chores_prune(queue);
+		do_chores(queue, scratch);
 
 		claim = palloc(sizeof(RqClaim));
 		*claim = session_claim(queue, rq_clock.horizon);
@@ -200,7 +211,7 @@ dispatch_all(List *queue_ids, int max_jobs)
 						 .scratch = AllocSetContextCreate(
 							 CurrentMemoryContext, "retry_queue dispatch",
 							 ALLOCSET_DEFAULT_SIZES)};
-	List *claims = prepare_claims(queue_ids);
+	List *claims = prepare_claims(queue_ids, dispatch.scratch);
 	int left;
 
 	/* A violation of the caller's own must not be blamed on a job. */

@@ -26,6 +26,9 @@
 #include "shared/locks.h"
 #include "store/requests.h"
 
+/* A hint for rq_order_rewind: too early a position costs only time. */
+static RqPosition unparked[RQ_PRIORITIES];
+
 static RqScan *
 scan_key(RqScan **scan, RqIndex index, const RqQueue *queue, const text *key)
 {
@@ -112,6 +115,16 @@ may_have_leases(const RqQueue *queue)
 
 	return queue->handler == NULL || entry->counts[RQ_LEASED] != 0 ||
 		   entry->counts_epoch != entry->epoch;
+}
+
+/* Does the job have the key of one that has just been claimed? */
+bool
+rq_order_follows(const RqJob *job, const RqJob *claimed)
+{
+	text *key = claimed->is_head ? rq_job_text(job, RQ_ORDERING_KEY) : NULL;
+
+	return key != NULL &&
+		   rq_key_hash(job->form->queue_id, key) == claimed->ordering_hash;
 }
 
 /*
@@ -219,6 +232,14 @@ parked_below(const RqQueue *queue, const text *key, int64 id)
 	return job;
 }
 
+/* Has an earlier job of the key been set aside already? */
+bool
+rq_order_is_backed_up(const RqQueue *queue, const RqJob *job)
+{
+	return parked_below(queue, rq_job_text(job, RQ_ORDERING_KEY),
+						job->form->id) != NULL;
+}
+
 /* As in look_ahead, try the likely place first: the head's. */
 static RqJob *
 first_parked(const RqQueue *queue, const text *key)
@@ -256,7 +277,19 @@ rq_order_review(const RqQueue *queue, const text *key)
 	if (turn == RQ_TURN_UNSETTLED || !rq_take(queue, job, RQ_HOLD_REMOVE))
 		return false;
 	rq_put_waiting(queue, job, Min(rq_clock.horizon, rq_now()));
+	rq_position_lower(&unparked[job->form->lane], rq_job_position(job->form));
 	return true;
+}
+
+/* Move cursors back to the jobs that this process has unparked since last time. */
+void
+rq_order_rewind(RqPosition *cursors)
+{
+	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
+	{
+		rq_position_lower(&cursors[lane], unparked[lane]);
+		unparked[lane] = RQ_LANE_END;
+	}
 }
 
 /* A job's row has been deleted, and it no longer holds back its key. */

@@ -33,6 +33,8 @@ typedef struct RqOrder
 	uint64 blocker_hash;  /* of that one's key */
 } RqOrder;
 
+extern bool rq_order_follows(const RqJob *job, const RqJob *claimed);
+extern bool rq_order_is_backed_up(const RqQueue *queue, const RqJob *job);
 extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,
 						   int nclaimed);
 extern void rq_order_park(RqOrder *order, RqJob *job);
@@ -42,6 +44,7 @@ extern void rq_order_unlock_excess(RqJob *job);
 
 extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
 extern bool rq_order_review(const RqQueue *queue, const text *key);
+extern void rq_order_rewind(RqPosition *cursors);
 extern int64 rq_order_blocker(const RqQueue *queue, const RqJob *job);
 
 #endif /* RQ_ORDER_H */

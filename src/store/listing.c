@@ -125,18 +125,13 @@ add_timer(RqListing *listing, RqState state, int64 low, RqStatus status)
 							 RQ_STATUS_BIT(status)});
 }
 
-/* Is a job of the queue running anywhere but in a worker? */
+/* May a job of the queue be running under dispatch or try_now? */
 static bool
-runs_in_a_session(const RqListing *listing, const RqQueue *queue)
+runs_in_a_session(const RqQueue *queue)
 {
 	RqEntry *entry = rq_board_find(queue->key);
-	int places = entry ? entry->admitted : 0;
-	ListCell *cell;
 
-	foreach (cell, listing->holdings)
-		if (((RqHolding *) lfirst(cell))->queue_id == queue->id)
-			places--;
-	return places > 0;
+	return entry != NULL && entry->sessions > 0;
 }
 
 static void
@@ -147,7 +142,7 @@ add_unfinished_by_status(RqListing *listing, const RqQueue *queue)
 
 	if ((listing->statuses & RQ_STATUS_BIT(RQ_STATUS_READY)) ||
 		((listing->statuses & RQ_STATUS_BIT(RQ_STATUS_RUNNING)) &&
-		 runs_in_a_session(listing, queue)))
+		 runs_in_a_session(queue)))
 	{
 		for (int lane = RQ_PRIORITIES - 1; lane >= 0; lane--)
 			add_step(listing, (Step){RQ_JOB_BY_LANE, lane, RQ_ALWAYS,

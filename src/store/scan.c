@@ -218,6 +218,7 @@ fetch(RqScan *scan)
 		return false;
 
 	scan->tuple = slot->base.tuple;
+	scan->holder = InvalidTransactionId;
 
 	/* The usual case can be told from one read of the hint bits. */
 	if ((scan->tuple->t_data->t_infomask & PLAINLY_LIVE) == PLAINLY_LIVE)

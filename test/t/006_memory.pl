@@ -108,4 +108,16 @@ $node->scenario('mem-leak: a client, over 100,000 transactions' => sub {
 	stays_flat('the session', sub { $db->pid }, 4, sub { $db->sql('CALL churn()') });
 });
 
+$node->scenario('mem-leak: dispatch, while many jobs expire' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{SELECT create_queue('q', 'work');
+		  SELECT cardinality(enqueue_batch('q', payloads(50000), delay => '1h', expires_at => now() + '90 min'));
+		  SELECT enqueue('q', asking('SELECT sum(total_bytes) / 1e6 FROM pg_backend_memory_contexts'),
+		                 delay => '1h')});
+	$db->returns(q{SELECT dispatch('q', as_of => now() + '2h')}, 1, 'one job is left to run');
+	$db->at_most('SELECT answer FROM effect', 15, 'and finds few megabytes in use');
+});
+
 done_testing();

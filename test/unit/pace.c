@@ -92,6 +92,17 @@ a_failure_ends_grouping(void)
 }
 
 static void
+batches_start_small(void)
+{
+	RqPace pace = {0};
+	int64 timeout = RQ_SECOND + draw_magnitude(RQ_DAY);
+
+	EXPECT(rq_pace_batch_size(&pace, timeout) == RQ_PACE_MIN_BATCH);
+	rq_pace_ran(&pace, RQ_PACE_MIN_BATCH, QUICK_JOB, false);
+	EXPECT(rq_pace_batch_size(&pace, timeout) == RQ_PACE_MAX_BATCH);
+}
+
+static void
 only_multixacts_of_sharing_stop_it(void)
 {
 	RqPace pace = {0};
@@ -107,6 +118,7 @@ void
 test_pace(void)
 {
 	RUN(sizes_stay_in_range, 20000);
+	RUN(batches_start_small, 100);
 	RUN(slow_jobs_stop_sharing, 5000);
 	RUN(quick_jobs_always_come_to_share, 100);
 	RUN(jobs_in_doubt_run_alone, 2000);
