@@ -4,10 +4,14 @@
  *
  * It gives one transaction at a time to the queue whose next job has the
  * highest priority, and of equals to the one that was served longest ago.
+ * Ranking thousands of due queues takes longer than a transaction, so a ranking
+ * is kept for a time in proportion to what it cost.
  */
 #include "postgres.h"
 
+#include "lib/binaryheap.h"
 #include "storage/ipc.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "handler/session.h"
@@ -18,6 +22,9 @@
 
 /* How long to leave a queue whose next job is behind another worker's. */
 #define NAP RQ_MILLISECOND
+
+#define RANKING_SHARE 10
+#define MAX_RANKING_AGE (10 * RQ_MILLISECOND)
 
 /* A nap ends early if the queue rings.  This concerns us alone. */
 static struct
@@ -45,6 +52,10 @@ typedef struct Candidate
 	TimestampTz served_at;
 } Candidate;
 
+static Candidate candidates[RQ_MAX_QUEUES];
+static binaryheap *ranking; /* of pointers to those */
+static TimestampTz ranked_until;
+
 static Candidate
 candidate(RqEntry *entry, TimestampTz now)
 {
@@ -62,11 +73,43 @@ candidate(RqEntry *entry, TimestampTz now)
 	return result;
 }
 
-static bool
-goes_before(const Candidate *a, const Candidate *b)
+static int
+compare_candidates(Datum first, Datum second, void *arg)
 {
-	return a->priority > b->priority ||
-		   (a->priority == b->priority && a->served_at < b->served_at);
+	const Candidate *a = (const Candidate *) DatumGetPointer(first);
+	const Candidate *b = (const Candidate *) DatumGetPointer(second);
+
+	if (a->priority != b->priority)
+		return a->priority > b->priority ? 1 : -1;
+	return timestamp_cmp_internal(b->served_at, a->served_at);
+}
+
+static void
+rank_queues(TimestampTz now)
+{
+	Candidate *next = candidates;
+	ListCell *cell;
+
+	binaryheap_reset(ranking);
+	foreach (cell, rq_member_entries())
+	{
+		if (due_for_us(lfirst(cell)) > now)
+			continue;
+		*next = candidate(lfirst(cell), now);
+		if (next->priority >= 0)
+			binaryheap_add_unordered(ranking, PointerGetDatum(next++));
+	}
+	binaryheap_build(ranking);
+	ranked_until = now + Min((GetCurrentTimestamp() - now) * RANKING_SHARE,
+							 MAX_RANKING_AGE);
+}
+
+static const Candidate *
+first_ranked(void)
+{
+	return binaryheap_empty(ranking) ? NULL
+									 : (const Candidate *) DatumGetPointer(
+										   binaryheap_first(ranking));
 }
 
 /* Returns false if no queue is due. */
@@ -74,31 +117,27 @@ static bool
 choose_queue(RqShift *shift)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	Candidate best = {.priority = -1, .served_at = RQ_ALWAYS};
-	Candidate second = best;
-	ListCell *cell;
+	const Candidate *best;
+	const Candidate *second;
 
-	foreach (cell, rq_member_entries())
-	{
-		Candidate next;
+	/* Other workers have been through much the same ranking. */
+	while (now < ranked_until && (best = first_ranked()) != NULL &&
+		   (best->entry->served_at != best->served_at ||
+			due_for_us(best->entry) > now))
+		binaryheap_remove_first(ranking);
+	if (now >= ranked_until || binaryheap_empty(ranking))
+		rank_queues(now);
 
-		if (due_for_us(lfirst(cell)) > now)
-			continue;
-		next = candidate(lfirst(cell), now);
-		if (goes_before(&next, &best))
-		{
-			second = best;
-			best = next;
-		}
-		else if (goes_before(&next, &second))
-			second = next;
-	}
-
-	*shift = (RqShift){.entry = best.entry,
-					   .key = best.key,
-					   .runner_up = second.entry,
-					   .min_priority = second.priority};
-	return best.entry != NULL;
+	best = first_ranked();
+	if (best == NULL)
+		return false;
+	binaryheap_remove_first(ranking);
+	second = first_ranked();
+	*shift = (RqShift){.entry = best->entry,
+					   .key = best->key,
+					   .runner_up = second ? second->entry : NULL,
+					   .min_priority = second ? second->priority : -1};
+	return true;
 }
 
 /* A reserved worker goes when the reservation changes, to be counted anew. */
@@ -124,6 +163,8 @@ rq_worker_main(Datum arg)
 {
 	rq_member_join();
 	rq_session_install_hooks();
+	MemoryContextSwitchTo(TopMemoryContext);
+	ranking = binaryheap_allocate(RQ_MAX_QUEUES, compare_candidates, NULL);
 
 	while (rq_member_stays() && reservation_holds())
 	{
