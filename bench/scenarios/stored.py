@@ -183,6 +183,7 @@ def stored(run):
                 median, p99 = store.lateness(run.scaled(2000))
                 run.record("lateness of a delayed job, median", column, median)
                 run.record(LATENESS, column, p99)
+            run.record(f"{LATENESS} of the worst round", column, max(run.samples[LATENESS, column]))
 
         run.record("first queue_stats after a restart", LARGE, store.recount_after_restart())
         if million >= 500_000:   # or the redrive could end before it is cancelled
