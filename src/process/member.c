@@ -260,8 +260,8 @@ rq_member_rest(TimestampTz (*due_at)(RqEntry *entry), int64 patience)
 }
 
 /*
- * Call "work" in a transaction, with a snapshot that is not the transaction's
- * own.  Returns the error that aborted it, good until rq_member_stays.
+ * Call "work" in a transaction, with a snapshot that is not one the transaction
+ * would keep.  Returns the error that aborted it, good until rq_member_stays.
  */
 ErrorData *
 rq_member_transact(void (*work)(void *arg), void *arg)
@@ -272,7 +272,9 @@ rq_member_transact(void (*work)(void *arg), void *arg)
 	{
 		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
-		PushActiveSnapshot(rq_fresh_snapshot());
+		PushActiveSnapshot(IsolationUsesXactSnapshot()
+							   ? rq_fresh_snapshot()
+							   : GetTransactionSnapshot());
 		MemoryContextSwitchTo(cycle_context);
 		work(arg);
 		PopActiveSnapshot();
