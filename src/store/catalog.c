@@ -325,6 +325,17 @@ rq_table_open(RqTable table, LOCKMODE mode)
 	return relation;
 }
 
+/* Lock a table for writing, unless that would mean waiting. */
+bool
+rq_table_try_lock(RqTable table)
+{
+	if (!ConditionalLockRelationOid(rq_catalog.tables[table],
+									RowExclusiveLock))
+		return false;
+	held[table] = Max(held[table], RowExclusiveLock);
+	return true;
+}
+
 void
 rq_table_close(Relation relation)
 {

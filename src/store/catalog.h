@@ -79,6 +79,7 @@ extern uint64 rq_catalog_config_version(void);
 extern void rq_catalog_config_changed(void);
 
 extern Relation rq_table_open(RqTable table, LOCKMODE mode);
+extern bool rq_table_try_lock(RqTable table);
 extern void rq_table_close(Relation relation);
 extern TupleDesc rq_table_desc(RqTable table);
 extern RqTable rq_index_table(RqIndex index);

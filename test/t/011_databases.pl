@@ -119,6 +119,25 @@ $node->scenario('a lock in one database does not keep the keeper from another' =
 	$db->eventually('SELECT state FROM jobs', 'expired', 'and here once the lock is gone');
 });
 
+$node->scenario('nor does it keep the workers' => sub {
+	my ($db) = @_;
+	my $elsewhere = $node->install('elsewhere');
+
+	$_->sql(q{SELECT create_queue('q', 'work')}) for $db, $elsewhere;
+	$db->configure('retry_queue.max_workers' => 1);
+	for my $table (qw(job history))
+	{
+		$db->sql(q{SELECT enqueue('q', delay => '200ms')});
+		$db->sql("BEGIN; LOCK retry_queue.$table");
+
+		my $job = $elsewhere->sql(q{SELECT enqueue('q', delay => '400ms')});
+
+		$elsewhere->eventually("SELECT fate($job)", 'done 1', "a job runs there while $table is locked");
+		$db->sql('ROLLBACK');
+		$db->eventually('SELECT backlog()', 0, 'and here afterwards');
+	}
+});
+
 $node->scenario('a database that takes no connections' => sub {
 	my ($db) = @_;
 	my $admin = $node->session;
