@@ -29,7 +29,9 @@ rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
 	float each = (float) elapsed / (float) njobs;
 
 	/* Follow a fall at once: one slow job must not linger in the average. */
-	if (each < pace->run_time)
+	if (pace->run_time == 0)
+		pace->run_time = each;
+	else if (each < pace->run_time)
 		pace->run_time = (pace->run_time + 3 * each) / 4;
 	else
 		pace->run_time = (3 * pace->run_time + each) / 4;

@@ -5,7 +5,7 @@
  * It gives one transaction at a time to the queue whose next job has the
  * highest priority, and of equals to the one that was served longest ago.
  * Ranking thousands of due queues takes longer than a transaction, so a ranking
- * is kept for a time in proportion to what it cost.
+ * is kept, within its top priority, for a time in proportion to what it cost.
  */
 #include "postgres.h"
 
@@ -55,6 +55,7 @@ typedef struct Candidate
 static Candidate candidates[RQ_MAX_QUEUES];
 static binaryheap *ranking; /* of pointers to those */
 static TimestampTz ranked_until;
+static int64 ranked_priority; /* the highest */
 
 static Candidate
 candidate(RqEntry *entry, TimestampTz now)
@@ -84,26 +85,6 @@ compare_candidates(Datum first, Datum second, void *arg)
 	return timestamp_cmp_internal(b->served_at, a->served_at);
 }
 
-static void
-rank_queues(TimestampTz now)
-{
-	Candidate *next = candidates;
-	ListCell *cell;
-
-	binaryheap_reset(ranking);
-	foreach (cell, rq_member_entries())
-	{
-		if (due_for_us(lfirst(cell)) > now)
-			continue;
-		*next = candidate(lfirst(cell), now);
-		if (next->priority >= 0)
-			binaryheap_add_unordered(ranking, PointerGetDatum(next++));
-	}
-	binaryheap_build(ranking);
-	ranked_until = now + Min((GetCurrentTimestamp() - now) * RANKING_SHARE,
-							 MAX_RANKING_AGE);
-}
-
 static const Candidate *
 first_ranked(void)
 {
@@ -112,24 +93,57 @@ first_ranked(void)
 										   binaryheap_first(ranking));
 }
 
+/* These two return the queue to serve next, or NULL. */
+
+static const Candidate *
+rank_queues(TimestampTz now)
+{
+	Candidate *next = candidates;
+	ListCell *cell;
+
+	binaryheap_reset(ranking);
+	ranked_priority = 0;
+	foreach (cell, rq_member_entries())
+	{
+		if (due_for_us(lfirst(cell)) > now)
+			continue;
+		*next = candidate(lfirst(cell), now);
+		ranked_priority = Max(ranked_priority, next->priority);
+		if (next->priority >= 0)
+			binaryheap_add_unordered(ranking, PointerGetDatum(next++));
+	}
+	binaryheap_build(ranking);
+	ranked_until = now + Min((GetCurrentTimestamp() - now) * RANKING_SHARE,
+							 MAX_RANKING_AGE);
+	return first_ranked();
+}
+
+static const Candidate *
+reuse_ranking(TimestampTz now)
+{
+	const Candidate *best;
+
+	while (now < ranked_until && (best = first_ranked()) != NULL &&
+		   best->priority == ranked_priority)
+	{
+		/* Other workers are going through much the same one. */
+		if (best->entry->served_at == best->served_at &&
+			due_for_us(best->entry) <= now)
+			return best;
+		binaryheap_remove_first(ranking);
+	}
+	return NULL;
+}
+
 /* Returns false if no queue is due. */
 static bool
 choose_queue(RqShift *shift)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	const Candidate *best;
+	const Candidate *best = reuse_ranking(now);
 	const Candidate *second;
 
-	/* Other workers have been through much the same ranking. */
-	while (now < ranked_until && (best = first_ranked()) != NULL &&
-		   (best->entry->served_at != best->served_at ||
-			due_for_us(best->entry) > now))
-		binaryheap_remove_first(ranking);
-	if (now >= ranked_until || binaryheap_empty(ranking))
-		rank_queues(now);
-
-	best = first_ranked();
-	if (best == NULL)
+	if (best == NULL && (best = rank_queues(now)) == NULL)
 		return false;
 	binaryheap_remove_first(ranking);
 	second = first_ranked();

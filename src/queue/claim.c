@@ -89,12 +89,15 @@ take_for_chore(Walk *walk, RqJob *job, Verdict *verdict)
 	return false;
 }
 
-/* Has this job held up its lane for too long? */
+/* Has this job, or the transaction it waits for, held up the lane too long? */
 static bool
 out_of_patience(const Walk *walk, const RqJob *job)
 {
 	RqEntry *entry = walk->claim->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
+	TransactionId holder = walk->order.holder;
+	int64 obstacle =
+		TransactionIdIsValid(holder) ? -(int64) holder : job->form->id;
 	const RqHolding *holding;
 	TimestampTz since;
 
@@ -104,16 +107,16 @@ out_of_patience(const Walk *walk, const RqJob *job)
 		return true;
 
 	rq_entry_lock(entry);
-	if (entry->stuck_job != job->form->id)
+	if (entry->stuck_on != obstacle)
 		entry->stuck_since = now;
-	entry->stuck_job = job->form->id;
+	entry->stuck_on = obstacle;
 	since = entry->stuck_since;
 	rq_entry_unlock(entry);
 	if (now - since <= patience[walk->claim->claimer])
 		return false;
 
 	/* A shared transaction can be late only by waiting for the CPU or disk. */
-	holding = rq_holdings_find(rq_pool_holdings(), walk->order.holder);
+	holding = rq_holdings_find(rq_pool_holdings(), holder);
 	return holding == NULL || !holding->sharing;
 }
 

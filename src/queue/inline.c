@@ -80,9 +80,10 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 	if (rq_claim(claim, wanted) == 0)
 		return claim->more;
 
+	rq_order_track_unparking(claim->queue);
 	rq_execute(&execution, claim->jobs, claim->njobs);
+	rq_order_rewind(claim->queue, claim->cursors);
 	rq_limits_started(&claim->admission);
-	rq_order_rewind(claim->cursors);
 	dispatch->left -= execution.attempts;
 
 	/* Only a job that is due again at once needs remembering. */
@@ -134,7 +135,7 @@ next_turn(const Dispatch *dispatch)
 	return best;
 }
 
-/* One pass over the lanes.  A job that a handler frees may need another. */
+/* One pass over the lanes.  A job that a chore or a handler frees may need another. */
 static void
 make_pass(Dispatch *dispatch, List *claims)
 {

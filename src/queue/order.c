@@ -26,7 +26,8 @@
 #include "shared/locks.h"
 #include "store/requests.h"
 
-/* A hint for rq_order_rewind: too early a position costs only time. */
+/* Where in one queue's lanes this process has put jobs that it unparked. */
+static int32 tracked_queue;
 static RqPosition unparked[RQ_PRIORITIES];
 
 static RqScan *
@@ -277,19 +278,27 @@ rq_order_review(const RqQueue *queue, const text *key)
 	if (turn == RQ_TURN_UNSETTLED || !rq_take(queue, job, RQ_HOLD_REMOVE))
 		return false;
 	rq_put_waiting(queue, job, Min(rq_clock.horizon, rq_now()));
-	rq_position_lower(&unparked[job->form->lane], rq_job_position(job->form));
+	if (queue->id == tracked_queue)
+		rq_position_lower(&unparked[job->form->lane],
+						  rq_job_position(job->form));
 	return true;
 }
 
-/* Move cursors back to the jobs that this process has unparked since last time. */
 void
-rq_order_rewind(RqPosition *cursors)
+rq_order_track_unparking(const RqQueue *queue)
 {
+	tracked_queue = queue->id;
 	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-	{
-		rq_position_lower(&cursors[lane], unparked[lane]);
 		unparked[lane] = RQ_LANE_END;
-	}
+}
+
+/* Move cursors back to those jobs, unless a nested dispatch has lost track. */
+void
+rq_order_rewind(const RqQueue *queue, RqPosition *cursors)
+{
+	for (int lane = 0; queue->id == tracked_queue && lane < RQ_PRIORITIES;
+		 lane++)
+		rq_position_lower(&cursors[lane], unparked[lane]);
 }
 
 /* A job's row has been deleted, and it no longer holds back its key. */

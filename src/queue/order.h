@@ -44,7 +44,8 @@ extern void rq_order_unlock_excess(RqJob *job);
 
 extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
 extern bool rq_order_review(const RqQueue *queue, const text *key);
-extern void rq_order_rewind(RqPosition *cursors);
+extern void rq_order_track_unparking(const RqQueue *queue);
+extern void rq_order_rewind(const RqQueue *queue, RqPosition *cursors);
 extern int64 rq_order_blocker(const RqQueue *queue, const RqJob *job);
 
 #endif /* RQ_ORDER_H */

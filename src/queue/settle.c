@@ -166,7 +166,7 @@ rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay)
 {
 	if (job->form->state == RQ_LEASED)
 		job->form->attempts--;
-	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT);
+	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT | RQ_JOB_REDRIVEN);
 	run_again(queue, job, rq_now(), delay);
 }
 
@@ -200,7 +200,7 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	retry = job->form->attempts < rq_settle_max_attempts(queue, job) &&
 			rq_settle_would_retry(queue, failure);
 
-	job->form->flags &= ~RQ_JOB_ALONE;
+	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_REDRIVEN);
 	if (!failure->killed_worker)
 		job->form->flags &= ~RQ_JOB_SUSPECT;
 	rq_job_set_last_error(job, failure->message);

@@ -130,7 +130,6 @@ rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 			rq_settle_finish(queue, &other, 1, RQ_CANCELLED, NULL);
 		}
 	}
-	job->form->flags &= ~RQ_JOB_REDRIVEN;
 	return true;
 }
 

@@ -35,7 +35,7 @@ typedef struct RqJobForm
 #define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
 #define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */
 #define RQ_JOB_FOLLOWER 0x08 /* it replaces a job that was running */
-#define RQ_JOB_REDRIVEN 0x10 /* and has not run since, so nothing follows it */
+#define RQ_JOB_REDRIVEN 0x10 /* no follower supersedes it until it has run */
 
 typedef enum RqJobText
 {

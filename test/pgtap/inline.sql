@@ -1,5 +1,10 @@
 -- dispatch and try_now, which run handlers in the caller's transaction.
 
+SELECT create_queue('left', 'work'), create_queue('right', 'work');
+SELECT enqueue('left', '9', priority => 9), enqueue('left', '1', priority => 1),
+       enqueue('right', '5', priority => 5);
+SELECT is(drain(NULL), '9 5 1', 'the first dispatch of a session goes by priority across queues');
+
 SELECT create_queue('q', 'work'), create_queue('r', 'work'), create_queue('pull'),
        create_queue('foreign', 'work', owner => 'alice');
 

@@ -51,6 +51,20 @@ $node->scenario('a slow job holds up the lane once, not for each job of its key'
 	$db->at_most(q{SELECT pg_stat_get_numscans('job_claim'::regclass)}, 3000, 'with few claims');
 });
 
+$node->scenario('a slow batch holds up the lane once, not for each of its keys' => sub {
+	my ($db) = @_;
+
+	$db->sql($BATCHES . q{SELECT fill('q', 100)});
+	$db->drain;
+	$db->sql(
+		q{SELECT count(enqueue('q', '{"gated": true}', ordering_key => (n / 2)::text))
+		    FROM generate_series(0, 399) n;
+		  SELECT fill('q', 3000)});
+	$db->eventually('SELECT sum(size) > 2000 FROM batch', 't', 'other jobs pass');
+	$db->sql(q{SELECT pause_queue('q'); SELECT pg_terminate_backend(pid, 60000) FROM workers});
+	$db->at_most(q{SELECT pg_stat_get_numscans('job_claim'::regclass)}, 3000, 'with few claims');
+});
+
 $node->scenario('jobs of a key in a row do not cut batches short' => sub {
 	my ($db) = @_;
 

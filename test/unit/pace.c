@@ -100,6 +100,10 @@ batches_start_small(void)
 	EXPECT(rq_pace_batch_size(&pace, timeout) == RQ_PACE_MIN_BATCH);
 	rq_pace_ran(&pace, RQ_PACE_MIN_BATCH, QUICK_JOB, false);
 	EXPECT(rq_pace_batch_size(&pace, timeout) == RQ_PACE_MAX_BATCH);
+
+	pace = (RqPace){0};
+	rq_pace_ran(&pace, 1, timeout / 100, false);
+	EXPECT(rq_pace_batch_size(&pace, timeout) <= 25);
 }
 
 static void
