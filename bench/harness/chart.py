@@ -41,7 +41,7 @@ def _smoothed(points):
 
 def lines(title, x_label, series):
     """series is {name: [(x, y), ...]}, drawn as running medians of five points."""
-    left, right, top, bottom = 80, WIDTH - 170, 50, 320
+    left, right, top, bottom = 80, WIDTH - 230, 50, 320
     series = {name: _smoothed(points) for name, points in series.items()}
     x_ticks, y_ticks = (_ticks(max(point[i] for line in series.values() for point in line) or 1)
                         for i in (0, 1))

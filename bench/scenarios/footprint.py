@@ -33,9 +33,10 @@ def wal_bytes_since(db, start):
           Bar("idle, 1,000 queues: WAL bytes", cell(IDLE, WAL), most=0),
           Bar("idle, 1,000 queues: % of a core, whole server", cell(IDLE, CPU), most=0.1))
 def idle(run):
-    """Each of 1,000 queues has run a job. The server is then left alone for 62 seconds, which
-    takes in one minute's sweep: a quarter of the queues. CPU is that of all its processes, PostgreSQL's own included. WAL leaves out
-    the records of checkpoints and running transactions, which any server writes."""
+    """Each of 1,000 queues has run a job. The server is then left alone for 62 seconds, in which
+    a tenth of them are swept, as in any minute. CPU is that of all its processes, PostgreSQL's own
+    included. WAL leaves out the records of checkpoints and running transactions, which any server
+    writes."""
     queues = 10 if run.tiny else 1000
     with RetryQueue.deployed(queues=queues) as system:
         system.load(queues, spread(queues, 1), batch=1)
