@@ -18,7 +18,6 @@
 #define DISTURBANCE_COST 64
 #define MAX_WARINESS 1024
 #define SUCCESSES_PER_GROUP_MEMBER 8
-
 #define MULTIXACT_MEMORY 1000	  /* transactions */
 #define MULTIXACT_PROBATION 20000 /* jobs */
 
@@ -28,7 +27,7 @@ rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
 {
 	float each = (float) elapsed / (float) njobs;
 
-	/* Follow a fall at once: one slow job must not linger in the average. */
+	/* Follow a fall quickly: one slow job must not linger in the average. */
 	if (pace->run_time == 0)
 		pace->run_time = each;
 	else if (each < pace->run_time)

@@ -216,7 +216,7 @@ consider(Walk *walk, RqJob *job)
 		return STOP;
 	}
 
-	/* Or a claim would end at its first key, where each has a few jobs in a row. */
+	/* A key's jobs often come a few in a row.  Look past them for other keys. */
 	if (claim->claimer == RQ_BY_WORKER && njobs > 0 &&
 		rq_order_follows(job, claim->jobs[njobs - 1]))
 		return walk->passed < njobs * PASSED_PER_JOB ? PASS : STOP;

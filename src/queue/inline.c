@@ -135,7 +135,7 @@ next_turn(const Dispatch *dispatch)
 	return best;
 }
 
-/* One pass over the lanes.  A job that a chore or a handler frees may need another. */
+/* One pass over the lanes.  A job that a chore frees may need another. */
 static void
 make_pass(Dispatch *dispatch, List *claims)
 {

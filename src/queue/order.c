@@ -284,6 +284,7 @@ rq_order_review(const RqQueue *queue, const text *key)
 	return true;
 }
 
+/* From now on, note where this queue's jobs go when they are unparked. */
 void
 rq_order_track_unparking(const RqQueue *queue)
 {

@@ -104,6 +104,7 @@ CREATE TABLE job (
 -- Aligned and ready to use.  A large one is not in this table.
 ALTER TABLE job ALTER payload SET STORAGE PLAIN;
 
+-- Like the primary key, it has too few equal entries to be worth looking for them.
 CREATE INDEX job_claim ON job (queue_id, lane, claim_at, id) WITH (deduplicate_items = off);
 CREATE INDEX job_timer ON job (queue_id, state, claim_at) WHERE state BETWEEN 1 AND 3;
 CREATE INDEX job_expiry ON job (queue_id, expires_at)
