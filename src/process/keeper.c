@@ -102,19 +102,14 @@ sweep(Visit *visit, const RqQueue *queue)
 				  (now - began) * SWEEP_SHARE);
 }
 
-static bool
-is_installed(RqEntryKey key)
-{
-	return rq_catalog_try_enter() && rq_catalog.install == key.install;
-}
-
 /* Free the entry of a queue that is gone, and not just yet to be committed. */
 static void
 forget_queue(RqEntryKey key)
 {
 	if (rq_lock(RQ_LOCK_NEW_QUEUES, 0, ExclusiveLock, false) &&
 		rq_lock(RQ_LOCK_QUEUE, key.queue_id, ExclusiveLock, false) &&
-		!(is_installed(key) && rq_queue_by_id(key.queue_id) != NULL))
+		!(rq_catalog_try_reenter(key.install) &&
+		  rq_queue_by_id(key.queue_id) != NULL))
 		rq_board_detach(key);
 }
 
@@ -125,7 +120,7 @@ look_after(void *arg)
 	RqQueue *queue = NULL;
 	bool busy;
 
-	if (is_installed(visit->key))
+	if (rq_catalog_try_reenter(visit->key.install))
 		queue = rq_queue_try_use(visit->key.queue_id, &busy);
 
 	if (queue == NULL)

@@ -225,7 +225,7 @@ open_queue(const RqShift *shift)
 	bool busy;
 
 	/* Waiting out a VACUUM FULL would keep the pool from other databases. */
-	if (rq_catalog_try_enter() && rq_catalog.install == shift->key.install &&
+	if (rq_catalog_try_reenter(shift->key.install) &&
 		rq_table_try_lock(RQ_TABLE_JOB) && rq_table_try_lock(RQ_TABLE_HISTORY))
 		queue = rq_queue_try_use(shift->key.queue_id, &busy);
 	if (queue == NULL || queue->entry != shift->entry)

@@ -256,6 +256,13 @@ rq_catalog_try_enter(void)
 	return lock_table(RQ_TABLE_QUEUE, AccessShareLock);
 }
 
+/* The same, but also false if it is another installation than this. */
+bool
+rq_catalog_try_reenter(Oid install)
+{
+	return rq_catalog_try_enter() && rq_catalog.install == install;
+}
+
 void
 rq_catalog_enter(void)
 {

@@ -74,6 +74,7 @@ typedef struct RqCatalog
 extern RqCatalog rq_catalog;
 
 extern bool rq_catalog_try_enter(void);
+extern bool rq_catalog_try_reenter(Oid install);
 extern void rq_catalog_enter(void);
 extern uint64 rq_catalog_config_version(void);
 extern void rq_catalog_config_changed(void);

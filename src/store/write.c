@@ -172,7 +172,8 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 		if (target->floored >= 0)
 			lower_floor(target, values);
 	}
-	rq_leaves_insert(index, heap, entries, nentries);
+	if (nentries > 0)
+		rq_leaves_insert(index, heap, entries, nentries);
 	while (nentries > 0)
 		pfree(entries[--nentries]);
 	if (index != NULL)
