@@ -10,9 +10,9 @@
 #include "compat.h"
 #include "process/hooks.h"
 #include "process/launcher.h"
-#include "shared/ledger.h"
 #include "shared/settings.h"
 #include "shared/shmem.h"
+#include "shared/xact_state.h"
 
 PG_MODULE_MAGIC;
 
@@ -33,7 +33,7 @@ _PG_init(void)
 
 	rq_settings_define();
 	rq_shmem_install();
-	rq_ledger_install();
+	rq_xact_install();
 	if (!IsBinaryUpgrade)
 	{
 		rq_hooks_install();

@@ -83,7 +83,7 @@ queue_to_run(const char *name)
 RQ_SQL_FUNCTION(try_now)
 {
 	RqTry try = {0};
-	RqColumns row = {0};
+	RqResultRow row = {0};
 	RqProducer producer;
 	RqJobSpec spec;
 	RqQueue *queue;
@@ -108,7 +108,7 @@ RQ_SQL_FUNCTION(try_now)
 	rq_add_pointer(&row, try.result);
 	rq_add_id(&row, try.done ? 0 : try.job_id);
 	rq_add_string(&row, try.error);
-	return rq_row_result(fcinfo, &row);
+	return rq_result_datum(fcinfo, &row);
 }
 
 static List *

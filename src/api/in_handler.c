@@ -10,7 +10,7 @@
 #include "queue/settle.h"
 
 static void
-describe(RqColumns *row, const RqQueue *queue, const RqJob *job)
+describe(RqResultRow *row, const RqQueue *queue, const RqJob *job)
 {
 	rq_add_bigint(row, job->form->id);
 	rq_add_string(row, queue->name);
@@ -30,7 +30,7 @@ describe(RqColumns *row, const RqQueue *queue, const RqJob *job)
 RQ_SQL_FUNCTION(current_job)
 {
 	RqRun *run = rq_run_current("current_job()");
-	RqColumns row = {0};
+	RqResultRow row = {0};
 
 	if (run->count == 1)
 		describe(&row, run->queue, run->jobs[run->first]);
@@ -39,20 +39,20 @@ RQ_SQL_FUNCTION(current_job)
 		rq_add_id(&row, 0);
 		rq_add_string(&row, run->queue->name);
 	}
-	return rq_row_result(fcinfo, &row);
+	return rq_result_datum(fcinfo, &row);
 }
 
 RQ_SQL_FUNCTION(current_jobs)
 {
 	RqRun *run = rq_run_current("current_jobs()");
 
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	for (int i = 0; i < run->count; i++)
 	{
-		RqColumns row = {0};
+		RqResultRow row = {0};
 
 		describe(&row, run->queue, run->jobs[run->first + i]);
-		rq_rows_add(fcinfo, &row);
+		rq_result_set_add(fcinfo, &row);
 	}
 	PG_RETURN_VOID();
 }

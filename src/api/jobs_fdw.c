@@ -239,7 +239,7 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 		  List *wanted)
 {
 	const RqJob *job = listed->job;
-	RqColumns row;
+	RqResultRow row;
 
 	row.count = 0;
 	rq_add_bigint(&row, job->form->id);

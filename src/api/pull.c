@@ -53,7 +53,7 @@ parse_receipt(Datum datum)
 static void
 deliver(const RqJob *job, void *fcinfo)
 {
-	RqColumns row = {0};
+	RqResultRow row = {0};
 
 	rq_add_bigint(&row, job->form->id);
 	rq_add_pointer(&row, receipt_text(job));
@@ -65,7 +65,7 @@ deliver(const RqJob *job, void *fcinfo)
 		rq_add_pointer(&row, rq_job_text(job, which));
 	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
 	rq_add(&row, TimestampTzGetDatum(job->form->claim_at), true);
-	rq_rows_add(fcinfo, &row);
+	rq_result_set_add(fcinfo, &row);
 }
 
 static int64
@@ -99,7 +99,7 @@ RQ_SQL_FUNCTION(receive)
 					   queue->name),
 				errhint("Receive from a queue that has none."));
 
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	rq_lease_receive(&(RqReceive){
 		.queue_id = queue->id,
 		.max_jobs = rq_arg_int(fcinfo, 1, 1, 1, PG_INT32_MAX),

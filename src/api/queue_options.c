@@ -235,9 +235,9 @@ check_reservation(const RqQueue *queue)
 
 	rq_lock(RQ_LOCK_LINKS, 0, ExclusiveLock, true);
 	reserved = rq_define_reserved_workers();
-	for (int i = 0; i < rq_board_size(); i++)
-		if (rq_board_entry(i)->key.database != MyDatabaseId)
-			reserved += rq_board_entry(i)->profile.reserved_workers;
+	for (int i = 0; i < rq_entries_count(); i++)
+		if (rq_entry_at(i)->key.database != MyDatabaseId)
+			reserved += rq_entry_at(i)->profile.reserved_workers;
 
 	if (reserved >= rq_max_workers)
 		rq_refuse(

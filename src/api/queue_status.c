@@ -12,11 +12,11 @@
 #include "api/access.h"
 #include "api/rows.h"
 #include "handler/resolve.h"
-#include "queue/survey.h"
-#include "shared/ledger.h"
+#include "queue/stats.h"
 #include "shared/locks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
+#include "shared/xact_state.h"
 
 typedef void (*Describe)(FunctionCallInfo fcinfo, const RqQueue *queue);
 
@@ -65,7 +65,7 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 		ids = list_make1_int(queue->id);
 	}
 
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	foreach (cell, ids)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
@@ -81,7 +81,7 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 }
 
 static void
-add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
+add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 {
 	int64 counts[RQ_STATES];
 	int64 in_workers = 0; /* held by them, of which a few are running */
@@ -89,7 +89,7 @@ add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
 	int64 scheduled;
 	ListCell *cell;
 
-	rq_survey_counts(queue, counts);
+	rq_stats_counts(queue, counts);
 	foreach (cell, rq_pool_holdings())
 	{
 		RqHolding *holding = lfirst(cell);
@@ -106,7 +106,7 @@ add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
 		}
 	}
 	running = Min(running, in_workers);
-	scheduled = rq_survey_not_yet_due(queue, counts[RQ_TIMED], now);
+	scheduled = rq_stats_not_yet_due(queue, counts[RQ_TIMED], now);
 
 	rq_add_bigint(row, scheduled);
 	rq_add_bigint(row, counts[RQ_READY] + counts[RQ_TIMED] - scheduled +
@@ -119,7 +119,7 @@ add_backlog(RqColumns *row, const RqQueue *queue, TimestampTz now)
 }
 
 static void
-add_percentiles(RqColumns *row, const RqHistogram *histogram)
+add_percentiles(RqResultRow *row, const RqHistogram *histogram)
 {
 	static const double fractions[] = {0.5, 0.95, 0.99};
 
@@ -138,8 +138,8 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 									 RQ_TOTAL_FAILED,	 RQ_TOTAL_DEAD,
 									 RQ_TOTAL_CANCELLED, RQ_TOTAL_EXPIRED};
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz oldest = rq_survey_oldest_due(queue, now);
-	RqColumns row = {0};
+	TimestampTz oldest = rq_stats_oldest_due(queue, now);
+	RqResultRow row = {0};
 	RqMeter meter = {0};
 
 	rq_add_string(&row, queue->name);
@@ -152,7 +152,7 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 		LWLockAcquire(&queue->entry->lock, LW_SHARED);
 		meter = queue->entry->meter;
 		LWLockRelease(&queue->entry->lock);
-		rq_ledger_add_totals(queue->entry, meter.totals);
+		rq_xact_add_totals(queue->entry, meter.totals);
 		rq_meter_fade(&meter, now);
 	}
 	for (size_t i = 0; i < lengthof(totals); i++)
@@ -163,7 +163,7 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 	add_percentiles(&row, &meter.wait);
 	add_percentiles(&row, &meter.run);
 	rq_add_time(&row, meter.since);
-	rq_rows_add(fcinfo, &row);
+	rq_result_set_add(fcinfo, &row);
 }
 
 RQ_SQL_FUNCTION(queue_figures)
@@ -187,7 +187,7 @@ add_limits(List *obstacles, const RqQueue *queue, TimestampTz now)
 
 	if (limits->max_concurrency > 0)
 	{
-		rq_survey_counts(queue, counts);
+		rq_stats_counts(queue, counts);
 		if (counts[RQ_LEASED] + rq_limits_reserved_elsewhere(queue->entry) >=
 			limits->max_concurrency)
 			obstacles = obstacle(obstacles, "max_concurrency", NULL);
@@ -251,13 +251,13 @@ describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 
 	foreach (cell, obstacles ? obstacles : obstacle(NIL, NULL, NULL))
 	{
-		RqColumns row = {0};
+		RqResultRow row = {0};
 
 		rq_add_string(&row, queue->name);
 		rq_add_string(&row, linitial(lfirst(cell)));
 		rq_add_string(&row, lsecond(lfirst(cell)));
 		rq_add_time(&row, queue->entry ? queue->entry->started_at : 0);
-		rq_rows_add(fcinfo, &row);
+		rq_result_set_add(fcinfo, &row);
 	}
 }
 

@@ -13,9 +13,9 @@
 #include "handler/run.h"
 #include "queue/transition.h"
 #include "shared/floors.h"
-#include "shared/ledger.h"
 #include "shared/locks.h"
 #include "shared/pool.h"
+#include "shared/xact_state.h"
 #include "store/define.h"
 #include "store/listing.h"
 #include "store/schedules.h"
@@ -104,7 +104,7 @@ static void
 send_workers_away(const RqQueue *queue)
 {
 	rq_limits_throttle(rq_queue_attach(queue->id), RQ_SECOND);
-	rq_pool_make_way(MyDatabaseId, queue->id, false);
+	rq_pool_preempt(MyDatabaseId, queue->id, false);
 }
 
 RQ_SQL_FUNCTION(drop_queue)
@@ -140,7 +140,7 @@ RQ_SQL_FUNCTION(drop_queue)
 		check_unneeded(queue);
 	rq_schedules_remove_of_queue(queue->id);
 	rq_define_drop_queue(queue->id);
-	rq_ledger_tally(queue->entry)->dropped = true;
+	rq_xact_changes(queue->entry)->dropped = true;
 	PG_RETURN_VOID();
 }
 
@@ -181,10 +181,10 @@ RQ_SQL_FUNCTION(resume_queue)
 
 /* A restore has filled the tables without telling shared memory. */
 static void
-distrust_database(int64 unused)
+invalidate_database(int64 unused)
 {
 	rq_floors_forget();
-	rq_board_distrust(MyDatabaseId);
+	rq_entries_invalidate(MyDatabaseId);
 }
 
 RQ_SQL_FUNCTION(activate)
@@ -198,7 +198,7 @@ RQ_SQL_FUNCTION(activate)
 				errhint("Ask whoever restored the database."));
 
 	count = list_length(rq_define_activate());
-	distrust_database(0);
-	rq_ledger_at_commit(distrust_database, 0);
+	invalidate_database(0);
+	rq_xact_at_commit(invalidate_database, 0);
 	PG_RETURN_INT32(count);
 }

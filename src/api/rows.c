@@ -11,7 +11,7 @@
 
 /* Columns that were not added are NULL. */
 static void
-complete(RqColumns *row, TupleDesc desc)
+complete(RqResultRow *row, TupleDesc desc)
 {
 	if (row->count > desc->natts || desc->natts > RQ_MAX_COLUMNS)
 		elog(ERROR, "the function is declared with the wrong columns");
@@ -21,7 +21,7 @@ complete(RqColumns *row, TupleDesc desc)
 
 /* The result of a function that returns one row. */
 Datum
-rq_row_result(FunctionCallInfo fcinfo, RqColumns *row)
+rq_result_datum(FunctionCallInfo fcinfo, RqResultRow *row)
 {
 	TupleDesc desc = fcinfo->flinfo->fn_extra;
 
@@ -38,15 +38,15 @@ rq_row_result(FunctionCallInfo fcinfo, RqColumns *row)
 	return HeapTupleGetDatum(heap_form_tuple(desc, row->values, row->nulls));
 }
 
-/* A function that returns a set calls this, then rq_rows_add for each row. */
+/* A function that returns a set calls this, then rq_result_set_add for each row. */
 void
-rq_rows_begin(FunctionCallInfo fcinfo)
+rq_result_set_begin(FunctionCallInfo fcinfo)
 {
 	InitMaterializedSRF(fcinfo, 0);
 }
 
 void
-rq_rows_add(FunctionCallInfo fcinfo, RqColumns *row)
+rq_result_set_add(FunctionCallInfo fcinfo, RqResultRow *row)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 

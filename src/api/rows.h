@@ -13,15 +13,15 @@
 
 #define RQ_MAX_COLUMNS 32
 
-typedef struct RqColumns
+typedef struct RqResultRow
 {
 	int count;
 	Datum values[RQ_MAX_COLUMNS];
 	bool nulls[RQ_MAX_COLUMNS];
-} RqColumns;
+} RqResultRow;
 
 static inline void
-rq_add(RqColumns *row, Datum value, bool present)
+rq_add(RqResultRow *row, Datum value, bool present)
 {
 	Assert(row->count < RQ_MAX_COLUMNS);
 	row->values[row->count] = value;
@@ -29,45 +29,45 @@ rq_add(RqColumns *row, Datum value, bool present)
 }
 
 static inline void
-rq_add_pointer(RqColumns *row, const void *value)
+rq_add_pointer(RqResultRow *row, const void *value)
 {
 	rq_add(row, PointerGetDatum(value), value != NULL);
 }
 
 static inline void
-rq_add_string(RqColumns *row, const char *string)
+rq_add_string(RqResultRow *row, const char *string)
 {
 	rq_add_pointer(row, string ? cstring_to_text(string) : NULL);
 }
 
 static inline void
-rq_add_int(RqColumns *row, int32 value)
+rq_add_int(RqResultRow *row, int32 value)
 {
 	rq_add(row, Int32GetDatum(value), true);
 }
 
 static inline void
-rq_add_bigint(RqColumns *row, int64 value)
+rq_add_bigint(RqResultRow *row, int64 value)
 {
 	rq_add(row, Int64GetDatum(value), true);
 }
 
 /* NULL for 0. */
 static inline void
-rq_add_id(RqColumns *row, int64 id)
+rq_add_id(RqResultRow *row, int64 id)
 {
 	rq_add(row, Int64GetDatum(id), id != 0);
 }
 
 /* NULL for 0, which shared memory has for "not yet", and for RQ_NEVER. */
 static inline void
-rq_add_time(RqColumns *row, TimestampTz time)
+rq_add_time(RqResultRow *row, TimestampTz time)
 {
 	rq_add(row, TimestampTzGetDatum(time), time != 0 && time != RQ_NEVER);
 }
 
-extern Datum rq_row_result(FunctionCallInfo fcinfo, RqColumns *row);
-extern void rq_rows_begin(FunctionCallInfo fcinfo);
-extern void rq_rows_add(FunctionCallInfo fcinfo, RqColumns *row);
+extern Datum rq_result_datum(FunctionCallInfo fcinfo, RqResultRow *row);
+extern void rq_result_set_begin(FunctionCallInfo fcinfo);
+extern void rq_result_set_add(FunctionCallInfo fcinfo, RqResultRow *row);
 
 #endif /* RQ_ROWS_H */

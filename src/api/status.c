@@ -12,7 +12,7 @@
 #include "api/rows.h"
 #include "queue/order.h"
 #include "queue/unique.h"
-#include "shared/blackbox.h"
+#include "shared/crash_record.h"
 #include "shared/pool.h"
 #include "store/history.h"
 #include "store/requests.h"
@@ -27,7 +27,7 @@ pending_request(RqJob *job)
 
 RQ_SQL_FUNCTION(job_status)
 {
-	RqColumns row = {0};
+	RqResultRow row = {0};
 	RqQueue *queue;
 	RqPack pack;
 	RqJob *job;
@@ -47,23 +47,23 @@ RQ_SQL_FUNCTION(job_status)
 		rq_add_time(&row, job->form->state == RQ_LEASED ? job->form->claim_at
 														: RQ_NEVER);
 		rq_add(&row, TransactionIdGetDatum(job->holder),
-			   job->sight != RQ_LIVE);
+			   job->tuple_status != RQ_TUPLE_LIVE);
 		rq_add_string(&row, pending_request(job));
 		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job)
 													   : RQ_NEVER);
 	}
-	return rq_row_result(fcinfo, &row);
+	return rq_result_datum(fcinfo, &row);
 }
 
 static bool
 is_worker(const RqSlot *slot)
 {
-	return rq_slot_is_alive(slot) && !rq_crew_is_keeper(slot->crew);
+	return rq_slot_is_alive(slot) && !rq_group_is_keeper(slot->group);
 }
 
 RQ_SQL_FUNCTION(pool_status)
 {
-	RqColumns row = {0};
+	RqResultRow row = {0};
 	int workers = 0;
 	int busy = 0;
 
@@ -79,7 +79,7 @@ RQ_SQL_FUNCTION(pool_status)
 	rq_add_int(&row, workers);
 	rq_add_int(&row, busy);
 	rq_add_time(&row, rq_pool->no_slot_since);
-	return rq_row_result(fcinfo, &row);
+	return rq_result_datum(fcinfo, &row);
 }
 
 /* A role sees the workers that run as it, and those on a queue that it manages. */
@@ -90,31 +90,32 @@ RQ_SQL_FUNCTION(worker_status)
 										 [RQ_SLOT_BUSY] = "running"};
 
 	rq_catalog_enter();
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	for (int i = 0; i < rq_pool->nslots; i++)
 	{
 		RqSlot slot = rq_pool_slot(i);
-		RqColumns row = {0};
+		RqResultRow row = {0};
 		RqQueue *queue = NULL;
 
 		if (!is_worker(&slot))
 			continue;
-		if (slot.crew.database == MyDatabaseId && slot.holding.njobs > 0)
+		if (slot.group.database == MyDatabaseId && slot.holding.njobs > 0)
 			queue = rq_queue_by_id(slot.holding.queue_id);
 		if (!rq_access_monitors() &&
-			!has_privs_of_role(GetUserId(), slot.crew.role) &&
+			!has_privs_of_role(GetUserId(), slot.group.role) &&
 			!(queue != NULL && rq_access_watches(queue)))
 			continue;
 
 		rq_add(&row, Int32GetDatum(slot.pid), slot.pid != 0);
-		rq_add_string(&row, get_database_name(slot.crew.database));
-		rq_add_string(&row, GetUserNameFromId(slot.crew.role, true));
+		rq_add_string(&row, get_database_name(slot.group.database));
+		rq_add_string(&row, GetUserNameFromId(slot.group.role, true));
 		rq_add_string(&row, states[slot.state]);
 		rq_add_string(&row, queue ? queue->name : NULL);
-		rq_add_id(&row,
-				  slot.holding.njobs > 0 ? rq_blackbox_flight(i)->job_id : 0);
+		rq_add_id(&row, slot.holding.njobs > 0
+							? rq_crash_running_job(i)->job_id
+							: 0);
 		rq_add_time(&row, slot.since);
-		rq_rows_add(fcinfo, &row);
+		rq_result_set_add(fcinfo, &row);
 	}
 	PG_RETURN_VOID();
 }

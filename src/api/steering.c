@@ -13,8 +13,8 @@
 #include "api/rows.h"
 #include "handler/run.h"
 #include "queue/bulk.h"
+#include "queue/stats.h"
 #include "queue/steer.h"
-#include "queue/survey.h"
 #include "queue/transition.h"
 
 #define MAY_CANCEL (RQ_MAY_ENQUEUE | RQ_MAY_MANAGE)
@@ -106,16 +106,16 @@ RQ_SQL_FUNCTION(cancel_by_key)
 	rq_run_peek(queue->id, NULL);
 	count = rq_job_ids_with_key(queue->id, rq_arg_key(fcinfo, 1), &ids);
 
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	for (int i = 0; i < count; i++)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		Found found = steer(ids[i], MAY_CANCEL, rq_steer_cancel, &steering);
-		RqColumns row = {0};
+		RqResultRow row = {0};
 
 		rq_add_bigint(&row, ids[i]);
 		rq_add_string(&row, cancel_outcome(found, &steering));
-		rq_rows_add(fcinfo, &row);
+		rq_result_set_add(fcinfo, &row);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -256,7 +256,7 @@ RQ_SQL_FUNCTION(wait_idle)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 
-		idle = rq_survey_is_idle(queue);
+		idle = rq_stats_is_idle(queue);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 		if (idle || GetCurrentTimestamp() >= deadline)

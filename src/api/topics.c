@@ -102,7 +102,7 @@ topic_to_publish(FunctionCallInfo fcinfo)
 
 static void
 publish(FunctionCallInfo fcinfo, RqProducer *producer, const RqTopic *topic,
-		RqJobSpec *spec, RqColumns *row)
+		RqJobSpec *spec, RqResultRow *row)
 {
 	spec->texts[RQ_TOPIC] = cstring_to_text(topic->name);
 	spec->texts[RQ_RESOURCE] = rq_arg_key(fcinfo, 2);
@@ -118,7 +118,7 @@ publish(FunctionCallInfo fcinfo, RqProducer *producer, const RqTopic *topic,
 RQ_SQL_FUNCTION(publish)
 {
 	RqTopic *topic = topic_to_publish(fcinfo);
-	RqColumns row = {0};
+	RqResultRow row = {0};
 	RqProducer producer;
 	RqJobSpec spec;
 
@@ -126,7 +126,7 @@ RQ_SQL_FUNCTION(publish)
 	spec.texts[RQ_MESSAGE_ID] = rq_arg_key(fcinfo, 3);
 	publish(fcinfo, &producer, topic, &spec, &row);
 	rq_producer_end(&producer);
-	return rq_row_result(fcinfo, &row);
+	return rq_result_datum(fcinfo, &row);
 }
 
 RQ_SQL_FUNCTION(publish_batch)
@@ -139,16 +139,16 @@ RQ_SQL_FUNCTION(publish_batch)
 	rq_options_read_batch(fcinfo, 1, &producer, &common, &batch);
 	rq_batch_read_texts(fcinfo, 3, &batch, RQ_MESSAGE_ID);
 
-	rq_rows_begin(fcinfo);
+	rq_result_set_begin(fcinfo);
 	for (int i = 0; i < batch.payloads.length; i++)
 	{
 		RqJobSpec spec = common;
-		RqColumns row = {0};
+		RqResultRow row = {0};
 
 		rq_producer_step(&producer);
 		rq_batch_select(&batch, i, &spec);
 		publish(fcinfo, &producer, topic, &spec, &row);
-		rq_rows_add(fcinfo, &row);
+		rq_result_set_add(fcinfo, &row);
 	}
 	rq_producer_end(&producer);
 	PG_RETURN_VOID();

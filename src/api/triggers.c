@@ -10,8 +10,8 @@
 #include "utils/rel.h"
 
 #include "api/args.h"
-#include "shared/ledger.h"
 #include "shared/locks.h"
+#include "shared/xact_state.h"
 #include "store/catalog.h"
 #include "store/queues.h"
 
@@ -59,14 +59,14 @@ RQ_SQL_FUNCTION(config_changed)
 		bool isnull;
 		int32 id =
 			DatumGetInt32(slot_getattr(trigger->tg_trigslot, 1, &isnull));
-		RqTally *tally;
+		RqQueueChanges *changes;
 
 		if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
 			rq_lock(RQ_LOCK_NEW_QUEUES, 0, ShareLock, true);
-		tally = rq_ledger_tally(rq_queue_attach(id));
-		tally->configured = true;
-		tally->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
-						  TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+		changes = rq_xact_changes(rq_queue_attach(id));
+		changes->configured = true;
+		changes->created |= table == rq_catalog.tables[RQ_TABLE_QUEUE] &&
+							TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
 	}
 	return PointerGetDatum(NULL);
 }

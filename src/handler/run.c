@@ -21,10 +21,10 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "handler/guard.h"
-#include "handler/watch.h"
+#include "handler/interrupt.h"
+#include "handler/subxact.h"
 #include "policy/errclass.h"
-#include "shared/ledger.h"
+#include "shared/xact_state.h"
 
 /* Left for settling, and for a job that needs more than the last. */
 #define SUBXID_MARGIN 6
@@ -88,7 +88,7 @@ rq_run_spare_subxids(void)
 RqRun *
 rq_run_current(const char *function)
 {
-	RqRun *run = rq_watch_innermost();
+	RqRun *run = rq_interrupt_innermost();
 
 	if (run == NULL)
 		ereport(
@@ -146,10 +146,10 @@ hides(const RqRun *run, int32 queue_id, const text *unique_key)
 void
 rq_run_peek(int32 queue_id, const text *unique_key)
 {
-	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 		if (hides(run, queue_id, unique_key))
 		{
-			rq_watch_stop(run, RQ_STOP_PEEKED);
+			rq_interrupt_stop(run, RQ_STOP_PEEKED);
 			unwind(run);
 		}
 }
@@ -158,7 +158,7 @@ rq_run_peek(int32 queue_id, const text *unique_key)
 RqJob *
 rq_run_hidden_job(int64 job_id)
 {
-	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 	{
 		int i = rq_jobs_search(run->hidden, run->nhidden, job_id);
 
@@ -182,7 +182,7 @@ rq_run_peek_job(int64 job_id)
 bool
 rq_run_is_under_way(int32 queue_id)
 {
-	for (RqRun *run = rq_watch_innermost(); run != NULL; run = run->outer)
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 		if (run->queue->id == queue_id)
 			return true;
 	return false;
@@ -214,7 +214,7 @@ call_once(RqRun *run)
 	RqJob **jobs = run->jobs + run->first;
 
 	run->count = run->handler->resolution.takes_batches ? run->njobs : 1;
-	rq_watch_call(run);
+	rq_interrupt_note_call(run);
 	run->count = rq_handler_set_arguments(run->handler, jobs, run->count);
 	rq_handler_call(run->handler, run->results + run->first, run->count);
 	keep_results(run);
@@ -235,8 +235,8 @@ call_once(RqRun *run)
 static bool
 must_end_transaction(const RqRun *run)
 {
-	return rq_session_is_marked() || rq_watch_overdue() ||
-		   rq_ledger_configured(run->queue->entry);
+	return rq_session_is_marked() || rq_interrupt_overdue() ||
+		   rq_xact_changed_config(run->queue->entry);
 }
 
 static void
@@ -270,12 +270,12 @@ call_watched(void *run)
 {
 	PG_TRY();
 	{
-		rq_watch_begin(run);
+		rq_interrupt_begin(run);
 		call_all(run);
 	}
 	PG_FINALLY();
 	{
-		rq_watch_end(run);
+		rq_interrupt_end(run);
 	}
 	PG_END_TRY();
 }
@@ -302,7 +302,7 @@ explain_undoing(RqRun *run, ErrorData *error)
 {
 	const char *argument = run->handler->converting;
 
-	if (run->stop >= RQ_STOP_MAKE_WAY)
+	if (run->stop >= RQ_STOP_PREEMPTED)
 		return RQ_EVICTED;
 
 	if (run->stop == RQ_STOP_TIMEOUT)
@@ -343,7 +343,7 @@ rq_run(RqRun *run)
 	run->snooze = RQ_NO_DELAY;
 	run->count = 1;
 
-	error = rq_guard_all(call_watched, run);
+	error = rq_subxact_try_all(call_watched, run);
 	MemoryContextDelete(run->scratch);
 
 	if (error != NULL)

@@ -43,7 +43,7 @@ typedef enum RqStop
 	RQ_STOP_ABORT,
 
 	/* The rest are evictions, which cost no attempt. */
-	RQ_STOP_MAKE_WAY,
+	RQ_STOP_PREEMPTED,
 	RQ_STOP_SLOW,
 	RQ_STOP_LOCK_WAIT,
 	RQ_STOP_PEEKED /* it looked for jobs that were deleted in advance */
@@ -82,7 +82,7 @@ typedef struct RqRun
 	MemoryContext context; /* the caller's */
 	MemoryContext scratch; /* a call's */
 
-	/* These belong to watch.c. */
+	/* These belong to interrupt.c. */
 	struct RqRun *outer;
 	TimestampTz deadline;
 	TimestampTz stopped_at;

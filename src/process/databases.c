@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "process/databases.h"
-#include "shared/board.h"
+#include "shared/queue_entry.h"
 
 #define FOR_EACH_DATABASE(database, status)                                   \
 	for (hash_seq_init(&(status), table());                                   \
@@ -81,9 +81,9 @@ rq_databases_list(void)
 	RqDatabase *database;
 
 	/* Only one that had an entry before we looked can be said to be gone. */
-	for (int i = 0; i < rq_board_size(); i++)
+	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		Oid oid = rq_board_entry(i)->key.database;
+		Oid oid = rq_entry_at(i)->key.database;
 
 		if (OidIsValid(oid))
 			enter(oid);
@@ -96,7 +96,7 @@ rq_databases_list(void)
 	FOR_EACH_DATABASE (database, status)
 		if (!database->listed)
 		{
-			rq_board_detach_all(database->oid, InvalidOid);
+			rq_entries_detach(database->oid, InvalidOid);
 			hash_search(table(), &database->oid, HASH_REMOVE, NULL);
 		}
 }

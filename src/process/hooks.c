@@ -22,7 +22,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "handler/guard.h"
+#include "handler/subxact.h"
 #include "process/hooks.h"
 #include "shared/pool.h"
 #include "shared/prepared.h"
@@ -30,8 +30,8 @@
 #include "store/schedules.h"
 
 /* As long as the server itself waits for a database's sessions to go. */
-#define MAKE_WAY_MS 5000
-#define MAKE_WAY_STEP_MS 10
+#define PREEMPT_WAIT_MS 5000
+#define PREEMPT_STEP_MS 10
 
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
@@ -79,18 +79,18 @@ static void
 wait_for_processes_to_leave(Oid database)
 {
 	for (int waited = 0;
-		 waited < MAKE_WAY_MS && rq_pool_make_way(database, 0, true) > 0;
-		 waited += MAKE_WAY_STEP_MS)
+		 waited < PREEMPT_WAIT_MS && rq_pool_preempt(database, 0, true) > 0;
+		 waited += PREEMPT_STEP_MS)
 	{
 		CHECK_FOR_INTERRUPTS();
-		pg_usleep(MAKE_WAY_STEP_MS * 1000L);
+		pg_usleep(PREEMPT_STEP_MS * 1000L);
 	}
 }
 
 static void
-lift_bar(int code, Datum arg)
+unblock_database(int code, Datum arg)
 {
-	rq_pool_bar(InvalidOid);
+	rq_pool_block_database(InvalidOid);
 }
 
 static bool
@@ -115,14 +115,14 @@ shut_everyone_out(void)
 
 	if (!OidIsValid(table) || !superuser() || RecoveryInProgress())
 		return;
-	rq_pool_bar(MyDatabaseId);
-	PG_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+	rq_pool_block_database(MyDatabaseId);
+	PG_ENSURE_ERROR_CLEANUP(unblock_database, 0);
 	{
 		wait_for_processes_to_leave(MyDatabaseId);
 		LockRelationOid(table, AccessExclusiveLock);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(lift_bar, 0);
-	lift_bar(0, 0);
+	PG_END_ENSURE_ERROR_CLEANUP(unblock_database, 0);
+	unblock_database(0, 0);
 }
 
 /* A NULL role or database stands for all; one that does not exist, for none. */
@@ -137,7 +137,7 @@ reconnect_at_commit(const char *database_name, const RoleSpec *role_spec)
 		role = get_rolespec_oid(role_spec, true);
 	if ((database_name == NULL || OidIsValid(database)) &&
 		(role_spec == NULL || OidIsValid(role)))
-		rq_ledger_at_commit(rq_pool_reconnect, RQ_SCOPE(database, role));
+		rq_xact_at_commit(rq_pool_reconnect, RQ_SCOPE(database, role));
 }
 
 /* A grant by someone without the right is only a warning. */
@@ -177,8 +177,8 @@ before_statement(Node *statement)
 					   RQ_EXTENSION) == 0)
 			{
 				shut_everyone_out();
-				rq_ledger_at_commit(rq_pool_reconnect,
-									RQ_SCOPE(MyDatabaseId, InvalidOid));
+				rq_xact_at_commit(rq_pool_reconnect,
+								  RQ_SCOPE(MyDatabaseId, InvalidOid));
 			}
 			break;
 		case T_AlterDatabaseStmt:
@@ -199,7 +199,7 @@ before_statement(Node *statement)
 		case T_DropRoleStmt:
 			foreach (cell, ((DropRoleStmt *) statement)->roles)
 				reconnect_at_commit(NULL, lfirst(cell));
-			rq_ledger_at_commit(rq_board_ask_tidy, 0);
+			rq_xact_at_commit(rq_entries_ask_tidy, 0);
 			break;
 		case T_GrantStmt:
 			notice_grant((GrantStmt *) statement);
@@ -249,26 +249,26 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	}
 	else if (OidIsValid(database) && rq_owns_database(database, GetUserId()))
 	{
-		rq_pool_bar(database);
-		PG_ENSURE_ERROR_CLEANUP(lift_bar, 0);
+		rq_pool_block_database(database);
+		PG_ENSURE_ERROR_CLEANUP(unblock_database, 0);
 		{
 			wait_for_processes_to_leave(database);
 			CARRY_ON();
 		}
-		PG_END_ENSURE_ERROR_CLEANUP(lift_bar, 0);
-		lift_bar(0, 0);
+		PG_END_ENSURE_ERROR_CLEANUP(unblock_database, 0);
+		unblock_database(0, 0);
 	}
 	else
 		CARRY_ON();
 
 	if (tag == T_CreatedbStmt || tag == T_DropdbStmt)
-		rq_ledger_at_commit(rq_pool_rediscover, 0);
+		rq_xact_at_commit(rq_pool_rediscover, 0);
 }
 
 static void
 forget_queues(int64 install)
 {
-	rq_board_detach_all(MyDatabaseId, (Oid) install);
+	rq_entries_detach(MyDatabaseId, (Oid) install);
 }
 
 static void
@@ -279,8 +279,8 @@ object_access(ObjectAccessType access, Oid class, Oid object, int sub_id,
 		object == get_extension_oid(RQ_EXTENSION, true))
 	{
 		/* pg_cron may be half gone itself, in the same statement. */
-		rq_guard(rq_schedules_remove_all_from_cron, NULL);
-		rq_ledger_at_commit(forget_queues, object);
+		rq_subxact_try(rq_schedules_remove_all_from_cron, NULL);
+		rq_xact_at_commit(forget_queues, object);
 	}
 	if (next_access_hook)
 		next_access_hook(access, class, object, sub_id, arg);

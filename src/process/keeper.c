@@ -13,9 +13,9 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "process/member.h"
-#include "queue/chores.h"
-#include "queue/survey.h"
+#include "process/pool_process.h"
+#include "queue/maintenance.h"
+#include "queue/resync.h"
 #include "shared/locks.h"
 #include "shared/settings.h"
 #include "store/catalog.h"
@@ -29,10 +29,10 @@
 
 typedef struct Visit
 {
-	RqEntry *entry;
-	RqEntryKey key;
+	RqQueueEntry *entry;
+	RqQueueKey key;
 	bool sweep;
-	TimestampTz chores_at; /* the next ones */
+	TimestampTz maintenance_at; /* the next ones */
 	TimestampTz sweep_at;
 } Visit;
 
@@ -47,7 +47,7 @@ attach_queues(void *arg)
 	if (!rq_catalog_try_enter())
 		return;
 	foreach (cell, rq_queue_ids())
-		if (rq_board_attach(rq_queue_key(lfirst_int(cell))) == NULL)
+		if (rq_entry_attach(rq_queue_key(lfirst_int(cell))) == NULL)
 		{
 			ereport(
 				WARNING, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -90,27 +90,27 @@ sweep(Visit *visit, const RqQueue *queue)
 	/* After a restart, get every queue running before counting any. */
 	if (visit->entry->marks_epoch != visit->entry->epoch)
 	{
-		rq_survey_ensure_marks(queue);
+		rq_resync_marks(queue);
 		visit->sweep_at = RQ_ALWAYS;
 		return;
 	}
 
-	rq_survey_sweep(queue);
+	rq_resync_sweep(queue);
 	now = GetCurrentTimestamp();
 	visit->sweep_at =
-		now + Max(rq_board_sweep_interval(list_length(rq_member_entries())),
+		now + Max(rq_entries_sweep_interval(list_length(rq_process_queues())),
 				  (now - began) * SWEEP_SHARE);
 }
 
 /* Free the entry of a queue that is gone, and not just yet to be committed. */
 static void
-forget_queue(RqEntryKey key)
+forget_queue(RqQueueKey key)
 {
 	if (rq_lock(RQ_LOCK_NEW_QUEUES, 0, ExclusiveLock, false) &&
 		rq_lock(RQ_LOCK_QUEUE, key.queue_id, ExclusiveLock, false) &&
 		!(rq_catalog_try_reenter(key.install) &&
 		  rq_queue_by_id(key.queue_id) != NULL))
-		rq_board_detach(key);
+		rq_entry_detach(key);
 }
 
 static void
@@ -137,9 +137,9 @@ look_after(void *arg)
 		pgstat_report_activity(STATE_RUNNING, queue->name);
 		if (visit->sweep)
 			sweep(visit, queue);
-		visit->chores_at = rq_chores_on_jobs(queue);
-		pruning = rq_chores_prune(queue);
-		visit->chores_at = Min(visit->chores_at, pruning);
+		visit->maintenance_at = rq_maintain_jobs(queue);
+		pruning = rq_maintain_history(queue);
+		visit->maintenance_at = Min(visit->maintenance_at, pruning);
 	}
 }
 
@@ -147,13 +147,14 @@ static void
 end_visit(void)
 {
 	const Visit *visit = visiting;
-	RqEntry *entry = visit->entry;
+	RqQueueEntry *entry = visit->entry;
 
 	visiting = NULL;
 	rq_entry_lock(entry);
 	if (rq_entry_is(entry, visit->key))
 	{
-		entry->chores_at = Min(entry->chores_at, visit->chores_at);
+		entry->maintenance_at =
+			Min(entry->maintenance_at, visit->maintenance_at);
 		entry->sweep_at = Min(entry->sweep_at, visit->sweep_at);
 	}
 	rq_entry_unlock(entry);
@@ -172,9 +173,9 @@ abandon_visit(int code, Datum arg)
 
 /* The entry's times are cleared first, so that one set meanwhile is kept. */
 static void
-visit_queue(RqEntry *entry, TimestampTz now)
+visit_queue(RqQueueEntry *entry, TimestampTz now)
 {
-	Visit visit = {entry, .chores_at = RQ_NEVER, .sweep_at = RQ_NEVER};
+	Visit visit = {entry, .maintenance_at = RQ_NEVER, .sweep_at = RQ_NEVER};
 	ErrorData *error;
 
 	rq_entry_lock(entry);
@@ -182,7 +183,7 @@ visit_queue(RqEntry *entry, TimestampTz now)
 	visit.sweep = entry->sweep_at <= now;
 	if (visit.key.database == MyDatabaseId)
 	{
-		entry->chores_at = RQ_NEVER;
+		entry->maintenance_at = RQ_NEVER;
 		if (visit.sweep)
 		{
 			entry->sweep_at = RQ_NEVER;
@@ -200,22 +201,22 @@ visit_queue(RqEntry *entry, TimestampTz now)
 		return;
 
 	visiting = &visit;
-	error = rq_member_transact(look_after, &visit);
+	error = rq_process_transaction(look_after, &visit);
 	if (error != NULL)
 	{
-		rq_member_log(error);
-		visit.chores_at = RQ_NEVER;
+		rq_process_log_error(error);
+		visit.maintenance_at = RQ_NEVER;
 		visit.sweep_at = GetCurrentTimestamp() + SETBACK;
 	}
 	end_visit();
 }
 
 /* The next queue that is due, in turn, or NULL. */
-static RqEntry *
+static RqQueueEntry *
 next_entry(TimestampTz now)
 {
 	static int position;
-	List *entries = rq_member_entries();
+	List *entries = rq_process_queues();
 
 	for (int i = 0; i < list_length(entries); i++)
 	{
@@ -229,10 +230,10 @@ next_entry(TimestampTz now)
 static bool
 transact_or_log(void (*work)(void *arg))
 {
-	ErrorData *error = rq_member_transact(work, NULL);
+	ErrorData *error = rq_process_transaction(work, NULL);
 
 	if (error != NULL)
-		rq_member_log(error);
+		rq_process_log_error(error);
 	return error == NULL;
 }
 
@@ -246,25 +247,25 @@ rq_keeper_main(Datum arg)
 		{"lock_timeout", "2s"},
 	};
 
-	rq_member_join();
+	rq_process_start();
 	before_shmem_exit(abandon_visit, 0);
 	for (size_t i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET,
 						PGC_S_OVERRIDE);
 
-	if (!rq_member_stays())
+	if (!rq_process_continues())
 		proc_exit(0);
 	if (!transact_or_log(attach_queues))
 	{
-		rq_member_report(RQ_REPORT_FAILED);
+		rq_process_report(RQ_REPORT_FAILED);
 		proc_exit(0);
 	}
-	rq_member_slot->probed = true;
+	rq_my_slot->probed = true;
 
-	while (rq_member_stays() && rq_member_entries() != NIL)
+	while (rq_process_continues() && rq_process_queues() != NIL)
 	{
 		TimestampTz now = GetCurrentTimestamp();
-		RqEntry *entry = next_entry(now);
+		RqQueueEntry *entry = next_entry(now);
 
 		if (entry != NULL)
 			visit_queue(entry, now);
@@ -273,7 +274,7 @@ rq_keeper_main(Datum arg)
 			transact_or_log(tidy);
 			tidy_wanted = false;
 		}
-		else if (!rq_member_rest(
+		else if (!rq_process_sleep(
 					 rq_entry_keeper_at,
 					 Min(PATIENCE, rq_idle_timeout_ms * RQ_MILLISECOND)))
 			break;

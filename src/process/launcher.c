@@ -3,7 +3,7 @@
  *		The process that starts all the others.
  *
  * It connects to no database.  It reads the board to see which crews have work
- * that nobody is free to do, and leaves the rest to staffing.c.  Between
+ * that nobody is free to do, and leaves the rest to worker_alloc.c.  Between
  * passes it sleeps until the next queue comes due, or it is rung.  While work
  * is waiting it polls instead, so that producers need not keep ringing.
  *
@@ -21,15 +21,15 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "process/crews.h"
 #include "process/databases.h"
 #include "process/launcher.h"
-#include "process/staffing.h"
+#include "process/worker_alloc.h"
+#include "process/worker_groups.h"
 #include "shared/settings.h"
 
 #define POLL_INTERVAL (10 * RQ_MILLISECOND)
 #define PASS_SHARE 20 /* it rests so many times as long as a pass took */
-#define INSIST_INTERVAL (200 * RQ_MILLISECOND)
+#define RESIGNAL_INTERVAL (200 * RQ_MILLISECOND)
 
 /* A crew with no process gets one this long before it is needed. */
 #define LEAD_TIME (100 * RQ_MILLISECOND)
@@ -37,7 +37,7 @@
 void
 rq_launcher_register(void)
 {
-	BackgroundWorker launcher = rq_crews_describe("launcher");
+	BackgroundWorker launcher = rq_groups_describe("launcher");
 
 	launcher.bgw_restart_time = 1;
 	RegisterBackgroundWorker(&launcher);
@@ -76,11 +76,11 @@ static void
 forget_settings(void)
 {
 	rq_databases_forget_settings();
-	rq_crews_forget_failures();
+	rq_groups_forget_failures();
 
-	for (int i = 0; i < rq_board_size(); i++)
+	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqEntry *entry = rq_board_entry(i);
+		RqQueueEntry *entry = rq_entry_at(i);
 
 		rq_entry_lock(entry);
 		entry->hindrance = RQ_UNHINDERED;
@@ -114,13 +114,13 @@ heed_requests(void)
 	}
 }
 
-/* Tell staffing.c what a queue needs.  Returns when to look at it again. */
+/* Tell worker_alloc.c what a queue needs.  Returns when to look at it again. */
 static TimestampTz
-consider(RqEntry *entry, TimestampTz now)
+consider(RqQueueEntry *entry, TimestampTz now)
 {
 	TimestampTz worker_at = rq_entry_worker_at(entry);
 	TimestampTz keeper_at = rq_entry_keeper_at(entry);
-	RqEntryKey key = entry->key;
+	RqQueueKey key = entry->key;
 	RqProfile profile = entry->profile;
 	RqDatabase *database;
 	TimestampTz next;
@@ -139,18 +139,19 @@ consider(RqEntry *entry, TimestampTz now)
 
 	next = keeper_at;
 	if (keeper_at <= now)
-		next = rq_staffing_need((RqCrew){key.database}, 0, keeper_at, now);
+		next = rq_worker_alloc_need((RqGroupKey){key.database}, 0, keeper_at,
+									now);
 
 	if (worker_at > now + LEAD_TIME || !OidIsValid(profile.run_as))
 		worker_at -= LEAD_TIME;
 	else
 	{
-		RqCrew crew = {key.database, profile.run_as, key.queue_id};
+		RqGroupKey group = {key.database, profile.run_as, key.queue_id};
 
-		worker_at =
-			rq_staffing_need(crew, profile.reserved_workers, worker_at, now);
+		worker_at = rq_worker_alloc_need(group, profile.reserved_workers,
+										 worker_at, now);
 		entry->hindrance =
-			rq_staffing_is_failing(crew, profile.reserved_workers)
+			rq_worker_alloc_is_failing(group, profile.reserved_workers)
 				? RQ_CANNOT_CONNECT
 				: RQ_UNHINDERED;
 	}
@@ -165,18 +166,18 @@ make_pass(TimestampTz now)
 	int reserved = 0;
 	ListCell *cell;
 
-	rq_crews_take_census(now);
+	rq_groups_count_slots(now);
 
 	foreach (cell, rq_databases_to_probe())
 	{
 		TimestampTz at =
-			rq_staffing_need((RqCrew){lfirst_oid(cell)}, 0, now, now);
+			rq_worker_alloc_need((RqGroupKey){lfirst_oid(cell)}, 0, now, now);
 
 		next = Min(next, at);
 	}
-	for (int i = 0; i < rq_board_size(); i++)
+	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqEntry *entry = rq_board_entry(i);
+		RqQueueEntry *entry = rq_entry_at(i);
 		TimestampTz at = consider(entry, now);
 
 		next = Min(next, at);
@@ -184,8 +185,8 @@ make_pass(TimestampTz now)
 			reserved += entry->profile.reserved_workers;
 	}
 
-	rq_staffing_end(reserved, now);
-	return rq_pool_insist() ? Min(next, now + INSIST_INTERVAL) : next;
+	rq_worker_alloc_finish(reserved, now);
+	return rq_pool_resignal() ? Min(next, now + RESIGNAL_INTERVAL) : next;
 }
 
 /* Whatever the latch says: among many busy queues every pass is rung. */

@@ -16,8 +16,8 @@
 
 #include "handler/session.h"
 #include "policy/priority.h"
-#include "process/member.h"
-#include "process/shift.h"
+#include "process/pool_process.h"
+#include "process/worker_xact.h"
 #include "shared/settings.h"
 
 /* How long to leave a queue whose next job is behind another worker's. */
@@ -30,24 +30,24 @@
 static struct
 {
 	TimestampTz until;
-	uint32 rings;
+	uint32 wakeups;
 } naps[RQ_MAX_QUEUES];
 
 static TimestampTz
-due_for_us(RqEntry *entry)
+due_for_us(RqQueueEntry *entry)
 {
 	TimestampTz due = rq_entry_worker_at(entry);
-	int number = rq_board_number(entry);
+	int number = rq_entry_number(entry);
 
-	return due < naps[number].until && entry->rings == naps[number].rings
+	return due < naps[number].until && entry->wakeups == naps[number].wakeups
 			   ? naps[number].until
 			   : due;
 }
 
 typedef struct Candidate
 {
-	RqEntry *entry;
-	RqEntryKey key;
+	RqQueueEntry *entry;
+	RqQueueKey key;
 	int64 priority;
 	TimestampTz served_at;
 } Candidate;
@@ -58,7 +58,7 @@ static TimestampTz ranked_until;
 static int64 ranked_priority; /* the highest */
 
 static Candidate
-candidate(RqEntry *entry, TimestampTz now)
+candidate(RqQueueEntry *entry, TimestampTz now)
 {
 	Candidate result = {entry};
 
@@ -68,7 +68,7 @@ candidate(RqEntry *entry, TimestampTz now)
 	result.priority =
 		rq_priority_choose(entry->marks, entry->profile.priority_aging, now)
 			.priority;
-	if (!rq_crew_serves(rq_member_slot->crew, entry))
+	if (!rq_group_serves(rq_my_slot->group, entry))
 		result.priority = -1;
 	LWLockRelease(&entry->lock);
 	return result;
@@ -103,7 +103,7 @@ rank_queues(TimestampTz now)
 
 	binaryheap_reset(ranking);
 	ranked_priority = 0;
-	foreach (cell, rq_member_entries())
+	foreach (cell, rq_process_queues())
 	{
 		if (due_for_us(lfirst(cell)) > now)
 			continue;
@@ -137,7 +137,7 @@ reuse_ranking(TimestampTz now)
 
 /* Returns false if no queue is due. */
 static bool
-choose_queue(RqShift *shift)
+choose_queue(RqWorkerXact *xact)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	const Candidate *best = reuse_ranking(now);
@@ -147,10 +147,10 @@ choose_queue(RqShift *shift)
 		return false;
 	binaryheap_remove_first(ranking);
 	second = first_ranked();
-	*shift = (RqShift){.entry = best->entry,
-					   .key = best->key,
-					   .runner_up = second ? second->entry : NULL,
-					   .min_priority = second ? second->priority : -1};
+	*xact = (RqWorkerXact){.entry = best->entry,
+						   .key = best->key,
+						   .runner_up = second ? second->entry : NULL,
+						   .min_priority = second ? second->priority : -1};
 	return true;
 }
 
@@ -159,14 +159,15 @@ static bool
 reservation_holds(void)
 {
 	static int first_seen;
-	List *entries = rq_member_entries();
+	List *entries = rq_process_queues();
 	int reserved;
 
-	if (rq_member_slot->crew.queue_id == 0)
+	if (rq_my_slot->group.queue_id == 0)
 		return true;
-	reserved = entries
-				   ? ((RqEntry *) linitial(entries))->profile.reserved_workers
-				   : 0;
+	reserved =
+		entries
+			? ((RqQueueEntry *) linitial(entries))->profile.reserved_workers
+			: 0;
 	if (first_seen == 0)
 		first_seen = reserved;
 	return reserved > 0 && reserved >= first_seen;
@@ -175,26 +176,26 @@ reservation_holds(void)
 void
 rq_worker_main(Datum arg)
 {
-	rq_member_join();
+	rq_process_start();
 	rq_session_install_hooks();
 	MemoryContextSwitchTo(TopMemoryContext);
 	ranking = binaryheap_allocate(RQ_MAX_QUEUES, compare_candidates, NULL);
 
-	while (rq_member_stays() && reservation_holds())
+	while (rq_process_continues() && reservation_holds())
 	{
-		RqShift shift;
+		RqWorkerXact xact;
 
-		if (choose_queue(&shift))
+		if (choose_queue(&xact))
 		{
-			int number = rq_board_number(shift.entry);
+			int number = rq_entry_number(xact.entry);
 
-			naps[number].rings = shift.entry->rings;
-			rq_shift_work(&shift);
+			naps[number].wakeups = xact.entry->wakeups;
+			rq_worker_xact_run(&xact);
 			naps[number].until =
-				shift.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;
+				xact.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;
 		}
-		else if (!rq_member_rest(due_for_us,
-								 rq_idle_timeout_ms * RQ_MILLISECOND))
+		else if (!rq_process_sleep(due_for_us,
+								   rq_idle_timeout_ms * RQ_MILLISECOND))
 			break;
 	}
 	proc_exit(0);

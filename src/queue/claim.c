@@ -19,8 +19,8 @@
 #include "policy/priority.h"
 #include "queue/claim.h"
 #include "queue/lane.h"
+#include "queue/resync.h"
 #include "queue/settle.h"
-#include "queue/survey.h"
 #include "queue/suspect.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
@@ -93,7 +93,7 @@ take_for_chore(Walk *walk, RqJob *job, Verdict *verdict)
 static bool
 out_of_patience(const Walk *walk, const RqJob *job)
 {
-	RqEntry *entry = walk->claim->queue->entry;
+	RqQueueEntry *entry = walk->claim->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
 	TransactionId holder = walk->order.holder;
 	int64 obstacle =
@@ -370,9 +370,9 @@ begin(RqClaim *claim, int wanted)
 	claim->next_due = RQ_NEVER;
 
 	if (claim->claimer != RQ_BY_SESSION)
-		rq_survey_ensure_marks(queue);
+		rq_resync_marks(queue);
 	if (queue->limits.max_concurrency > 0)
-		rq_survey_ensure_counts(queue);
+		rq_resync_counts(queue);
 
 	claim->admission = (RqAdmission){queue->entry, &queue->limits, claim->kind,
 									 claim->claimer == RQ_BY_SESSION};

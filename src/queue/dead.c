@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "handler/guard.h"
+#include "handler/subxact.h"
 #include "queue/dead.h"
 #include "queue/enqueue.h"
 #include "queue/json.h"
@@ -34,7 +34,7 @@ dead_state(const RqQueue *queue, const RqJob *job)
 
 /* Returns how many deaths went unlogged before this, or -1 if it is to. */
 static int64
-log_turn(RqEntry *entry)
+log_turn(RqQueueEntry *entry)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	int64 unlogged = -1;
@@ -95,7 +95,8 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 
 	/* Trouble with the on_dead queue never stops a death. */
 	if (queue->on_dead != 0 &&
-		(error = rq_guard(send_notice, &(Death){queue, job, failure})) != NULL)
+		(error = rq_subxact_try(send_notice, &(Death){queue, job, failure})) !=
+			NULL)
 		rq_log(queue, job, "on_dead_failed",
 			   psprintf("the on_dead queue was not told: %s", error->message));
 

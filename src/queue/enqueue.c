@@ -10,7 +10,7 @@
 #include "queue/enqueue.h"
 #include "queue/order.h"
 #include "queue/settle.h"
-#include "queue/survey.h"
+#include "queue/stats.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
 #include "store/history.h"
@@ -79,7 +79,7 @@ rq_enqueue_check_backlog(const RqQueue *queue, int adding)
 	if (queue->max_backlog == 0)
 		return;
 
-	rq_survey_counts(queue, counts);
+	rq_stats_counts(queue, counts);
 	for (int state = 0; !RQ_IS_DEAD(state); state++)
 		unfinished += counts[state];
 	if (unfinished > queue->max_backlog)

@@ -69,7 +69,7 @@ void
 rq_execute_note_multixacts(const RqExecution *execution, TimestampTz began,
 						   bool made)
 {
-	RqEntry *entry = execution->queue->entry;
+	RqQueueEntry *entry = execution->queue->entry;
 	bool shared = execution->venue == RQ_SHARING;
 
 	rq_entry_lock(entry);
@@ -85,7 +85,7 @@ static void
 measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
 		bool failed)
 {
-	RqEntry *entry = run->queue->entry;
+	RqQueueEntry *entry = run->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
 	int njobs = run->first + run->count;
 	int nsettled = failed ? 1 : njobs;
@@ -118,11 +118,11 @@ measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
 static void
 evict(Lot *lot, const RqRun *run)
 {
-	RqEntry *entry = run->queue->entry;
+	RqQueueEntry *entry = run->queue->entry;
 	TimestampTz now = GetCurrentTimestamp();
 
 	lot->execution->over = true;
-	if (run->stop == RQ_STOP_MAKE_WAY)
+	if (run->stop == RQ_STOP_PREEMPTED)
 		return;
 
 	rq_entry_lock(entry);

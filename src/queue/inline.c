@@ -16,11 +16,11 @@
 #include "utils/timestamp.h"
 
 #include "policy/priority.h"
-#include "queue/chores.h"
 #include "queue/claim.h"
 #include "queue/execute.h"
 #include "queue/inline.h"
 #include "queue/lane.h"
+#include "queue/maintenance.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
 #include "shared/settings.h"
@@ -164,10 +164,10 @@ do_chores(const RqQueue *queue, MemoryContext scratch)
 {
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 
-	while (rq_chores_on_jobs(queue) == RQ_ALWAYS)
+	while (rq_maintain_jobs(queue) == RQ_ALWAYS)
 		MemoryContextReset(scratch);
 	if (!rq_run_workers)
-		rq_chores_prune(queue);
+		rq_maintain_history(queue);
 	MemoryContextSwitchTo(old);
 	MemoryContextReset(scratch);
 }

@@ -14,8 +14,8 @@
 #include "postgres.h"
 
 #include "queue/lane.h"
-#include "shared/ledger.h"
 #include "shared/marks.h"
+#include "shared/xact_state.h"
 
 #define LOOK_AGAIN_ID (-1)
 #define NEAR_FUTURE RQ_SECOND
@@ -27,7 +27,7 @@ void
 rq_lane_fronts(const RqQueue *queue, RqPosition *fronts)
 {
 	rq_marks_read(queue->entry, fronts);
-	rq_ledger_lower_marks(queue->entry, fronts);
+	rq_xact_lower_marks(queue->entry, fronts);
 }
 
 static RqPosition
@@ -38,8 +38,8 @@ begin_at_mark(RqLaneScan *scan)
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
 		fronts[lane] = RQ_LANE_END;
 	fronts[scan->lane] = rq_marks_begin_scan(scan->entry, scan->lane);
-	rq_ledger_lower_marks(scan->entry, fronts);
-	scan->has_own_rows = rq_ledger_hand_over(scan->entry, scan->lane);
+	rq_xact_lower_marks(scan->entry, fronts);
+	scan->has_own_rows = rq_xact_hand_over_lane(scan->entry, scan->lane);
 	return fronts[scan->lane];
 }
 
@@ -85,7 +85,7 @@ step(RqLaneScan *scan)
 {
 	while (!scan->ended && rq_scan_next(&scan->scan))
 	{
-		bool live = scan->scan.sight == RQ_LIVE;
+		bool live = scan->scan.tuple_status == RQ_TUPLE_LIVE;
 
 		scan->current = rq_job_position(rq_job_form(&scan->scan));
 		if (scan->current.at <= scan->horizon)
@@ -130,7 +130,7 @@ rq_lane_close(RqLaneScan *scan)
 		rq_position_lower(&scan->left, scan->reached);
 		rq_marks_end_scan(scan->left);
 		if (scan->has_own_rows)
-			rq_ledger_left(scan->entry, scan->lane, scan->left);
+			rq_xact_note_left(scan->entry, scan->lane, scan->left);
 	}
 	return scan->reached;
 }

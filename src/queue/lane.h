@@ -11,7 +11,7 @@
 typedef struct RqLaneScan
 {
 	RqScan scan;
-	RqEntry *entry; /* NULL if marks are left alone */
+	RqQueueEntry *entry; /* NULL if marks are left alone */
 	int lane;
 	TimestampTz horizon;
 	int lookahead;

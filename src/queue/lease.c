@@ -14,12 +14,12 @@
 #include "utils/timestamp.h"
 
 #include "policy/errclass.h"
-#include "queue/chores.h"
 #include "queue/claim.h"
 #include "queue/lane.h"
 #include "queue/lease.h"
+#include "queue/maintenance.h"
+#include "queue/resync.h"
 #include "queue/settle.h"
-#include "queue/survey.h"
 #include "queue/transition.h"
 #include "shared/settings.h"
 
@@ -43,7 +43,7 @@ rq_lease_lapse(const RqQueue *queue, TimestampTz now)
 	int njobs = 0;
 	RqLaneScan lane;
 
-	rq_survey_ensure_marks(queue);
+	rq_resync_marks(queue);
 	rq_lane_fronts(queue, fronts);
 	if (front->at > now)
 		return front->at;
@@ -133,8 +133,8 @@ deliver_due(const RqReceive *receive, const RqQueue *queue, bool will_wait)
 	/* What it wrote would stay locked while it sleeps; leave that to a keeper. */
 	if (!rq_run_workers)
 	{
-		next = rq_chores_on_jobs(queue);
-		rq_chores_prune(queue);
+		next = rq_maintain_jobs(queue);
+		rq_maintain_history(queue);
 	}
 	else if (!will_wait)
 		next = rq_lease_lapse(queue, rq_now());
@@ -182,8 +182,8 @@ rq_lease_receive(const RqReceive *receive)
 	while ((queue = rq_queue_use(receive->queue_id)) != NULL &&
 		   queue->handler == NULL)
 	{
-		RqEntry *entry = queue->entry;
-		uint32 rings = entry->rings;
+		RqQueueEntry *entry = queue->entry;
+		uint32 wakeups = entry->wakeups;
 		bool will_wait = GetCurrentTimestamp() < deadline;
 		TimestampTz next;
 
@@ -197,7 +197,8 @@ rq_lease_receive(const RqReceive *receive)
 			break;
 
 		ConditionVariablePrepareToSleep(&entry->changed);
-		if (entry->rings == rings && entry->generation == queue->generation)
+		if (entry->wakeups == wakeups &&
+			entry->generation == queue->generation)
 			ConditionVariableTimedSleep(
 				&entry->changed,
 				TimestampDifferenceMilliseconds(GetCurrentTimestamp(),

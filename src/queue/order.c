@@ -22,8 +22,8 @@
 
 #include "queue/order.h"
 #include "queue/transition.h"
-#include "shared/ledger.h"
 #include "shared/locks.h"
+#include "shared/xact_state.h"
 #include "store/requests.h"
 
 /* Where in one queue's lanes this process has put jobs that it unparked. */
@@ -63,13 +63,14 @@ look_below(RqOrder *order, const text *key, int64 id)
 	rq_scan_below(scan, id);
 	while (turn != RQ_TURN_BEHIND && rq_scan_next(scan))
 	{
-		if (scan->sight == RQ_PENDING)
+		if (scan->tuple_status == RQ_TUPLE_INSERTING)
 			continue;
-		turn = scan->sight == RQ_CHANGING ? RQ_TURN_UNSETTLED : RQ_TURN_BEHIND;
-		if (scan->sight == RQ_CHANGING)
+		turn = scan->tuple_status == RQ_TUPLE_DELETING ? RQ_TURN_UNSETTLED
+													   : RQ_TURN_BEHIND;
+		if (scan->tuple_status == RQ_TUPLE_DELETING)
 			order->holder = scan->holder;
 		order->blocker = rq_job_form(scan)->id;
-		order->blocker_runs = scan->sight == RQ_LOCKED;
+		order->blocker_runs = scan->tuple_status == RQ_TUPLE_LOCKED;
 		order->blocker_lane = rq_job_form(scan)->lane;
 		order->blocker_position = rq_job_position(rq_job_form(scan));
 	}
@@ -112,7 +113,7 @@ leased_job(RqOrder *order, const text *key)
 static bool
 may_have_leases(const RqQueue *queue)
 {
-	const RqEntry *entry = queue->entry;
+	const RqQueueEntry *entry = queue->entry;
 
 	return queue->handler == NULL || entry->counts[RQ_LEASED] != 0 ||
 		   entry->counts_epoch != entry->epoch;
@@ -318,7 +319,7 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 	if (!rq_order_review(queue, key))
 	{
 		rq_requests_add(queue->id, RQ_REQUEST_REVIEW, 0, key);
-		rq_ledger_chore(queue->entry, RQ_ALWAYS);
+		rq_xact_schedule_maintenance(queue->entry, RQ_ALWAYS);
 	}
 }
 

@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "handler/guard.h"
+#include "handler/subxact.h"
 #include "queue/publish.h"
 
 typedef struct Filtering
@@ -88,7 +88,7 @@ subscribed_queues(const RqTopic *topic, const RqJobSpec *spec)
 
 	/* One subscriber's filter must not fail the publisher: skip it. */
 	while (filtering.next < list_length(filtering.subscriptions))
-		rq_guard(apply_filters, &filtering);
+		rq_subxact_try(apply_filters, &filtering);
 
 	ids = list_concat(ids, filtering.queue_ids);
 	list_sort(ids, list_int_cmp);

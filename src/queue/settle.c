@@ -14,7 +14,7 @@
 #include "queue/order.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
-#include "shared/ledger.h"
+#include "shared/xact_state.h"
 #include "store/define.h"
 #include "store/history.h"
 #include "store/requests.h"
@@ -89,8 +89,8 @@ rq_settle_finish(const RqQueue *queue, RqJob **jobs, int njobs,
 	else
 	{
 		rq_history_add(&pack, outcome == RQ_DONE && queue->unique_for > 0);
-		rq_ledger_chore(queue->entry,
-						rq_settle_prune_time(queue, pack.finished_at));
+		rq_xact_schedule_maintenance(
+			queue->entry, rq_settle_prune_time(queue, pack.finished_at));
 	}
 }
 

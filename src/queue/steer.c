@@ -15,8 +15,8 @@
 #include "queue/settle.h"
 #include "queue/steer.h"
 #include "queue/transition.h"
-#include "shared/ledger.h"
 #include "shared/pool.h"
+#include "shared/xact_state.h"
 #include "store/listing.h"
 #include "store/requests.h"
 
@@ -32,7 +32,7 @@ rq_steer_refuse(int64 job_id, const char *state, const char *hint)
 bool
 rq_steer_take(const RqQueue *queue, RqJob *job)
 {
-	if (job->sight == RQ_CHANGING)
+	if (job->tuple_status == RQ_TUPLE_DELETING)
 		XactLockTableWait(job->holder, NULL, NULL, XLTW_None);
 	return rq_take(queue, job, RQ_HOLD_REMOVE);
 }
@@ -40,7 +40,7 @@ rq_steer_take(const RqQueue *queue, RqJob *job)
 static bool
 is_held(const RqJob *job)
 {
-	return job->sight != RQ_LIVE || job->form->state == RQ_LEASED;
+	return job->tuple_status != RQ_TUPLE_LIVE || job->form->state == RQ_LEASED;
 }
 
 static List *
@@ -62,7 +62,7 @@ leave_request(const RqQueue *queue, RqJob *job, RqAction action,
 	if (rq_requests_include(job, action))
 		return;
 	rq_requests_add(queue->id, action, job->form->id, NULL);
-	rq_ledger_chore(queue->entry, RQ_ALWAYS);
+	rq_xact_schedule_maintenance(queue->entry, RQ_ALWAYS);
 	rq_log_action(queue, job, event, reason, NULL);
 }
 
@@ -91,7 +91,7 @@ rq_steer_abort(const RqQueue *queue, RqJob *job, RqSteering *steering)
 
 	/* What a session is running by dispatch is that session's to cancel. */
 	steering->took_effect =
-		leased || (job->sight != RQ_LIVE &&
+		leased || (job->tuple_status != RQ_TUPLE_LIVE &&
 				   rq_holdings_find(rq_pool_holdings(), job->holder) != NULL);
 	if (!steering->took_effect)
 		return true;
@@ -102,7 +102,7 @@ rq_steer_abort(const RqQueue *queue, RqJob *job, RqSteering *steering)
 	if (leased)
 		rq_settle_failure(queue, job, &failure);
 	else
-		rq_ledger_at_commit(rq_pool_abort_job, job->form->id);
+		rq_xact_at_commit(rq_pool_abort_job, job->form->id);
 	return true;
 }
 

@@ -16,25 +16,26 @@
 #include "queue/settle.h"
 #include "queue/suspect.h"
 #include "queue/transition.h"
-#include "shared/blackbox.h"
-#include "shared/ledger.h"
+#include "shared/crash_record.h"
 #include "shared/locks.h"
+#include "shared/xact_state.h"
 
 static bool
-find_death(const RqJob *job, RqFlight *death)
+find_death(const RqJob *job, RqRunningJob *death)
 {
-	*death = (RqFlight){.job_id = job->form->id,
-						.database = MyDatabaseId,
-						.attempts = job->form->attempts,
-						.suspect = (job->form->flags & RQ_JOB_SUSPECT) != 0};
-	return rq_blackbox_find_death(death);
+	*death =
+		(RqRunningJob){.job_id = job->form->id,
+					   .database = MyDatabaseId,
+					   .attempts = job->form->attempts,
+					   .suspect = (job->form->flags & RQ_JOB_SUSPECT) != 0};
+	return rq_crash_find_death(death);
 }
 
 /* Did the job's last run end in a death that its row does not show yet? */
 bool
 rq_suspect_killed_worker(const RqJob *job)
 {
-	RqFlight death;
+	RqRunningJob death;
 
 	return find_death(job, &death);
 }
@@ -43,12 +44,12 @@ rq_suspect_killed_worker(const RqJob *job)
 void
 rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 {
-	RqFlight death;
+	RqRunningJob death;
 	RqFailure failure = rq_failure(RQ_SQLSTATE_WORKER_DIED,
 								   "the worker died while running the job");
 
 	find_death(job, &death);
-	rq_ledger_at_commit(rq_blackbox_forget_death, job->form->id);
+	rq_xact_at_commit(rq_crash_forget_death, job->form->id);
 	job->form->flags |= RQ_JOB_SUSPECT;
 
 	if (death.in_batch)

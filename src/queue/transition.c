@@ -13,7 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "queue/transition.h"
-#include "shared/ledger.h"
+#include "shared/xact_state.h"
 
 #define MIN_DEFERRAL RQ_MILLISECOND
 #define MAX_DEFERRAL RQ_SECOND
@@ -31,12 +31,12 @@ bool
 rq_take(const RqQueue *queue, RqJob *job, RqHold hold)
 {
 	/* Once the row is held, noting that must not fail for want of memory. */
-	rq_ledger_tally(queue->entry);
+	rq_xact_changes(queue->entry);
 
 	if (!rq_job_try_hold(job, hold))
 		return false;
-	rq_ledger_took(queue->entry, job->form->state, job->form->lane,
-				   rq_job_position(job->form));
+	rq_xact_note_take(queue->entry, job->form->state, job->form->lane,
+					  rq_job_position(job->form));
 	return true;
 }
 
@@ -50,9 +50,10 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	form->state = (int16) state;
 	form->claim_at = claim_at;
 	form->lane = (int16) rq_lane_of(state, form->priority);
-	rq_ledger_wrote(queue->entry, state, form->lane, rq_job_position(form));
+	rq_xact_note_insert(queue->entry, state, form->lane,
+						rq_job_position(form));
 	if (expires_at != RQ_NEVER && state < RQ_LEASED)
-		rq_ledger_chore(queue->entry, expires_at);
+		rq_xact_schedule_maintenance(queue->entry, expires_at);
 }
 
 /*
@@ -112,7 +113,7 @@ rq_defer(const RqQueue *queue, RqJob *job)
 void
 rq_count(const RqQueue *queue, RqTotal total, int64 count)
 {
-	rq_ledger_tally(queue->entry)->totals[total] += count;
+	rq_xact_changes(queue->entry)->totals[total] += count;
 }
 
 /* Log something that the queue did by itself. */

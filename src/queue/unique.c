@@ -38,8 +38,9 @@ jobs_with_key(const RqQueue *queue, const text *key)
 static bool
 is_running(const RqJob *job)
 {
-	return job->form->state == RQ_LEASED || job->sight == RQ_LOCKED ||
-		   job->sight == RQ_CHANGING;
+	return job->form->state == RQ_LEASED ||
+		   job->tuple_status == RQ_TUPLE_LOCKED ||
+		   job->tuple_status == RQ_TUPLE_DELETING;
 }
 
 /* Returns a transaction to wait for, if it is too early to tell. */
@@ -55,8 +56,8 @@ find_holders(const RqQueue *queue, const text *key, RqKeyHolders *holders)
 		RqJob **place =
 			is_running(job) ? &holders->running : &holders->waiting;
 
-		if (job->sight == RQ_PENDING ||
-			(job->sight == RQ_CHANGING &&
+		if (job->tuple_status == RQ_TUPLE_INSERTING ||
+			(job->tuple_status == RQ_TUPLE_DELETING &&
 			 !TransactionIdIsInProgress(job->holder)))
 			return job->holder;
 		if (*place == NULL || (*place)->form->id < job->form->id)
@@ -119,7 +120,8 @@ rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 			continue;
 		if (is_running(other))
 			return false;
-		if (other->sight == RQ_LIVE && (job->form->flags & RQ_JOB_FOLLOWER) &&
+		if (other->tuple_status == RQ_TUPLE_LIVE &&
+			(job->form->flags & RQ_JOB_FOLLOWER) &&
 			!(other->form->flags & RQ_JOB_REDRIVEN) &&
 			other->form->id < job->form->id)
 		{

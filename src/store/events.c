@@ -64,7 +64,8 @@ rq_events_delete(RqJob **jobs, int njobs)
 		int64 id =
 			DatumGetInt64(rq_scan_column(&scan, Anum_event_job_id, &isnull));
 
-		if (scan.sight == RQ_LIVE && rq_jobs_search(jobs, njobs, id) >= 0)
+		if (scan.tuple_status == RQ_TUPLE_LIVE &&
+			rq_jobs_search(jobs, njobs, id) >= 0)
 			rq_row_try_delete(RQ_TABLE_EVENT, &scan.tuple->t_self);
 	}
 	rq_scan_close(&scan);

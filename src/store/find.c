@@ -25,9 +25,10 @@ rq_job_find_with(RqScan *scan, int64 id)
 		rq_scan_equal(scan, 1, Int64GetDatum(id));
 		while (rq_scan_next(scan))
 		{
-			if (scan->sight == RQ_LIVE || scan->sight == RQ_LOCKED)
+			if (scan->tuple_status == RQ_TUPLE_LIVE ||
+				scan->tuple_status == RQ_TUPLE_LOCKED)
 				return rq_job_copy(scan);
-			if (scan->sight == RQ_CHANGING)
+			if (scan->tuple_status == RQ_TUPLE_DELETING)
 				changing = rq_job_copy(scan);
 		}
 		if (changing == NULL || TransactionIdIsInProgress(changing->holder))
@@ -67,7 +68,8 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 	rq_scan_open(&scan, RQ_JOB_BY_KEY);
 	rq_scan_from_floor(&scan, queue_id, key);
 	while (rq_scan_next(&scan))
-		if (scan.sight != RQ_PENDING && !RQ_IS_DEAD(rq_job_form(&scan)->state))
+		if (scan.tuple_status != RQ_TUPLE_INSERTING &&
+			!RQ_IS_DEAD(rq_job_form(&scan)->state))
 			appendBinaryStringInfo(&found, (char *) &rq_job_form(&scan)->id,
 								   sizeof(int64));
 	rq_scan_close(&scan);

@@ -154,8 +154,9 @@ rq_job_copy(const RqScan *scan)
 	job = palloc(MAXALIGN(sizeof(RqJob)) + tuple.t_len);
 	tuple.t_data = memcpy((char *) job + MAXALIGN(sizeof(RqJob)), tuple.t_data,
 						  tuple.t_len);
-	*job = (RqJob){
-		.sight = scan->sight, .holder = scan->holder, .mine = scan->mine};
+	*job = (RqJob){.tuple_status = scan->tuple_status,
+				   .holder = scan->holder,
+				   .mine = scan->mine};
 	rq_job_peek(job, &tuple);
 	return job;
 }
@@ -324,7 +325,7 @@ rq_job_try_hold(RqJob *job, RqHold hold)
 {
 	Assert(job->hold == RQ_HOLD_NONE);
 
-	if (job->sight != RQ_LIVE)
+	if (job->tuple_status != RQ_TUPLE_LIVE)
 		return false;
 	if (job->mine)
 		CommandCounterIncrement();
@@ -361,7 +362,7 @@ rq_jobs_insert(RqJob **jobs, int njobs)
 		if (job->hold != RQ_HOLD_NONE)
 			rq_job_remove(job);
 		job->hold = RQ_HOLD_NONE;
-		job->sight = RQ_LIVE;
+		job->tuple_status = RQ_TUPLE_LIVE;
 		job->mine = true;
 		job->form->updated_at = now;
 		tuples[i] = &job->tuple;

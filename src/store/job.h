@@ -65,7 +65,7 @@ typedef struct RqJob
 	RqHold hold;
 
 	/* How it was found. */
-	RqSight sight;
+	RqTupleStatus tuple_status;
 	TransactionId holder;
 	bool mine;
 	Snapshot snapshot; /* NULL if it was not through one */

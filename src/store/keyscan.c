@@ -10,7 +10,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "shared/ledger.h"
+#include "shared/xact_state.h"
 #include "store/keyscan.h"
 
 uint64
@@ -83,9 +83,9 @@ rq_scan_track_floor(RqScan *scan)
 	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
 
 	scan->last_position = position;
-	if (scan->sight != RQ_GONE)
+	if (scan->tuple_status != RQ_TUPLE_GONE)
 		scan->floor = Min(scan->floor, position);
-	if (scan->sight > RQ_REMOVED)
+	if (scan->tuple_status > RQ_TUPLE_SELF_DELETED)
 		scan->own_floor = Min(scan->own_floor, position);
 }
 
@@ -142,5 +142,5 @@ rq_key_step_floor(RqIndex index, int32 queue_id, const text *key,
 		find_upcoming(index, queue_id, key, position, &upcoming);
 		rq_floors_step(&scan, position, &upcoming);
 	}
-	rq_ledger_at_commit(rq_floors_promote, (int64) tag);
+	rq_xact_at_commit(rq_floors_promote, (int64) tag);
 }

@@ -67,8 +67,8 @@ rq_job_is_running(const RqJob *job, List *holdings)
 {
 	if (!RQ_IS_CLAIMABLE(job->form->state))
 		return job->form->state == RQ_LEASED;
-	return job->sight == RQ_LOCKED ||
-		   (job->sight == RQ_CHANGING &&
+	return job->tuple_status == RQ_TUPLE_LOCKED ||
+		   (job->tuple_status == RQ_TUPLE_DELETING &&
 			rq_holdings_find(holdings, job->holder) != NULL);
 }
 
@@ -129,7 +129,7 @@ add_timer(RqListing *listing, RqState state, int64 low, RqStatus status)
 static bool
 runs_in_a_session(const RqQueue *queue)
 {
-	RqEntry *entry = rq_board_find(queue->key);
+	RqQueueEntry *entry = rq_entry_find(queue->key);
 
 	return entry != NULL && entry->sessions > 0;
 }

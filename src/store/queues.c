@@ -21,8 +21,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "shared/ledger.h"
 #include "shared/locks.h"
+#include "shared/xact_state.h"
 #include "store/layout.h"
 #include "store/queues.h"
 #include "store/scan.h"
@@ -185,7 +185,7 @@ seek(RqScan *scan, RqIndex index, Datum value)
 static RqQueue *
 load(int32 id)
 {
-	RqEntry *entry = rq_board_find(rq_queue_key(id));
+	RqQueueEntry *entry = rq_entry_find(rq_queue_key(id));
 	uint32 generation = entry ? entry->generation : 0;
 	RqQueue *queue = NULL;
 	RqScan scan;
@@ -283,17 +283,17 @@ rq_queue_ids(void)
 	return ids;
 }
 
-RqEntryKey
+RqQueueKey
 rq_queue_key(int32 id)
 {
-	return (RqEntryKey){MyDatabaseId, rq_catalog.install, id};
+	return (RqQueueKey){MyDatabaseId, rq_catalog.install, id};
 }
 
 /* A queue's entry on the board, which is where the limit on queues lies. */
-RqEntry *
+RqQueueEntry *
 rq_queue_attach(int32 id)
 {
-	RqEntry *entry = rq_board_attach(rq_queue_key(id));
+	RqQueueEntry *entry = rq_entry_attach(rq_queue_key(id));
 
 	if (entry == NULL)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -322,7 +322,7 @@ static RqQueue *
 use(int32 id)
 {
 	RqQueue *queue;
-	RqEntry *entry;
+	RqQueueEntry *entry;
 
 	rq_catalog_enter();
 	queue = rq_queue_by_id(id);
@@ -342,7 +342,7 @@ use(int32 id)
 
 	queue->entry = entry;
 	if (entry->profile_generation != queue->generation &&
-		!rq_ledger_configured(entry))
+		!rq_xact_changed_config(entry))
 		publish_profile(queue);
 	return queue;
 }

@@ -40,9 +40,9 @@ typedef struct RqQueue
 	bool relaxed;
 	TimestampTz paused_until; /* RQ_ALWAYS if not paused */
 
-	RqEntryKey key;
-	RqEntry *entry;	   /* set by rq_queue_use */
-	uint32 generation; /* the entry's, before this was read */
+	RqQueueKey key;
+	RqQueueEntry *entry; /* set by rq_queue_use */
+	uint32 generation;	 /* the entry's, before this was read */
 } RqQueue;
 
 /* How long history is kept, seen or not. */
@@ -58,8 +58,8 @@ extern RqQueue *rq_queue_by_id(int32 id);
 extern RqQueue *rq_queue_by_name(const char *name);
 extern List *rq_queue_ids(void);
 
-extern RqEntryKey rq_queue_key(int32 id);
-extern RqEntry *rq_queue_attach(int32 id);
+extern RqQueueKey rq_queue_key(int32 id);
+extern RqQueueEntry *rq_queue_attach(int32 id);
 extern RqQueue *rq_queue_use(int32 id);
 extern RqQueue *rq_queue_try_use(int32 id, bool *busy);
 

@@ -41,7 +41,7 @@ read_request(const RqScan *scan)
 		request->ordering_key =
 			DatumGetTextPCopy(RQ_COLUMN(row, Anum_request_ordering_key));
 	request->tid = scan->tuple->t_self;
-	if (scan->sight == RQ_CHANGING)
+	if (scan->tuple_status == RQ_TUPLE_DELETING)
 		request->holder = scan->holder;
 	return request;
 }
@@ -63,7 +63,7 @@ rq_requests_of_jobs(RqJob **jobs, int njobs)
 	{
 		RqRequest *request;
 
-		if (scan.sight == RQ_PENDING)
+		if (scan.tuple_status == RQ_TUPLE_INSERTING)
 			continue;
 		request = read_request(&scan);
 		if (rq_jobs_search(jobs, njobs, request->job_id) >= 0)
@@ -100,7 +100,7 @@ rq_requests_of_queue(int32 queue_id)
 	rq_scan_open(&scan, RQ_REQUEST_BY_AGE);
 	rq_scan_from_floor(&scan, queue_id, NULL);
 	while (rq_scan_next(&scan))
-		if (scan.sight != RQ_PENDING)
+		if (scan.tuple_status != RQ_TUPLE_INSERTING)
 			requests = lappend(requests, read_request(&scan));
 	rq_scan_close(&scan);
 	return requests;

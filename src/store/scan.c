@@ -138,7 +138,7 @@ rq_scan_from(RqScan *scan, int column, RqPosition position)
 }
 
 /* The order of the tests is that of heapam_visibility.c, for its reasons. */
-static RqSight
+static RqTupleStatus
 classify(RqScan *scan, HeapTupleHeader header)
 {
 	TransactionId xid = HeapTupleHeaderGetRawXmin(header);
@@ -150,34 +150,35 @@ classify(RqScan *scan, HeapTupleHeader header)
 		if (TransactionIdIsCurrentTransactionId(xid))
 			scan->mine = true;
 		else if (TransactionIdIsInProgress(xid))
-			return RQ_PENDING;
+			return RQ_TUPLE_INSERTING;
 		else if (!TransactionIdDidCommit(xid))
-			return RQ_GONE;
+			return RQ_TUPLE_GONE;
 	}
 
 	if (header->t_infomask & HEAP_XMAX_INVALID)
-		return RQ_LIVE;
+		return RQ_TUPLE_LIVE;
 
 	if (HeapTupleHeaderIsOnlyLocked(header))
 	{
 		scan->holder = HeapTupleHeaderGetRawXmax(header);
 		if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
-			return TransactionIdIsInProgress(scan->holder) ? RQ_LOCKED
-														   : RQ_LIVE;
-		return RQ_LIVE; /* not our doing; taking it will tell */
+			return TransactionIdIsInProgress(scan->holder) ? RQ_TUPLE_LOCKED
+														   : RQ_TUPLE_LIVE;
+		return RQ_TUPLE_LIVE; /* not our doing; taking it will tell */
 	}
 
 	scan->holder = xid = HeapTupleHeaderGetUpdateXid(header);
 	if (!(header->t_infomask & HEAP_XMAX_COMMITTED))
 	{
 		if (TransactionIdIsCurrentTransactionId(xid))
-			return RQ_REMOVED;
+			return RQ_TUPLE_SELF_DELETED;
 		if (TransactionIdIsInProgress(xid))
-			return RQ_CHANGING;
+			return RQ_TUPLE_DELETING;
 		if (!TransactionIdDidCommit(xid))
-			return RQ_LIVE;
+			return RQ_TUPLE_LIVE;
 	}
-	return XidInMVCCSnapshot(xid, scan->snapshot) ? RQ_CHANGING : RQ_GONE;
+	return XidInMVCCSnapshot(xid, scan->snapshot) ? RQ_TUPLE_DELETING
+												  : RQ_TUPLE_GONE;
 }
 
 static void
@@ -223,13 +224,13 @@ fetch(RqScan *scan)
 	/* The usual case can be told from one read of the hint bits. */
 	if ((scan->tuple->t_data->t_infomask & PLAINLY_LIVE) == PLAINLY_LIVE)
 	{
-		scan->sight = RQ_LIVE;
+		scan->tuple_status = RQ_TUPLE_LIVE;
 		scan->mine = false;
 		return true;
 	}
 
 	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
-	scan->sight = classify(scan, scan->tuple->t_data);
+	scan->tuple_status = classify(scan, scan->tuple->t_data);
 	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
 	return true;
 }
@@ -251,7 +252,8 @@ rq_scan_next(RqScan *scan)
 		{
 			if (scan->floored)
 				rq_scan_track_floor(scan);
-			if (scan->sight > RQ_REMOVED || !scan->all_rows || scan->show_gone)
+			if (scan->tuple_status > RQ_TUPLE_SELF_DELETED ||
+				!scan->all_rows || scan->show_gone)
 				return true;
 		}
 	}

@@ -14,15 +14,15 @@
 #include "shared/floors.h"
 #include "store/catalog.h"
 
-typedef enum RqSight
+typedef enum RqTupleStatus
 {
-	RQ_GONE,	/* rolled back, or deleted before the scan's snapshot */
-	RQ_REMOVED, /* deleted by this transaction */
-	RQ_PENDING, /* inserted by another that is still open */
-	RQ_LIVE,	/* there for the taking */
-	RQ_LOCKED,	/* locked by an open transaction, perhaps this one */
-	RQ_CHANGING /* deleted by another that is open, or was until just now */
-} RqSight;
+	RQ_TUPLE_GONE, /* rolled back, or deleted before the scan's snapshot */
+	RQ_TUPLE_SELF_DELETED, /* deleted by this transaction */
+	RQ_TUPLE_INSERTING,	   /* inserted by another that is still open */
+	RQ_TUPLE_LIVE,		   /* there for the taking */
+	RQ_TUPLE_LOCKED, /* locked by an open transaction, perhaps this one */
+	RQ_TUPLE_DELETING /* deleted by another that is open, or was until just now */
+} RqTupleStatus;
 
 #define RQ_SCAN_MAX_KEYS 4
 
@@ -30,7 +30,7 @@ typedef struct RqScan
 {
 	/* The current row. */
 	HeapTuple tuple;
-	RqSight sight;
+	RqTupleStatus tuple_status;
 	TransactionId holder; /* of a pending, locked or changing row */
 	bool mine;			  /* inserted by this transaction */
 

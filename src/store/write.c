@@ -19,8 +19,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "store/btree_bulk.h"
 #include "store/keyscan.h"
-#include "store/leaves.h"
 #include "store/write.h"
 
 #define MAX_ROWS_AT_ONCE 1024
@@ -29,7 +29,7 @@ typedef struct Target
 {
 	Oid relid;
 	int floored;	 /* its RqIndex if it has floors, else -1 */
-	bool takes_runs; /* may its entries go through leaves.c? */
+	bool takes_runs; /* may its entries go through btree_bulk.c? */
 	IndexInfo *info;
 	ExprState *predicate;
 } Target;
@@ -59,7 +59,7 @@ make_target(Oid relid, EState *estate)
 			target->floored = i;
 
 	/* A floor must be lowered after its entry is in, not before. */
-	target->takes_runs = target->floored < 0 && rq_leaves_suit(index);
+	target->takes_runs = target->floored < 0 && rq_btree_bulk_suits(index);
 	index_close(index, NoLock);
 	return target;
 }
@@ -173,7 +173,7 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 			lower_floor(target, values);
 	}
 	if (nentries > 0)
-		rq_leaves_insert(index, heap, entries, nentries);
+		rq_btree_bulk_insert(index, heap, entries, nentries);
 	while (nentries > 0)
 		pfree(entries[--nentries]);
 	if (index != NULL)

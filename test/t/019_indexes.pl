@@ -1,6 +1,6 @@
 #!/usr/bin/perl
 #
-# A batch's index entries are added a page at a time (src/store/leaves.c).
+# A batch's index entries are added a page at a time (src/store/btree_bulk.c).
 # Whatever goes on around that, the indexes stay sound: here, after recovery
 # and on a standby.
 

@@ -1,9 +1,9 @@
 /*
- * blackbox.h
+ * crash_record.h
  *		Which job a worker was running when it died.
  */
-#ifndef RQ_BLACKBOX_H
-#define RQ_BLACKBOX_H
+#ifndef RQ_CRASH_RECORD_H
+#define RQ_CRASH_RECORD_H
 
 typedef enum RqDeathCause
 {
@@ -14,7 +14,7 @@ typedef enum RqDeathCause
 } RqDeathCause;
 
 /* An attempt at a job. */
-typedef struct RqFlight
+typedef struct RqRunningJob
 {
 	int64 job_id; /* 0 for none */
 	Oid database;
@@ -22,12 +22,12 @@ typedef struct RqFlight
 	bool suspect;
 	bool in_batch; /* it was merely the first of several */
 	uint8 cause;
-} RqFlight;
+} RqRunningJob;
 
-extern void rq_blackbox_open(void);
-extern volatile RqFlight *rq_blackbox_flight(int slot);
-extern void rq_blackbox_record_death(int slot);
-extern bool rq_blackbox_find_death(RqFlight *flight);
-extern void rq_blackbox_forget_death(int64 job_id);
+extern void rq_crash_record_open(void);
+extern volatile RqRunningJob *rq_crash_running_job(int slot);
+extern void rq_crash_note_death(int slot);
+extern bool rq_crash_find_death(RqRunningJob *running);
+extern void rq_crash_forget_death(int64 job_id);
 
-#endif /* RQ_BLACKBOX_H */
+#endif /* RQ_CRASH_RECORD_H */

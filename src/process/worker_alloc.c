@@ -1,5 +1,5 @@
 /*
- * staffing.c
+ * worker_alloc.c
  *		Sharing the pool out among crews.
  *
  * A crew that has work and no process free for it gets one more, the crew with
@@ -14,8 +14,8 @@
 
 #include "utils/timestamp.h"
 
-#include "process/crews.h"
-#include "process/staffing.h"
+#include "process/worker_alloc.h"
+#include "process/worker_groups.h"
 #include "shared/settings.h"
 
 #define TURN (250 * RQ_MILLISECOND)
@@ -23,10 +23,10 @@
 
 static List *wanting; /* in this pass */
 
-static RqStaff *
-shared_crew_of(RqCrew id)
+static RqWorkerGroup *
+shared_group_of(RqGroupKey id)
 {
-	return rq_crews_find((RqCrew){id.database, id.role});
+	return rq_groups_find((RqGroupKey){id.database, id.role});
 }
 
 /*
@@ -34,48 +34,48 @@ shared_crew_of(RqCrew id)
  * now or soon.  Returns when to look again.
  */
 TimestampTz
-rq_staffing_need(RqCrew id, int reserved_workers, TimestampTz at,
-				 TimestampTz now)
+rq_worker_alloc_need(RqGroupKey id, int reserved_workers, TimestampTz at,
+					 TimestampTz now)
 {
-	RqStaff *crew = shared_crew_of(id);
-	RqStaff *reserved = reserved_workers > 0 ? rq_crews_find(id) : NULL;
+	RqWorkerGroup *group = shared_group_of(id);
+	RqWorkerGroup *reserved = reserved_workers > 0 ? rq_groups_find(id) : NULL;
 
-	if (crew->has_free || (reserved != NULL && reserved->has_free))
+	if (group->has_free || (reserved != NULL && reserved->has_free))
 	{
 		if (at <= now)
-			rq_pool_ring_crew(id, at);
+			rq_pool_wake_group(id, at);
 		return at;
 	}
 
 	if (reserved != NULL && reserved->processes < reserved_workers &&
-		rq_census.occupied[RQ_ROOM_RESERVED] < rq_max_workers - 1)
-		crew = reserved;
-	if (crew->retry_at > now)
-		return crew->retry_at;
+		rq_slot_counts.occupied[RQ_PARTITION_RESERVED] < rq_max_workers - 1)
+		group = reserved;
+	if (group->retry_at > now)
+		return group->retry_at;
 
 	/* One keeper is enough, and only a crew with none starts ahead of time. */
-	if (crew->processes > 0 && (rq_crew_is_keeper(id) || at > now))
+	if (group->processes > 0 && (rq_group_is_keeper(id) || at > now))
 		return at;
 
-	if (!crew->wanting && !rq_pool_is_barred(id.database))
-		wanting = lappend(wanting, crew);
-	crew->wanting = true;
-	crew->urgent |= at <= now;
+	if (!group->wanting && !rq_pool_is_blocked(id.database))
+		wanting = lappend(wanting, group);
+	group->wanting = true;
+	group->urgent |= at <= now;
 	return at;
 }
 
 bool
-rq_staffing_is_failing(RqCrew id, int reserved_workers)
+rq_worker_alloc_is_failing(RqGroupKey id, int reserved_workers)
 {
-	return shared_crew_of(id)->failures >= FAILURES_TO_REPORT ||
+	return shared_group_of(id)->failures >= FAILURES_TO_REPORT ||
 		   (reserved_workers > 0 &&
-			rq_crews_find(id)->failures >= FAILURES_TO_REPORT);
+			rq_groups_find(id)->failures >= FAILURES_TO_REPORT);
 }
 
 static bool
-should_yield(const RqSlot *slot, const RqStaff *to, TimestampTz now)
+should_yield(const RqSlot *slot, const RqWorkerGroup *to, TimestampTz now)
 {
-	const RqStaff *from = rq_crews_find(slot->crew);
+	const RqWorkerGroup *from = rq_groups_find(slot->group);
 
 	if (from == to)
 		return false;
@@ -87,19 +87,20 @@ should_yield(const RqSlot *slot, const RqStaff *to, TimestampTz now)
 }
 
 /*
- * Have a process in this room, or with RQ_ROOMS any, leave for a crew's sake, or
+ * Have a process in this room, or with RQ_PARTITIONS any, leave for a crew's sake, or
  * with NULL regardless.  An idle one goes at once.  Of busy ones, the first to
  * finish goes, and the result says whether that is to be waited for.
  */
 static bool
-ask_for_vacancy(RqRoom room, const RqStaff *crew, TimestampTz now)
+ask_for_vacancy(RqPartition room, const RqWorkerGroup *group, TimestampTz now)
 {
 	bool asked = false;
 
-	for (RqRoom r = 0; r < RQ_ROOMS; r++)
-		if ((r == room || room == RQ_ROOMS) && rq_census.leaving[r] > 0)
+	for (RqPartition r = 0; r < RQ_PARTITIONS; r++)
+		if ((r == room || room == RQ_PARTITIONS) &&
+			rq_slot_counts.leaving[r] > 0)
 		{
-			rq_census.leaving[r]--;
+			rq_slot_counts.leaving[r]--;
 			return false;
 		}
 
@@ -109,12 +110,13 @@ ask_for_vacancy(RqRoom room, const RqStaff *crew, TimestampTz now)
 
 		if ((slot.state != RQ_SLOT_IDLE && slot.state != RQ_SLOT_BUSY) ||
 			slot.must_leave ||
-			(room != RQ_ROOMS && rq_crews_room(slot.crew) != room) ||
-			(crew != NULL && !should_yield(&slot, crew, now)))
+			(room != RQ_PARTITIONS &&
+			 rq_groups_partition(slot.group) != room) ||
+			(group != NULL && !should_yield(&slot, group, now)))
 			continue;
 
 		SpinLockAcquire(&rq_pool->mutex);
-		if (slot.state == RQ_SLOT_IDLE || rq_crew_is_keeper(slot.crew))
+		if (slot.state == RQ_SLOT_IDLE || rq_group_is_keeper(slot.group))
 			rq_pool->slots[i].must_leave = slot.must_leave = true;
 		else
 			rq_pool->slots[i].may_leave = asked = true;
@@ -123,7 +125,7 @@ ask_for_vacancy(RqRoom room, const RqStaff *crew, TimestampTz now)
 		if (slot.must_leave)
 		{
 			SetLatch(slot.latch);
-			rq_crews_find(slot.crew)->processes--;
+			rq_groups_find(slot.group)->processes--;
 			return false;
 		}
 	}
@@ -164,8 +166,8 @@ report_shortage(bool short_of_slots, TimestampTz now)
 static int
 neediest_first(const ListCell *a, const ListCell *b)
 {
-	const RqStaff *x = lfirst(a);
-	const RqStaff *y = lfirst(b);
+	const RqWorkerGroup *x = lfirst(a);
+	const RqWorkerGroup *y = lfirst(b);
 
 	if (x->processes != y->processes)
 		return x->processes - y->processes;
@@ -174,37 +176,38 @@ neediest_first(const ListCell *a, const ListCell *b)
 
 /* Start processes for the crews that want them, or make room to. */
 void
-rq_staffing_end(int reserved_workers, TimestampTz now)
+rq_worker_alloc_finish(int reserved_workers, TimestampTz now)
 {
 	int reserved = Min(reserved_workers, rq_max_workers - 1);
-	int room[RQ_ROOMS] = {[RQ_ROOM_SHARED] = rq_max_workers - reserved,
-						  [RQ_ROOM_RESERVED] = reserved,
-						  [RQ_ROOM_KEEPER] = 1};
+	int room[RQ_PARTITIONS] = {[RQ_PARTITION_SHARED] =
+								   rq_max_workers - reserved,
+							   [RQ_PARTITION_RESERVED] = reserved,
+							   [RQ_PARTITION_KEEPER] = 1};
 	bool short_of_slots = false;
 	int vacancies = 0;
 	ListCell *cell;
 
 	set_vacancies_wanted(0);
-	for (RqRoom r = 0; r < RQ_ROOMS; r++)
-		for (int excess = rq_census.occupied[r] - room[r]; excess > 0;
+	for (RqPartition r = 0; r < RQ_PARTITIONS; r++)
+		for (int excess = rq_slot_counts.occupied[r] - room[r]; excess > 0;
 			 excess--)
 			vacancies += ask_for_vacancy(r, NULL, now);
 
 	list_sort(wanting, neediest_first);
 	foreach (cell, wanting)
 	{
-		RqStaff *crew = lfirst(cell);
-		RqRoom full = rq_crews_room(crew->id);
+		RqWorkerGroup *group = lfirst(cell);
+		RqPartition full = rq_groups_partition(group->id);
 
-		if (rq_census.occupied[full] < room[full])
+		if (rq_slot_counts.occupied[full] < room[full])
 		{
-			if (!short_of_slots && rq_crews_start_process(crew, now))
+			if (!short_of_slots && rq_groups_start_process(group, now))
 				continue;
 			short_of_slots = true;
-			full = RQ_ROOMS;
+			full = RQ_PARTITIONS;
 		}
-		if (crew->urgent)
-			vacancies += ask_for_vacancy(full, crew, now);
+		if (group->urgent)
+			vacancies += ask_for_vacancy(full, group, now);
 	}
 	wanting = NIL;
 	set_vacancies_wanted(vacancies);

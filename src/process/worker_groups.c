@@ -1,5 +1,5 @@
 /*
- * crews.c
+ * worker_groups.c
  *		The launcher's record of each crew and its processes.
  *
  * A crew whose processes fail to start is tried again less and less often.
@@ -11,21 +11,21 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "process/crews.h"
 #include "process/databases.h"
-#include "process/member.h"
+#include "process/pool_process.h"
+#include "process/worker_groups.h"
 
 #define MIN_SETBACK (50 * RQ_MILLISECOND)
 #define MAX_SETBACK RQ_MINUTE
 
-RqCensus rq_census;
+RqSlotCounts rq_slot_counts;
 
-static HTAB *crews;
+static HTAB *groups;
 static BackgroundWorkerHandle **handles; /* by slot, if we started it */
 static TimestampTz settings_changed_at;
 
 BackgroundWorker
-rq_crews_describe(const char *kind)
+rq_groups_describe(const char *kind)
 {
 	BackgroundWorker worker = {
 		.bgw_flags =
@@ -40,52 +40,54 @@ rq_crews_describe(const char *kind)
 	return worker;
 }
 
-RqRoom
-rq_crews_room(RqCrew id)
+RqPartition
+rq_groups_partition(RqGroupKey id)
 {
-	if (rq_crew_is_keeper(id))
-		return RQ_ROOM_KEEPER;
-	return id.queue_id != 0 ? RQ_ROOM_RESERVED : RQ_ROOM_SHARED;
+	if (rq_group_is_keeper(id))
+		return RQ_PARTITION_KEEPER;
+	return id.queue_id != 0 ? RQ_PARTITION_RESERVED : RQ_PARTITION_SHARED;
 }
 
-RqStaff *
-rq_crews_find(RqCrew id)
+RqWorkerGroup *
+rq_groups_find(RqGroupKey id)
 {
-	HASHCTL info = {.keysize = sizeof(RqCrew), .entrysize = sizeof(RqStaff)};
-	RqStaff *crew;
+	HASHCTL info = {.keysize = sizeof(RqGroupKey),
+					.entrysize = sizeof(RqWorkerGroup)};
+	RqWorkerGroup *group;
 	bool found;
 
-	if (crews == NULL)
-		crews = hash_create("retry_queue crews", 16, &info,
-							HASH_ELEM | HASH_BLOBS);
-	crew = hash_search(crews, &id, HASH_ENTER, &found);
+	if (groups == NULL)
+		groups = hash_create("retry_queue worker groups", 16, &info,
+							 HASH_ELEM | HASH_BLOBS);
+	group = hash_search(groups, &id, HASH_ENTER, &found);
 	if (!found)
-		*crew = (RqStaff){id};
-	return crew;
+		*group = (RqWorkerGroup){id};
+	return group;
 }
 
 static void
 read_report(const RqSlot *slot, TimestampTz now)
 {
-	RqStaff *crew = rq_crews_find(slot->crew);
-	RqDatabase *database = rq_databases_find(slot->crew.database);
+	RqWorkerGroup *group = rq_groups_find(slot->group);
+	RqDatabase *database = rq_databases_find(slot->group.database);
 
 	if (slot->report == RQ_REPORT_NONE)
-		crew->failures = 0;
+		group->failures = 0;
 	if (slot->report == RQ_REPORT_NONE || database == NULL ||
 		slot->started_at < settings_changed_at)
 		return;
 
 	/* A worker's setting may be just its role's, so a keeper must confirm it. */
-	if (slot->report == RQ_REPORT_WORKERS_OFF && rq_crew_is_keeper(slot->crew))
+	if (slot->report == RQ_REPORT_WORKERS_OFF &&
+		rq_group_is_keeper(slot->group))
 		database->workers_off = true;
 	else
 	{
 		if (slot->report == RQ_REPORT_WORKERS_OFF)
 			database->probed = false;
-		crew->retry_at =
-			now + Min(MIN_SETBACK << Min(crew->failures, 20), MAX_SETBACK);
-		crew->failures++;
+		group->retry_at =
+			now + Min(MIN_SETBACK << Min(group->failures, 20), MAX_SETBACK);
+		group->failures++;
 	}
 }
 
@@ -119,42 +121,42 @@ try_to_free(int number, TimestampTz now)
 static void
 count_slot(const RqSlot *slot)
 {
-	RqStaff *crew = rq_crews_find(slot->crew);
+	RqWorkerGroup *group = rq_groups_find(slot->group);
 
-	rq_census.occupied[rq_crews_room(slot->crew)]++;
+	rq_slot_counts.occupied[rq_groups_partition(slot->group)]++;
 	if (slot->must_leave || slot->state == RQ_SLOT_LEFT)
 	{
-		rq_census.leaving[rq_crews_room(slot->crew)]++;
+		rq_slot_counts.leaving[rq_groups_partition(slot->group)]++;
 		return;
 	}
-	crew->processes++;
-	crew->has_free |= slot->state != RQ_SLOT_BUSY;
+	group->processes++;
+	group->has_free |= slot->state != RQ_SLOT_BUSY;
 	if (slot->report == RQ_REPORT_NONE && slot->state == RQ_SLOT_IDLE)
-		crew->failures = 0;
+		group->failures = 0;
 }
 
 /* Free the slots of processes that are gone, and count the rest. */
 void
-rq_crews_take_census(TimestampTz now)
+rq_groups_count_slots(TimestampTz now)
 {
 	HASH_SEQ_STATUS status;
-	RqStaff *crew;
+	RqWorkerGroup *group;
 
 	if (handles == NULL)
 		handles = MemoryContextAllocZero(TopMemoryContext,
 										 max_worker_processes *
 											 sizeof(BackgroundWorkerHandle *));
 
-	rq_crews_find((RqCrew){0});
-	hash_seq_init(&status, crews);
-	while ((crew = hash_seq_search(&status)) != NULL)
+	rq_groups_find((RqGroupKey){0});
+	hash_seq_init(&status, groups);
+	while ((group = hash_seq_search(&status)) != NULL)
 	{
-		crew->processes = 0;
-		crew->has_free = crew->wanting = crew->urgent = false;
-		if (Max(crew->started_at, crew->retry_at) < now - MAX_SETBACK)
-			hash_search(crews, &crew->id, HASH_REMOVE, NULL);
+		group->processes = 0;
+		group->has_free = group->wanting = group->urgent = false;
+		if (Max(group->started_at, group->retry_at) < now - MAX_SETBACK)
+			hash_search(groups, &group->id, HASH_REMOVE, NULL);
 	}
-	memset(&rq_census, 0, sizeof(rq_census));
+	memset(&rq_slot_counts, 0, sizeof(rq_slot_counts));
 
 	for (int i = 0; i < rq_pool->nslots; i++)
 	{
@@ -163,7 +165,7 @@ rq_crews_take_census(TimestampTz now)
 
 		if (slot.state == RQ_SLOT_FREE)
 			continue;
-		if (slot.probed && (database = rq_databases_find(slot.crew.database)))
+		if (slot.probed && (database = rq_databases_find(slot.group.database)))
 			database->probed = true;
 		if (!try_to_free(i, now))
 			count_slot(&slot);
@@ -171,56 +173,56 @@ rq_crews_take_census(TimestampTz now)
 }
 
 void
-rq_crews_forget_failures(void)
+rq_groups_forget_failures(void)
 {
 	HASH_SEQ_STATUS status;
-	RqStaff *crew;
+	RqWorkerGroup *group;
 
-	rq_crews_find((RqCrew){0});
-	hash_seq_init(&status, crews);
-	while ((crew = hash_seq_search(&status)) != NULL)
-		crew->retry_at = crew->failures = 0;
+	rq_groups_find((RqGroupKey){0});
+	hash_seq_init(&status, groups);
+	while ((group = hash_seq_search(&status)) != NULL)
+		group->retry_at = group->failures = 0;
 	settings_changed_at = GetCurrentTimestamp();
 }
 
 /* Returns false if the server has no slot for it. */
 bool
-rq_crews_start_process(RqStaff *crew, TimestampTz now)
+rq_groups_start_process(RqWorkerGroup *group, TimestampTz now)
 {
-	BackgroundWorker worker =
-		rq_crews_describe(rq_crew_is_keeper(crew->id) ? "keeper" : "worker");
-	RqSummons summons = {0};
+	BackgroundWorker worker = rq_groups_describe(
+		rq_group_is_keeper(group->id) ? "keeper" : "worker");
+	RqProcessArgs args = {0};
 	MemoryContext old;
 	RqSlot *slot;
 	bool started;
 
-	while (summons.slot < rq_pool->nslots &&
-		   rq_pool->slots[summons.slot].state != RQ_SLOT_FREE)
-		summons.slot++;
-	if (summons.slot == max_worker_processes)
+	while (args.slot < rq_pool->nslots &&
+		   rq_pool->slots[args.slot].state != RQ_SLOT_FREE)
+		args.slot++;
+	if (args.slot == max_worker_processes)
 		return false;
-	slot = &rq_pool->slots[summons.slot];
-	summons.generation = slot->generation + 1;
+	slot = &rq_pool->slots[args.slot];
+	args.generation = slot->generation + 1;
 
 	SpinLockAcquire(&rq_pool->mutex);
 	*slot = (RqSlot){.state = RQ_SLOT_STARTING,
-					 .generation = summons.generation,
-					 .crew = crew->id,
+					 .generation = args.generation,
+					 .group = group->id,
 					 .started_at = now,
 					 .since = now};
-	rq_pool->nslots = Max(rq_pool->nslots, summons.slot + 1);
+	rq_pool->nslots = Max(rq_pool->nslots, args.slot + 1);
 	SpinLockRelease(&rq_pool->mutex);
 
 	worker.bgw_notify_pid = MyProcPid;
-	memcpy(worker.bgw_extra, &summons, sizeof(summons));
+	memcpy(worker.bgw_extra, &args, sizeof(args));
 	old = MemoryContextSwitchTo(TopMemoryContext);
-	started = RegisterDynamicBackgroundWorker(&worker, &handles[summons.slot]);
+	started = RegisterDynamicBackgroundWorker(&worker, &handles[args.slot]);
 	MemoryContextSwitchTo(old);
 
 	if (started)
 	{
-		crew->started_at = now;
-		rq_census.occupied[rq_crews_room(crew->id)]++;
+		group->started_at = now;
+		rq_slot_counts.occupied[rq_groups_partition(group->id)]++;
 	}
 	else
 	{

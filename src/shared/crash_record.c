@@ -1,5 +1,5 @@
 /*
- * blackbox.c
+ * crash_record.c
  *		Which job a worker was running when it died.
  *
  * A job that kills its worker must use up its attempts, but the transaction
@@ -30,32 +30,32 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 
-#include "shared/blackbox.h"
+#include "shared/crash_record.h"
 
-#define BLACKBOX_FILE PG_STAT_TMP_DIR "/retry_queue"
+#define CRASH_RECORD_FILE PG_STAT_TMP_DIR "/retry_queue"
 #define DEATHS 1024
 
 /* Workers write these for every job, so each has a cache line to itself. */
-typedef union PaddedFlight
+typedef union PaddedRunningJob
 {
-	RqFlight flight;
+	RqRunningJob running;
 	char padding[PG_CACHE_LINE_SIZE];
-} PaddedFlight;
+} PaddedRunningJob;
 
-typedef struct Blackbox
+typedef struct CrashRecord
 {
-	RqFlight deaths[DEATHS];
-	PaddedFlight
-		flights[FLEXIBLE_ARRAY_MEMBER]; /* one for each slot of the pool */
-} Blackbox;
+	RqRunningJob deaths[DEATHS];
+	PaddedRunningJob
+		running[FLEXIBLE_ARRAY_MEMBER]; /* one for each slot of the pool */
+} CrashRecord;
 
-static volatile Blackbox *box;
+static volatile CrashRecord *record;
 
 static Size
-box_size(void)
+record_size(void)
 {
-	return offsetof(Blackbox, flights) +
-		   max_worker_processes * sizeof(PaddedFlight);
+	return offsetof(CrashRecord, running) +
+		   max_worker_processes * sizeof(PaddedRunningJob);
 }
 
 /*
@@ -65,17 +65,17 @@ box_size(void)
 static void *
 map_file(void)
 {
-	Size size = box_size();
+	Size size = record_size();
 	char *contents = palloc0(size);
 	void *memory = MAP_FAILED;
-	int fd = BasicOpenFile(BLACKBOX_FILE, O_RDWR | O_CREAT);
+	int fd = BasicOpenFile(CRASH_RECORD_FILE, O_RDWR | O_CREAT);
 
 	if (fd >= 0 && pread(fd, contents, size, 0) >= 0 &&
 		pwrite(fd, contents, size, 0) == (ssize_t) size)
 		memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
 		ereport(LOG, errcode_for_file_access(),
-				errmsg("could not map file \"%s\": %m", BLACKBOX_FILE));
+				errmsg("could not map file \"%s\": %m", CRASH_RECORD_FILE));
 
 	if (fd >= 0)
 		close(fd);
@@ -87,72 +87,72 @@ static void
 remove_file(int code, Datum arg)
 {
 	if (code == 0)
-		unlink(BLACKBOX_FILE);
+		unlink(CRASH_RECORD_FILE);
 }
 
 /* In the postmaster, at start and after each crash. */
 void
-rq_blackbox_open(void)
+rq_crash_record_open(void)
 {
-	if (box == NULL)
+	if (record == NULL)
 	{
 		void *memory = map_file();
 
 		/* The server must start.  This still outlives all but the postmaster. */
 		if (memory == MAP_FAILED)
-			memory = mmap(NULL, box_size(), PROT_READ | PROT_WRITE,
+			memory = mmap(NULL, record_size(), PROT_READ | PROT_WRITE,
 						  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 		if (memory == MAP_FAILED)
 			ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY),
 					errmsg("could not map anonymous shared memory: %m"));
-		box = memory;
+		record = memory;
 		on_proc_exit(remove_file, 0);
 	}
 
 	for (int slot = 0; slot < max_worker_processes; slot++)
-		rq_blackbox_record_death(slot);
+		rq_crash_note_death(slot);
 }
 
-volatile RqFlight *
-rq_blackbox_flight(int slot)
+volatile RqRunningJob *
+rq_crash_running_job(int slot)
 {
-	return &box->flights[slot].flight;
+	return &record->running[slot].running;
 }
 
-static volatile RqFlight *
+static volatile RqRunningJob *
 death_of(int64 job_id)
 {
-	return &box->deaths[(uint64) job_id % DEATHS];
+	return &record->deaths[(uint64) job_id % DEATHS];
 }
 
 void
-rq_blackbox_record_death(int slot)
+rq_crash_note_death(int slot)
 {
-	RqFlight flight = box->flights[slot].flight;
+	RqRunningJob running = record->running[slot].running;
 
-	if (flight.job_id != 0 && flight.cause != RQ_DEATH_INNOCENT)
-		*death_of(flight.job_id) = flight;
+	if (running.job_id != 0 && running.cause != RQ_DEATH_INNOCENT)
+		*death_of(running.job_id) = running;
 	pg_memory_barrier();
-	box->flights[slot].flight.job_id = 0;
+	record->running[slot].running.job_id = 0;
 }
 
 /* Did this attempt kill a worker?  If so, fill in the other fields. */
 bool
-rq_blackbox_find_death(RqFlight *flight)
+rq_crash_find_death(RqRunningJob *running)
 {
-	volatile RqFlight *death = death_of(flight->job_id);
+	volatile RqRunningJob *death = death_of(running->job_id);
 
-	if (death->job_id != flight->job_id ||
-		death->database != flight->database ||
-		death->attempts != flight->attempts ||
-		death->suspect != flight->suspect)
+	if (death->job_id != running->job_id ||
+		death->database != running->database ||
+		death->attempts != running->attempts ||
+		death->suspect != running->suspect)
 		return false;
-	*flight = *death;
+	*running = *death;
 	return true;
 }
 
 void
-rq_blackbox_forget_death(int64 job_id)
+rq_crash_forget_death(int64 job_id)
 {
 	if (death_of(job_id)->job_id == job_id)
 		death_of(job_id)->job_id = 0;

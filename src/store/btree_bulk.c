@@ -1,5 +1,5 @@
 /*
- * leaves.c
+ * btree_bulk.c
  *		Adding many neighbouring entries to a B-tree.
  *
  * The jobs of a batch have consecutive ids and one claim time, so their index
@@ -22,11 +22,11 @@
 #include "storage/predicate.h"
 
 #include "compat.h"
-#include "store/leaves.h"
+#include "store/btree_bulk.h"
 
 /* Is it a B-tree of numbers and times?  Texts seldom come in order. */
 bool
-rq_leaves_suit(Relation index)
+rq_btree_bulk_suits(Relation index)
 {
 	TupleDesc desc = RelationGetDescr(index);
 
@@ -110,8 +110,8 @@ fill_leaf(Relation index, Relation heap, IndexTuple *entries, int nentries)
 
 /* The index must suit.  Any order will do, but only ascending is quick. */
 void
-rq_leaves_insert(Relation index, Relation heap, IndexTuple *entries,
-				 int nentries)
+rq_btree_bulk_insert(Relation index, Relation heap, IndexTuple *entries,
+					 int nentries)
 {
 	IndexTuple *end = entries + nentries;
 

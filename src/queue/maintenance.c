@@ -1,5 +1,5 @@
 /*
- * chores.c
+ * maintenance.c
  *		What has to happen to a queue though nobody asks for a job.
  *
  * The keeper does these, and dispatch where there is none.  Each does a
@@ -10,8 +10,8 @@
 
 #include "utils/timestamp.h"
 
-#include "queue/chores.h"
 #include "queue/lease.h"
+#include "queue/maintenance.h"
 #include "queue/order.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
@@ -54,7 +54,7 @@ expire(const RqQueue *queue, TimestampTz now)
 			rq_settle_expired(queue, job);
 			expired++;
 		}
-		else if (job->sight != RQ_PENDING)
+		else if (job->tuple_status != RQ_TUPLE_INSERTING)
 			next = Min(next, retry_time(expires_at));
 	}
 	rq_scan_close(&scan);
@@ -114,7 +114,7 @@ carry_out_requests(const RqQueue *queue)
 
 /* Requests, lapsed leases and expired jobs. */
 TimestampTz
-rq_chores_on_jobs(const RqQueue *queue)
+rq_maintain_jobs(const RqQueue *queue)
 {
 	TimestampTz requests = carry_out_requests(queue);
 	TimestampTz leases = rq_lease_lapse(queue, rq_now());
@@ -128,9 +128,9 @@ rq_chores_on_jobs(const RqQueue *queue)
  * rows; each sweep resets it, for the sake of jobs that committed very late.
  */
 TimestampTz
-rq_chores_prune(const RqQueue *queue)
+rq_maintain_history(const RqQueue *queue)
 {
-	RqEntry *entry = queue->entry;
+	RqQueueEntry *entry = queue->entry;
 	TimestampTz cutoff = GetCurrentTimestamp() - rq_queue_retention(queue);
 	TimestampTz since;
 	TimestampTz oldest;

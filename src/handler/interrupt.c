@@ -1,5 +1,5 @@
 /*
- * watch.c
+ * interrupt.c
  *		Stopping a handler from outside.
  *
  * To stop a run is to note the reason in it and cancel the query.  A handler
@@ -23,8 +23,8 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "handler/watch.h"
-#include "shared/blackbox.h"
+#include "handler/interrupt.h"
+#include "shared/crash_record.h"
 #include "shared/pool.h"
 
 #define TICKS_WHEN_SLOW 2
@@ -38,14 +38,14 @@ static RqRun *volatile innermost; /* try_now and dispatch can nest */
 
 /* Only a worker has these. */
 static RqSlot *slot;
-static volatile RqFlight *flight;
+static volatile RqRunningJob *running;
 
 static volatile sig_atomic_t sharing;
 static volatile sig_atomic_t ticks;			/* in this transaction */
 static volatile sig_atomic_t ticks_in_call; /* in the outermost run's call */
 
 RqRun *
-rq_watch_innermost(void)
+rq_interrupt_innermost(void)
 {
 	return innermost;
 }
@@ -66,7 +66,7 @@ cause_of_death(RqStop why)
 			return RQ_DEATH_TIMEOUT;
 		case RQ_STOP_ABORT:
 			return RQ_DEATH_ABORT;
-		case RQ_STOP_MAKE_WAY:
+		case RQ_STOP_PREEMPTED:
 			return RQ_DEATH_INNOCENT;
 		default:
 			return RQ_DEATH_UNKNOWN;
@@ -75,7 +75,7 @@ cause_of_death(RqStop why)
 
 /* The first reason given is the one that counts. */
 void
-rq_watch_stop(RqRun *run, RqStop why)
+rq_interrupt_stop(RqRun *run, RqStop why)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
@@ -86,7 +86,7 @@ rq_watch_stop(RqRun *run, RqStop why)
 	}
 	if (run->venue != RQ_IN_SESSION && now - run->stopped_at >= GRACE)
 	{
-		flight->cause = cause_of_death(run->stop);
+		running->cause = cause_of_death(run->stop);
 		ProcDiePending = true;
 	}
 	QueryCancelPending = true;
@@ -116,16 +116,16 @@ handle_timer(void)
 	for (RqRun *run = innermost; run != NULL; run = run->outer)
 	{
 		if (run->stop)
-			rq_watch_stop(run, run->stop);
+			rq_interrupt_stop(run, run->stop);
 		else if (run->venue != RQ_SHARING)
 		{
 			if (now >= run->deadline)
-				rq_watch_stop(run, RQ_STOP_TIMEOUT);
+				rq_interrupt_stop(run, RQ_STOP_TIMEOUT);
 		}
 		else if (ticks_in_call > 1 && waits_for_lock())
-			rq_watch_stop(run, RQ_STOP_LOCK_WAIT);
+			rq_interrupt_stop(run, RQ_STOP_LOCK_WAIT);
 		else if (ticks_in_call > TICKS_WHEN_SLOW)
-			rq_watch_stop(run, RQ_STOP_SLOW);
+			rq_interrupt_stop(run, RQ_STOP_SLOW);
 	}
 }
 
@@ -138,10 +138,10 @@ heed_slot(RqRun *run)
 	if (job_id != 0 && rq_jobs_search(run->jobs, run->njobs, job_id) >= 0)
 	{
 		run->aborted_job = job_id;
-		rq_watch_stop(run, RQ_STOP_ABORT);
+		rq_interrupt_stop(run, RQ_STOP_ABORT);
 	}
-	else if (slot->make_way)
-		rq_watch_stop(run, RQ_STOP_MAKE_WAY);
+	else if (slot->preempted)
+		rq_interrupt_stop(run, RQ_STOP_PREEMPTED);
 }
 
 static RqRun *
@@ -173,7 +173,7 @@ handle_sigusr2(SIGNAL_ARGS)
 static void
 handle_sigint(SIGNAL_ARGS)
 {
-	if (outermost() != NULL || (rq_crew_is_keeper(slot->crew) &&
+	if (outermost() != NULL || (rq_group_is_keeper(slot->group) &&
 								get_timeout_indicator(LOCK_TIMEOUT, false)))
 		StatementCancelHandler(postgres_signal_arg);
 }
@@ -183,16 +183,16 @@ static void
 handle_sigquit(SIGNAL_ARGS)
 {
 	if (!is_exiting())
-		flight->job_id = 0;
+		running->job_id = 0;
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 
 /* Called once by each process of the pool. */
 void
-rq_watch_adopt_slot(int slot_number)
+rq_interrupt_adopt_slot(int slot_number)
 {
 	slot = &rq_pool->slots[slot_number];
-	flight = rq_blackbox_flight(slot_number);
+	running = rq_crash_running_job(slot_number);
 	pqsignal(SIGINT, handle_sigint);
 	pqsignal(SIGUSR2, handle_sigusr2);
 	pqsignal(SIGQUIT, handle_sigquit);
@@ -211,7 +211,7 @@ set_timer(TimestampTz first, int interval_ms)
 
 /* Start or stop the tick, around a shared transaction. */
 void
-rq_watch_sharing(bool on)
+rq_interrupt_sharing(bool on)
 {
 	if (on == sharing)
 		return;
@@ -224,7 +224,7 @@ rq_watch_sharing(bool on)
 
 /* Have the jobs of this shared transaction been slower than expected? */
 bool
-rq_watch_overdue(void)
+rq_interrupt_overdue(void)
 {
 	return sharing && ticks >= TICKS_WHEN_OVERDUE;
 }
@@ -242,7 +242,7 @@ set_timer_for_deadlines(void)
 }
 
 void
-rq_watch_begin(RqRun *run)
+rq_interrupt_begin(RqRun *run)
 {
 	if (run->venue == RQ_SHARING)
 		ticks_in_call = 0;
@@ -259,22 +259,22 @@ rq_watch_begin(RqRun *run)
 
 /* The handler is about to be called. */
 void
-rq_watch_call(RqRun *run)
+rq_interrupt_note_call(RqRun *run)
 {
 	const RqJobForm *job = run->jobs[run->first]->form;
 
 	if (run->venue == RQ_IN_SESSION)
 		return;
 	ticks_in_call = 0;
-	*flight = (RqFlight){.job_id = job->id,
-						 .database = MyDatabaseId,
-						 .attempts = job->attempts,
-						 .suspect = (job->flags & RQ_JOB_SUSPECT) != 0,
-						 .in_batch = run->count > 1};
+	*running = (RqRunningJob){.job_id = job->id,
+							  .database = MyDatabaseId,
+							  .attempts = job->attempts,
+							  .suspect = (job->flags & RQ_JOB_SUSPECT) != 0,
+							  .in_batch = run->count > 1};
 }
 
 void
-rq_watch_end(RqRun *run)
+rq_interrupt_end(RqRun *run)
 {
 	innermost = run->outer;
 	set_timer_for_deadlines();
@@ -283,7 +283,7 @@ rq_watch_end(RqRun *run)
 	if (run->venue != RQ_IN_SESSION)
 	{
 		if (!ProcDiePending)
-			flight->job_id = 0;
+			running->job_id = 0;
 		QueryCancelPending = false;
 	}
 	else if (run->stop)

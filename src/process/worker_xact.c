@@ -1,5 +1,5 @@
 /*
- * shift.c
+ * worker_xact.c
  *		One transaction of a worker, on one queue.
  *
  * A shift runs one job, or one call of a batch handler, or, while the queue's
@@ -22,9 +22,9 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "handler/watch.h"
-#include "process/member.h"
-#include "process/shift.h"
+#include "handler/interrupt.h"
+#include "process/pool_process.h"
+#include "process/worker_xact.h"
 #include "queue/claim.h"
 #include "queue/execute.h"
 #include "queue/settle.h"
@@ -38,7 +38,7 @@
 
 typedef struct Work
 {
-	RqShift *shift;
+	RqWorkerXact *xact;
 	RqClaim claim;
 	RqExecution execution;
 	RqHolding holding;
@@ -64,8 +64,8 @@ publish_holding(const Work *work)
 	TimestampTz now = GetCurrentTimestamp();
 
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_member_slot->holding = work->holding;
-	rq_member_slot->since = now;
+	rq_my_slot->holding = work->holding;
+	rq_my_slot->since = now;
 	SpinLockRelease(&rq_pool->mutex);
 }
 
@@ -90,9 +90,9 @@ note_claimed(Work *work)
 	/* We may be a while, so pass on word of what else is due. */
 	if (work->claimed == 0)
 	{
-		rq_pool_ring(work->shift->entry);
-		if (work->shift->runner_up != NULL)
-			rq_pool_ring(work->shift->runner_up);
+		rq_pool_wake(work->xact->entry);
+		if (work->xact->runner_up != NULL)
+			rq_pool_wake(work->xact->runner_up);
 	}
 	work->claimed += claim->njobs;
 	memcpy(&work->last, claim->jobs[0]->form, RQ_JOB_FORM_SIZE);
@@ -121,7 +121,7 @@ choose_mode(Work *work)
 	RqClaim *claim = &work->claim;
 	const RqQueue *queue = claim->queue;
 	RqPace pace = rq_execute_pace(queue);
-	bool *next = &alone_next[rq_board_number(queue->entry)];
+	bool *next = &alone_next[rq_entry_number(queue->entry)];
 	bool alone = queue->own_transaction || *next;
 
 	*next = false;
@@ -184,13 +184,13 @@ claim_and_run(Work *work)
 		rq_claim(claim, wanted);
 		work->chores += claim->chores;
 		if (claim->needs_own_transaction)
-			alone_next[rq_board_number(work->shift->entry)] = true;
+			alone_next[rq_entry_number(work->xact->entry)] = true;
 		if (claim->njobs == 0)
 			break;
 
 		note_claimed(work);
 		begin_isolation();
-		rq_watch_sharing(claim->sharing);
+		rq_interrupt_sharing(claim->sharing);
 		rq_execute(&work->execution, claim->jobs, claim->njobs);
 		rq_limits_started(&claim->admission);
 		warm = true;
@@ -201,8 +201,8 @@ claim_and_run(Work *work)
 			(claim->next_due > claim->horizon && work->ordering_keys == 0))
 			break;
 	}
-	work->shift->blocked = claim->blocked && work->claimed + work->chores == 0;
-	rq_watch_sharing(false);
+	work->xact->blocked = claim->blocked && work->claimed + work->chores == 0;
+	rq_interrupt_sharing(false);
 	MemoryContextSwitchTo(old);
 }
 
@@ -219,22 +219,22 @@ used_multixacts(void)
 
 /* The queue if it is there, ours and open, else NULL. */
 static const RqQueue *
-open_queue(const RqShift *shift)
+open_queue(const RqWorkerXact *xact)
 {
 	RqQueue *queue = NULL;
 	bool busy;
 
 	/* Waiting out a VACUUM FULL would keep the pool from other databases. */
-	if (rq_catalog_try_reenter(shift->key.install) &&
+	if (rq_catalog_try_reenter(xact->key.install) &&
 		rq_table_try_lock(RQ_TABLE_JOB) && rq_table_try_lock(RQ_TABLE_HISTORY))
-		queue = rq_queue_try_use(shift->key.queue_id, &busy);
-	if (queue == NULL || queue->entry != shift->entry)
+		queue = rq_queue_try_use(xact->key.queue_id, &busy);
+	if (queue == NULL || queue->entry != xact->entry)
 	{
-		rq_limits_throttle(shift->entry, MIN_SETBACK);
+		rq_limits_throttle(xact->entry, MIN_SETBACK);
 		return NULL;
 	}
 	return queue->handler != NULL &&
-				   queue->acl.owner == rq_member_slot->crew.role &&
+				   queue->acl.owner == rq_my_slot->group.role &&
 				   rq_claim_is_open(queue,
 									GetCurrentTransactionStartTimestamp())
 			   ? queue
@@ -245,12 +245,12 @@ static void
 work_on_queue(void *arg)
 {
 	Work *work = arg;
-	const RqQueue *queue = open_queue(work->shift);
+	const RqQueue *queue = open_queue(work->xact);
 	MultiXactId first_multixact;
 
 	if (queue == NULL)
 	{
-		work->shift->blocked = true;
+		work->xact->blocked = true;
 		return;
 	}
 	pgstat_report_activity(STATE_RUNNING, queue->name);
@@ -263,7 +263,7 @@ work_on_queue(void *arg)
 	work->claim = (RqClaim){.queue = queue,
 							.claimer = RQ_BY_WORKER,
 							.horizon = GetCurrentTransactionStartTimestamp(),
-							.min_priority = work->shift->min_priority};
+							.min_priority = work->xact->min_priority};
 	work->execution = (RqExecution){.queue = queue,
 									.handler = rq_handler_for(queue),
 									.venue = RQ_IN_WORKER};
@@ -286,7 +286,7 @@ static void
 charge_last_job(void *arg)
 {
 	const Work *work = arg;
-	const RqQueue *queue = open_queue(work->shift);
+	const RqQueue *queue = open_queue(work->xact);
 	RqJob *job = queue ? rq_job_find(work->last.id) : NULL;
 	RqFailure failure = rq_failure_from_error(work->error);
 
@@ -309,7 +309,7 @@ is_server_trouble(const ErrorData *error)
 static ErrorData *
 recover(Work *work)
 {
-	RqEntry *entry = work->shift->entry;
+	RqQueueEntry *entry = work->xact->entry;
 
 	/* The server sees to it that a retry gets further. */
 	if (work->error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
@@ -317,7 +317,7 @@ recover(Work *work)
 	if (work->claimed == 0 || is_server_trouble(work->error))
 		return work->error;
 	if (work->claimed == 1 && !work->claim.sharing)
-		return rq_member_transact(charge_last_job, work);
+		return rq_process_transaction(charge_last_job, work);
 
 	rq_entry_lock(entry);
 	rq_pace_run_alone(&entry->pace, work->claimed);
@@ -326,14 +326,14 @@ recover(Work *work)
 }
 
 void
-rq_shift_work(RqShift *shift)
+rq_worker_xact_run(RqWorkerXact *xact)
 {
 	static int64 setback;
-	Work work = {shift};
+	Work work = {xact};
 	ErrorData *trouble = NULL;
 
-	work.error = rq_member_transact(work_on_queue, &work);
-	rq_watch_sharing(false);
+	work.error = rq_process_transaction(work_on_queue, &work);
+	rq_interrupt_sharing(false);
 	rq_clock = RQ_REAL_CLOCK;
 	work.holding = (RqHolding){0};
 	publish_holding(&work);
@@ -343,13 +343,13 @@ rq_shift_work(RqShift *shift)
 	rq_session_clean();
 
 	/* We may have learned when the queue is next due, and be busy by then. */
-	if (work.claimed == 0 && !shift->blocked)
-		rq_pool_ring(shift->entry);
+	if (work.claimed == 0 && !xact->blocked)
+		rq_pool_wake(xact->entry);
 
 	setback = trouble ? Min(Max(2 * setback, MIN_SETBACK), MAX_SETBACK) : 0;
 	if (trouble != NULL)
 	{
-		rq_member_log(trouble);
-		rq_limits_throttle(shift->entry, setback);
+		rq_process_log_error(trouble);
+		rq_limits_throttle(xact->entry, setback);
 	}
 }

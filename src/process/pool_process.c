@@ -1,5 +1,5 @@
 /*
- * member.c
+ * pool_process.c
  *		The life that workers and keepers have in common.
  */
 #include "postgres.h"
@@ -18,16 +18,16 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "handler/watch.h"
-#include "process/member.h"
-#include "shared/blackbox.h"
+#include "handler/interrupt.h"
+#include "process/pool_process.h"
+#include "shared/crash_record.h"
 #include "shared/settings.h"
 #include "store/scan.h"
 
 /* Table statistics are flushed after this long at rest, for autovacuum. */
 #define STATS_DELAY RQ_SECOND
 
-RqSlot *rq_member_slot;
+RqSlot *rq_my_slot;
 
 static int slot_number;
 static MemoryContext
@@ -41,39 +41,39 @@ static void
 record_death(int code, Datum arg)
 {
 	if (PostmasterIsAlive())
-		rq_blackbox_record_death(slot_number);
+		rq_crash_note_death(slot_number);
 	else
-		rq_blackbox_flight(slot_number)->job_id = 0;
+		rq_crash_running_job(slot_number)->job_id = 0;
 }
 
 static void
 leave_slot(int code, Datum arg)
 {
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_member_slot->state = RQ_SLOT_LEFT;
-	rq_member_slot->pid = 0;
+	rq_my_slot->state = RQ_SLOT_LEFT;
+	rq_my_slot->pid = 0;
 	SpinLockRelease(&rq_pool->mutex);
-	rq_pool_ring_launcher();
+	rq_pool_wake_launcher();
 }
 
 /* The launcher may have given up on us, or been restarted. */
 static bool
 take_slot(void)
 {
-	RqSummons summons;
+	RqProcessArgs args;
 	bool ours;
 
-	memcpy(&summons, MyBgworkerEntry->bgw_extra, sizeof(summons));
-	slot_number = summons.slot;
-	rq_member_slot = &rq_pool->slots[slot_number];
+	memcpy(&args, MyBgworkerEntry->bgw_extra, sizeof(args));
+	slot_number = args.slot;
+	rq_my_slot = &rq_pool->slots[slot_number];
 
 	SpinLockAcquire(&rq_pool->mutex);
-	ours = rq_member_slot->state == RQ_SLOT_STARTING &&
-		   rq_member_slot->generation == summons.generation;
+	ours = rq_my_slot->state == RQ_SLOT_STARTING &&
+		   rq_my_slot->generation == args.generation;
 	if (ours)
 	{
-		rq_member_slot->pid = MyProcPid;
-		rq_member_slot->latch = MyLatch;
+		rq_my_slot->pid = MyProcPid;
+		rq_my_slot->latch = MyLatch;
 	}
 	SpinLockRelease(&rq_pool->mutex);
 	return ours;
@@ -83,66 +83,66 @@ static void
 set_state(RqSlotState state, TimestampTz since)
 {
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_member_slot->state = state;
-	rq_member_slot->since = since;
-	rq_member_slot->wake_at = RQ_NEVER;
+	rq_my_slot->state = state;
+	rq_my_slot->since = since;
+	rq_my_slot->wake_at = RQ_NEVER;
 	SpinLockRelease(&rq_pool->mutex);
 	pg_memory_barrier();
 }
 
 void
-rq_member_report(RqReport report)
+rq_process_report(RqReport report)
 {
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_member_slot->report = report;
+	rq_my_slot->report = report;
 	SpinLockRelease(&rq_pool->mutex);
 }
 
 static void
-ring_alarm(void)
+alarm_expired(void)
 {
 	/* The timer has set our latch, which is all. */
 }
 
 /* Take our slot and connect, or else exit. */
 void
-rq_member_join(void)
+rq_process_start(void)
 {
-	RqCrew crew;
+	RqGroupKey group;
 
 	if (!take_slot())
 		proc_exit(0);
 	on_shmem_exit(leave_slot, 0);
-	crew = rq_member_slot->crew;
+	group = rq_my_slot->group;
 
-	rq_watch_adopt_slot(slot_number);
+	rq_interrupt_adopt_slot(slot_number);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 
-	if (rq_pool_is_barred(crew.database))
+	if (rq_pool_is_blocked(group.database))
 	{
-		rq_member_report(RQ_REPORT_NONE);
+		rq_process_report(RQ_REPORT_NONE);
 		proc_exit(0);
 	}
-	BackgroundWorkerInitializeConnectionByOid(crew.database, crew.role,
+	BackgroundWorkerInitializeConnectionByOid(group.database, group.role,
 											  RQ_BYPASS_LOGIN_CHECK);
 	before_shmem_exit(record_death, 0);
 
 	SetConfigOption("application_name", MyBgworkerEntry->bgw_type, PGC_USERSET,
 					PGC_S_SESSION);
-	alarm_clock = RegisterTimeout(USER_TIMEOUT, ring_alarm);
+	alarm_clock = RegisterTimeout(USER_TIMEOUT, alarm_expired);
 	cycle_context = AllocSetContextCreate(
 		TopMemoryContext, "retry_queue cycle", ALLOCSET_DEFAULT_SIZES);
 	last_worked = GetCurrentTimestamp();
 	set_state(RQ_SLOT_BUSY, last_worked);
-	rq_member_report(RQ_REPORT_NONE);
+	rq_process_report(RQ_REPORT_NONE);
 }
 
 static bool
 asked_to_leave(void)
 {
-	RqSlot *slot = rq_member_slot;
+	RqSlot *slot = rq_my_slot;
 	bool leave;
 
 	SpinLockAcquire(&rq_pool->mutex);
@@ -152,7 +152,7 @@ asked_to_leave(void)
 		slot->must_leave = true;
 	}
 	leave = slot->must_leave;
-	slot->make_way = false;
+	slot->preempted = false;
 	slot->abort_job = 0;
 	SpinLockRelease(&rq_pool->mutex);
 	return leave;
@@ -160,7 +160,7 @@ asked_to_leave(void)
 
 /* Call this between transactions.  Returns false when it is time to exit. */
 bool
-rq_member_stays(void)
+rq_process_continues(void)
 {
 	MemoryContextSwitchTo(cycle_context);
 	MemoryContextReset(cycle_context);
@@ -176,7 +176,7 @@ rq_member_stays(void)
 		return false;
 	if (!rq_run_workers || DefaultXactReadOnly)
 	{
-		rq_member_report(RQ_REPORT_WORKERS_OFF);
+		rq_process_report(RQ_REPORT_WORKERS_OFF);
 		return false;
 	}
 	return true;
@@ -184,23 +184,23 @@ rq_member_stays(void)
 
 /* The entries of the queues that we serve. */
 List *
-rq_member_entries(void)
+rq_process_queues(void)
 {
 	static List *entries;
 	static uint32 listed;
-	uint32 roster = rq_board_roster();
+	uint32 version = rq_entries_version();
 
-	if (roster != listed)
+	if (version != listed)
 	{
 		MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
 
 		list_free(entries);
 		entries = NIL;
-		for (int i = 0; i < rq_board_size(); i++)
-			if (rq_crew_serves(rq_member_slot->crew, rq_board_entry(i)))
-				entries = lappend(entries, rq_board_entry(i));
+		for (int i = 0; i < rq_entries_count(); i++)
+			if (rq_group_serves(rq_my_slot->group, rq_entry_at(i)))
+				entries = lappend(entries, rq_entry_at(i));
 		MemoryContextSwitchTo(old);
-		listed = roster;
+		listed = version;
 	}
 	return entries;
 }
@@ -209,14 +209,14 @@ rq_member_entries(void)
 static bool
 announce_wake_time(TimestampTz at)
 {
-	bool rung;
+	bool woken;
 
 	SpinLockAcquire(&rq_pool->mutex);
-	rung = rq_member_slot->wake_at != RQ_NEVER || rq_member_slot->must_leave;
-	if (!rung)
-		rq_member_slot->wake_at = at;
+	woken = rq_my_slot->wake_at != RQ_NEVER || rq_my_slot->must_leave;
+	if (!woken)
+		rq_my_slot->wake_at = at;
 	SpinLockRelease(&rq_pool->mutex);
-	return !rung;
+	return !woken;
 }
 
 /*
@@ -224,7 +224,7 @@ announce_wake_time(TimestampTz at)
  * been nothing to do for "patience", and nothing is about to come due.
  */
 bool
-rq_member_rest(TimestampTz (*due_at)(RqEntry *entry), int64 patience)
+rq_process_sleep(TimestampTz (*due_at)(RqQueueEntry *entry), int64 patience)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz until = last_worked + patience;
@@ -237,7 +237,7 @@ rq_member_rest(TimestampTz (*due_at)(RqEntry *entry), int64 patience)
 		until = Min(until, last_worked + STATS_DELAY);
 
 	set_state(RQ_SLOT_IDLE, last_worked);
-	foreach (cell, rq_member_entries())
+	foreach (cell, rq_process_queues())
 		due = Min(due, due_at(lfirst(cell)));
 	if (now >= last_worked + patience)
 	{
@@ -261,10 +261,10 @@ rq_member_rest(TimestampTz (*due_at)(RqEntry *entry), int64 patience)
 
 /*
  * Call "work" in a transaction, with a snapshot that is not one the transaction
- * would keep.  Returns the error that aborted it, good until rq_member_stays.
+ * would keep.  Returns the error that aborted it, good until rq_process_continues.
  */
 ErrorData *
-rq_member_transact(void (*work)(void *arg), void *arg)
+rq_process_transaction(void (*work)(void *arg), void *arg)
 {
 	ErrorData *volatile error = NULL;
 
@@ -300,7 +300,7 @@ rq_member_transact(void (*work)(void *arg), void *arg)
 
 /* Write an error to the server log, and carry on. */
 void
-rq_member_log(ErrorData *error)
+rq_process_log_error(ErrorData *error)
 {
 	error->elevel = WARNING;
 	error->message =

@@ -1,13 +1,10 @@
 /*
- * survey.c
- *		Rebuilding marks and counts from the tables, and reading them.
+ * resync.c
+ *		Rebuilding marks and counts from the tables.
  *
  * Counts are corrected, not replaced.  A recount takes its snapshot and notes
  * the shared counts at one instant, when no commit is between becoming visible
  * and applying its ledger.  Then it counts at leisure and adds the difference.
- *
- * The functions that only read also work on a standby, where the queue has no
- * entry and they go to the tables each time.
  */
 #include "postgres.h"
 
@@ -18,16 +15,14 @@
 
 #include "queue/lane.h"
 #include "queue/order.h"
-#include "queue/survey.h"
-#include "shared/ledger.h"
+#include "queue/resync.h"
 #include "shared/locks.h"
 #include "shared/marks.h"
-#include "shared/pool.h"
-#include "store/requests.h"
+#include "shared/xact_state.h"
 
 /* The first free job of each marked lane. */
-static void
-find_fronts(const RqQueue *queue, RqPosition *fronts)
+void
+rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 {
 	RqScan scan;
 	int lane = 0;
@@ -47,7 +42,7 @@ find_fronts(const RqQueue *queue, RqPosition *fronts)
 		rq_scan_where(&scan, 2, BTLessStrategyNumber,
 					  Int16GetDatum(RQ_MARKED_LANES));
 		while (!found && rq_scan_next(&scan))
-			found = scan.sight == RQ_LIVE;
+			found = scan.tuple_status == RQ_TUPLE_LIVE;
 		if (!found)
 			break;
 		lane = rq_job_form(&scan)->lane;
@@ -60,14 +55,14 @@ find_fronts(const RqQueue *queue, RqPosition *fronts)
 static bool
 sweep_marks(const RqQueue *queue)
 {
-	RqEntry *entry = queue->entry;
+	RqQueueEntry *entry = queue->entry;
 	uint32 epoch = entry->epoch;
 	RqPosition before[RQ_MARKED_LANES];
 	RqPosition fronts[RQ_MARKED_LANES];
 	bool missed = false;
 
 	rq_lane_fronts(queue, before);
-	find_fronts(queue, fronts);
+	rq_resync_find_fronts(queue, fronts);
 
 	rq_entry_lock(entry);
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
@@ -77,19 +72,19 @@ sweep_marks(const RqQueue *queue)
 		rq_marks_lower(entry, lane, fronts[lane]);
 	}
 	entry->marks_epoch = epoch;
-	rq_entry_unlock_and_ring(entry);
+	rq_entry_unlock_and_wake(entry);
 	return missed;
 }
 
 void
-rq_survey_ensure_marks(const RqQueue *queue)
+rq_resync_marks(const RqQueue *queue)
 {
 	if (queue->entry->marks_epoch != queue->entry->epoch)
 		sweep_marks(queue);
 }
 
-static void
-count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
+void
+rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
 {
 	RqScan scan;
 
@@ -102,19 +97,19 @@ count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
 }
 
 /* The shared counts, with this transaction's own changes. */
-static void
-read_counts(RqEntry *entry, int64 *counts)
+void
+rq_resync_read_counts(RqQueueEntry *entry, int64 *counts)
 {
 	LWLockAcquire(&entry->lock, LW_SHARED);
 	memcpy(counts, entry->counts, sizeof(entry->counts));
 	LWLockRelease(&entry->lock);
-	rq_ledger_add_counts(entry, counts);
+	rq_xact_add_counts(entry, counts);
 }
 
 static void
 recount(const RqQueue *queue)
 {
-	RqEntry *entry = queue->entry;
+	RqQueueEntry *entry = queue->entry;
 	uint32 epoch = entry->epoch;
 	uint32 recounts = entry->recounts;
 	int64 believed[RQ_STATES];
@@ -123,10 +118,10 @@ recount(const RqQueue *queue)
 
 	rq_lock(RQ_LOCK_COUNTS, 0, ExclusiveLock, true);
 	snapshot = RegisterSnapshot(rq_fresh_snapshot());
-	read_counts(entry, believed);
+	rq_resync_read_counts(entry, believed);
 	rq_unlock(RQ_LOCK_COUNTS, 0, ExclusiveLock);
 
-	count_rows(queue, snapshot, counted);
+	rq_resync_count_rows(queue, snapshot, counted);
 	UnregisterSnapshot(snapshot);
 
 	/* Someone else may have made the same correction meanwhile. */
@@ -138,11 +133,11 @@ recount(const RqQueue *queue)
 		entry->recounts++;
 		entry->counts_epoch = epoch;
 	}
-	rq_entry_unlock_and_ring(entry);
+	rq_entry_unlock_and_wake(entry);
 }
 
 void
-rq_survey_ensure_counts(const RqQueue *queue)
+rq_resync_counts(const RqQueue *queue)
 {
 	while (queue->entry->counts_epoch != queue->entry->epoch)
 		recount(queue);
@@ -185,140 +180,11 @@ review_parked(const RqQueue *queue)
 
 /* Find whatever the wake-ups have missed.  If anything, count again too. */
 void
-rq_survey_sweep(const RqQueue *queue)
+rq_resync_sweep(const RqQueue *queue)
 {
 	if (sweep_marks(queue))
 		recount(queue);
-	rq_survey_ensure_counts(queue);
+	rq_resync_counts(queue);
 	if (queue->entry->counts[RQ_PARKED] > 0)
 		review_parked(queue);
-}
-
-/* The number of jobs in each state. */
-void
-rq_survey_counts(const RqQueue *queue, int64 *counts)
-{
-	if (queue->entry == NULL)
-		count_rows(queue, NULL, counts);
-	else
-	{
-		rq_survey_ensure_counts(queue);
-		read_counts(queue->entry, counts);
-	}
-}
-
-static void
-known_fronts(const RqQueue *queue, RqPosition *fronts)
-{
-	if (queue->entry == NULL)
-		find_fronts(queue, fronts);
-	else
-	{
-		rq_survey_ensure_marks(queue);
-		rq_lane_fronts(queue, fronts);
-	}
-}
-
-/* When the longest-waiting job that nobody holds came due, or RQ_NEVER. */
-TimestampTz
-rq_survey_oldest_due(const RqQueue *queue, TimestampTz now)
-{
-	RqPosition fronts[RQ_MARKED_LANES];
-	TimestampTz oldest = RQ_NEVER;
-
-	known_fronts(queue, fronts);
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-	{
-		RqLaneScan scan;
-
-		if (fronts[lane].at > now)
-			continue;
-		rq_lane_open(&scan, queue, lane, now, &fronts[lane]);
-		fronts[lane] = rq_lane_close(&scan);
-		oldest = Min(oldest, fronts[lane].at);
-	}
-	return oldest;
-}
-
-static bool
-has_key_to_review(const RqQueue *queue)
-{
-	ListCell *cell;
-
-	foreach (cell, rq_requests_of_queue(queue->id))
-		if (((RqRequest *) lfirst(cell))->action == RQ_REQUEST_REVIEW)
-			return true;
-	return false;
-}
-
-/*
- * Is no job due or running?  One that slips from one test to another while we
- * look does so in a transaction that still has its place, or has rung.
- */
-bool
-rq_survey_is_idle(const RqQueue *queue)
-{
-	RqEntry *entry = queue->entry;
-	uint32 rings = entry->rings;
-	int64 counts[RQ_STATES];
-
-	pg_read_barrier();
-	if (rq_limits_reserved_elsewhere(entry) > 0 ||
-		rq_survey_oldest_due(queue, GetCurrentTimestamp()) != RQ_NEVER)
-		return false;
-	rq_survey_counts(queue, counts);
-	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 &&
-		   !has_key_to_review(queue) &&
-		   rq_limits_reserved_elsewhere(entry) == 0 &&
-		   !rq_pool_is_at_work_on(queue->id) && entry->rings == rings;
-}
-
-static void
-open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low,
-			TimestampTz high)
-{
-	rq_scan_open(scan, RQ_JOB_BY_TIMER);
-	rq_scan_equal(scan, 1, Int32GetDatum(queue->id));
-	rq_scan_equal(scan, 2, Int16GetDatum(RQ_TIMED));
-	rq_scan_between(scan, 3, low, high);
-}
-
-/*
- * Of so many timed jobs that no worker holds, how many are still in the
- * future?  No count can know.  Both sides of the present are counted in step,
- * and the one that ends first, which is usually at once, tells the other.
- */
-int64
-rq_survey_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
-{
-	RqPosition fronts[RQ_MARKED_LANES];
-	TimestampTz first = RQ_NEVER;
-	int64 ndue = 0;
-	int64 nfuture = 0;
-	RqScan due;
-	RqScan future;
-
-	known_fronts(queue, fronts);
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		first = Min(first, fronts[lane].at);
-	if (first > now || timed == 0)
-		return timed;
-
-	open_timers(&due, queue, first, now);
-	open_timers(&future, queue, now + 1, RQ_NEVER);
-	for (;;)
-	{
-		if (!rq_scan_next(&due))
-		{
-			nfuture = timed - ndue;
-			break;
-		}
-		ndue += due.sight == RQ_LIVE;
-		if (!rq_scan_next(&future))
-			break;
-		nfuture += future.sight != RQ_PENDING;
-	}
-	rq_scan_close(&due);
-	rq_scan_close(&future);
-	return Max(Min(nfuture, timed), 0);
 }

@@ -1,5 +1,5 @@
 /*
- * guard.c
+ * subxact.c
  *		Doing something whose failure must not fail the caller.
  */
 #include "postgres.h"
@@ -7,14 +7,14 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "handler/guard.h"
+#include "handler/subxact.h"
 
 /*
  * Call a function in a subtransaction, but in the current memory context.
  * Returns the error that undid it, or NULL.
  */
 ErrorData *
-rq_guard_all(void (*function)(void *arg), void *arg)
+rq_subxact_try_all(void (*function)(void *arg), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -42,9 +42,9 @@ rq_guard_all(void (*function)(void *arg), void *arg)
 
 /* The same, but a cancel or a lack of memory is the caller's to see. */
 ErrorData *
-rq_guard(void (*function)(void *arg), void *arg)
+rq_subxact_try(void (*function)(void *arg), void *arg)
 {
-	ErrorData *error = rq_guard_all(function, arg);
+	ErrorData *error = rq_subxact_try_all(function, arg);
 
 	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
 						  error->sqlerrcode == ERRCODE_OUT_OF_MEMORY))

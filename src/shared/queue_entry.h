@@ -1,9 +1,9 @@
 /*
- * board.h
+ * queue_entry.h
  *		What shared memory knows of each queue.
  */
-#ifndef RQ_BOARD_H
-#define RQ_BOARD_H
+#ifndef RQ_QUEUE_ENTRY_H
+#define RQ_QUEUE_ENTRY_H
 
 #include "datatype/timestamp.h"
 #include "lib/ilist.h"
@@ -17,12 +17,12 @@
 
 #define RQ_MAX_QUEUES 10000
 
-typedef struct RqEntryKey
+typedef struct RqQueueKey
 {
 	Oid database; /* InvalidOid in a free entry */
 	Oid install;  /* the extension's OID: a new one reuses queue ids */
 	int32 queue_id;
-} RqEntryKey;
+} RqQueueKey;
 
 /* The part of a queue's configuration that scheduling needs. */
 typedef struct RqProfile
@@ -42,10 +42,10 @@ typedef enum RqHindrance
 	RQ_CANNOT_CONNECT
 } RqHindrance;
 
-typedef struct RqEntry
+typedef struct RqQueueEntry
 {
 	/* These may be read without the lock, as hints. */
-	RqEntryKey key;
+	RqQueueKey key;
 	pg_atomic_uint64 worker_at; /* when a worker has something to do */
 	pg_atomic_uint64 keeper_at; /* when the keeper has */
 	RqProfile profile;
@@ -53,7 +53,7 @@ typedef struct RqEntry
 	RqHindrance hindrance;
 
 	ConditionVariable changed; /* consumers wait on this */
-	uint32 rings;			   /* how often it has been signalled */
+	uint32 wakeups;			   /* how often it has been signalled */
 
 	/* The lock guards the rest. */
 	LWLock lock;
@@ -81,7 +81,7 @@ typedef struct RqEntry
 	RqPace pace;
 	RqRateWindow rate;
 
-	TimestampTz chores_at;
+	TimestampTz maintenance_at;
 	TimestampTz sweep_at;
 	TimestampTz pruned_to;
 	TimestampTz tidy_at;	  /* from when a sweep is to tidy the database */
@@ -90,47 +90,47 @@ typedef struct RqEntry
 	TimestampTz death_logged_at;
 	int64 deaths_unlogged;
 	RqMeter meter;
-} RqEntry;
+} RqQueueEntry;
 
 static inline bool
-rq_entry_is(const RqEntry *entry, RqEntryKey key)
+rq_entry_is(const RqQueueEntry *entry, RqQueueKey key)
 {
 	return memcmp(&entry->key, &key, sizeof(key)) == 0;
 }
 
 static inline TimestampTz
-rq_entry_worker_at(RqEntry *entry)
+rq_entry_worker_at(RqQueueEntry *entry)
 {
 	return (TimestampTz) pg_atomic_read_u64(&entry->worker_at);
 }
 
 static inline TimestampTz
-rq_entry_keeper_at(RqEntry *entry)
+rq_entry_keeper_at(RqQueueEntry *entry)
 {
 	return (TimestampTz) pg_atomic_read_u64(&entry->keeper_at);
 }
 
-extern RqEntry *rq_board_find(RqEntryKey key);
-extern RqEntry *rq_board_attach(RqEntryKey key);
-extern void rq_board_detach(RqEntryKey key);
-extern void rq_board_detach_all(Oid database, Oid install);
+extern RqQueueEntry *rq_entry_find(RqQueueKey key);
+extern RqQueueEntry *rq_entry_attach(RqQueueKey key);
+extern void rq_entry_detach(RqQueueKey key);
+extern void rq_entries_detach(Oid database, Oid install);
 
-extern int rq_board_size(void);
-extern RqEntry *rq_board_entry(int number);
-extern int rq_board_number(const RqEntry *entry);
-extern uint32 rq_board_roster(void);
+extern int rq_entries_count(void);
+extern RqQueueEntry *rq_entry_at(int number);
+extern int rq_entry_number(const RqQueueEntry *entry);
+extern uint32 rq_entries_version(void);
 
-extern void rq_entry_lock(RqEntry *entry);
-extern void rq_entry_unlock(RqEntry *entry);
-extern void rq_entry_unlock_and_ring(RqEntry *entry);
+extern void rq_entry_lock(RqQueueEntry *entry);
+extern void rq_entry_unlock(RqQueueEntry *entry);
+extern void rq_entry_unlock_and_wake(RqQueueEntry *entry);
 
-extern void rq_entry_set_profile(RqEntry *entry, const RqProfile *profile,
+extern void rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 								 uint32 generation);
-extern int64 rq_board_sweep_interval(int nqueues);
-extern void rq_entry_set_empty(RqEntry *entry);
+extern int64 rq_entries_sweep_interval(int nqueues);
+extern void rq_entry_set_empty(RqQueueEntry *entry);
 
-extern void rq_entry_ask_tidy(RqEntry *entry, TimestampTz at);
-extern void rq_board_ask_tidy(int64 unused);
-extern int rq_board_distrust(Oid database);
+extern void rq_entry_ask_tidy(RqQueueEntry *entry, TimestampTz at);
+extern void rq_entries_ask_tidy(int64 unused);
+extern int rq_entries_invalidate(Oid database);
 
-#endif /* RQ_BOARD_H */
+#endif /* RQ_QUEUE_ENTRY_H */

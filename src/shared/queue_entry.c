@@ -1,5 +1,5 @@
 /*
- * board.c
+ * queue_entry.c
  *		What shared memory knows of each queue.
  *
  * The board is an array of entries, made on first use and found through a hash
@@ -19,49 +19,49 @@
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
-#include "shared/board.h"
 #include "shared/pool.h"
+#include "shared/queue_entry.h"
 #include "shared/settings.h"
 #include "shared/shmem.h"
 
 #define QUEUES_PER_SWEEP_INTERVAL 100
 
-typedef struct Board
+typedef struct EntryTable
 {
 	LWLock lock;
-	pg_atomic_uint32 size;	 /* entries that have ever been used */
-	pg_atomic_uint32 roster; /* advances when who serves what changes */
+	pg_atomic_uint32 size;	  /* entries that have ever been used */
+	pg_atomic_uint32 version; /* advances when who serves what changes */
 	int nfree;
 	int free[RQ_MAX_QUEUES];
-	RqEntry entries[RQ_MAX_QUEUES];
-} Board;
+	RqQueueEntry entries[RQ_MAX_QUEUES];
+} EntryTable;
 
 typedef struct DirectoryItem
 {
-	RqEntryKey key;
-	RqEntry *entry;
+	RqQueueKey key;
+	RqQueueEntry *entry;
 } DirectoryItem;
 
-static Board *board;
+static EntryTable *table;
 static HTAB *directory;
 
 static Size
-board_size(void)
+entry_table_size(void)
 {
-	return sizeof(Board);
+	return sizeof(EntryTable);
 }
 
 static void
-board_init(void *memory)
+entry_table_init(void *memory)
 {
-	HASHCTL info = {.keysize = sizeof(RqEntryKey),
+	HASHCTL info = {.keysize = sizeof(RqQueueKey),
 					.entrysize = sizeof(DirectoryItem)};
 
-	board = memory;
-	LWLockInitialize(&board->lock, rq_shmem_tranche());
-	pg_atomic_init_u32(&board->size, 0);
-	pg_atomic_init_u32(&board->roster, 1);
-	board->nfree = 0;
+	table = memory;
+	LWLockInitialize(&table->lock, rq_shmem_tranche());
+	pg_atomic_init_u32(&table->size, 0);
+	pg_atomic_init_u32(&table->version, 1);
+	table->nfree = 0;
 	directory = ShmemInitHash("retry_queue directory", RQ_MAX_QUEUES,
 							  RQ_MAX_QUEUES, &info, HASH_ELEM | HASH_BLOBS);
 }
@@ -72,45 +72,45 @@ directory_size(void)
 	return hash_estimate_size(RQ_MAX_QUEUES, sizeof(DirectoryItem));
 }
 
-const RqShmemPart rq_board_shmem = {"retry_queue board", board_size,
-									board_init, directory_size};
+const RqShmemPart rq_entries_shmem = {"retry_queue queues", entry_table_size,
+									  entry_table_init, directory_size};
 
 /* How many entries there are, free ones included. */
 int
-rq_board_size(void)
+rq_entries_count(void)
 {
-	int size = (int) pg_atomic_read_u32(&board->size);
+	int size = (int) pg_atomic_read_u32(&table->size);
 
 	pg_read_barrier();
 	return size;
 }
 
-RqEntry *
-rq_board_entry(int number)
+RqQueueEntry *
+rq_entry_at(int number)
 {
-	return &board->entries[number];
+	return &table->entries[number];
 }
 
 int
-rq_board_number(const RqEntry *entry)
+rq_entry_number(const RqQueueEntry *entry)
 {
-	return (int) (entry - board->entries);
+	return (int) (entry - table->entries);
 }
 
 uint32
-rq_board_roster(void)
+rq_entries_version(void)
 {
-	return pg_atomic_read_u32(&board->roster);
+	return pg_atomic_read_u32(&table->version);
 }
 
 void
-rq_entry_lock(RqEntry *entry)
+rq_entry_lock(RqQueueEntry *entry)
 {
 	LWLockAcquire(&entry->lock, LW_EXCLUSIVE);
 }
 
 static TimestampTz
-next_for_worker(const RqEntry *entry)
+next_for_worker(const RqQueueEntry *entry)
 {
 	const RqProfile *profile = &entry->profile;
 	TimestampTz at = RQ_NEVER;
@@ -136,52 +136,52 @@ next_for_worker(const RqEntry *entry)
 
 /* Release an entry's lock, bringing its two hints up to date. */
 void
-rq_entry_unlock(RqEntry *entry)
+rq_entry_unlock(RqQueueEntry *entry)
 {
 	bool in_use = OidIsValid(entry->key.database);
 
 	pg_atomic_write_u64(&entry->worker_at,
 						in_use ? next_for_worker(entry) : RQ_NEVER);
 	pg_atomic_write_u64(&entry->keeper_at,
-						in_use ? Min(entry->chores_at, entry->sweep_at)
+						in_use ? Min(entry->maintenance_at, entry->sweep_at)
 							   : RQ_NEVER);
 	LWLockRelease(&entry->lock);
 }
 
 /* The same after a change that may have given someone something to do. */
 void
-rq_entry_unlock_and_ring(RqEntry *entry)
+rq_entry_unlock_and_wake(RqQueueEntry *entry)
 {
-	entry->rings++;
+	entry->wakeups++;
 	rq_entry_unlock(entry);
-	rq_pool_ring(entry);
+	rq_pool_wake(entry);
 	ConditionVariableBroadcast(&entry->changed);
 }
 
-RqEntry *
-rq_board_find(RqEntryKey key)
+RqQueueEntry *
+rq_entry_find(RqQueueKey key)
 {
 	DirectoryItem *item;
-	RqEntry *entry;
+	RqQueueEntry *entry;
 
-	LWLockAcquire(&board->lock, LW_SHARED);
+	LWLockAcquire(&table->lock, LW_SHARED);
 	item = hash_search(directory, &key, HASH_FIND, NULL);
 	entry = item ? item->entry : NULL;
-	LWLockRelease(&board->lock);
+	LWLockRelease(&table->lock);
 	return entry;
 }
 
-static RqEntry *
+static RqQueueEntry *
 unused_entry(void)
 {
-	int size = rq_board_size();
-	RqEntry *entry;
+	int size = rq_entries_count();
+	RqQueueEntry *entry;
 
-	if (board->nfree > 0)
-		return &board->entries[board->free[--board->nfree]];
+	if (table->nfree > 0)
+		return &table->entries[table->free[--table->nfree]];
 
-	entry = &board->entries[size];
-	memset(entry, 0, sizeof(RqEntry));
+	entry = &table->entries[size];
+	memset(entry, 0, sizeof(RqQueueEntry));
 	pg_atomic_init_u64(&entry->worker_at, RQ_NEVER);
 	pg_atomic_init_u64(&entry->keeper_at, RQ_NEVER);
 	ConditionVariableInit(&entry->changed);
@@ -189,48 +189,49 @@ unused_entry(void)
 	dlist_init(&entry->scanners);
 
 	pg_write_barrier();
-	pg_atomic_write_u32(&board->size, size + 1);
+	pg_atomic_write_u32(&table->size, size + 1);
 	return entry;
 }
 
 /* The tables may have changed behind our back.  The entry is locked. */
 static void
-distrust(RqEntry *entry)
+invalidate(RqQueueEntry *entry)
 {
 	entry->generation++;
 	entry->epoch++;
-	entry->chores_at = entry->sweep_at = RQ_ALWAYS;
+	entry->maintenance_at = entry->sweep_at = RQ_ALWAYS;
 	entry->pruned_to = entry->tidy_at = RQ_ALWAYS;
 }
 
 static void
-occupy(RqEntry *entry, RqEntryKey key)
+occupy(RqQueueEntry *entry, RqQueueKey key)
 {
 	rq_entry_lock(entry);
 	entry->key = key;
 	entry->hindrance = RQ_UNHINDERED;
 	memset(&entry->profile, 0, sizeof(entry->profile));
-	memset(entry->marks, 0, sizeof(RqEntry) - offsetof(RqEntry, marks));
+	memset(entry->marks, 0,
+		   sizeof(RqQueueEntry) - offsetof(RqQueueEntry, marks));
 	dlist_init(&entry->scanners);
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
 		entry->marks[lane] = RQ_LANE_END;
 	rq_meter_init(&entry->meter, GetCurrentTimestamp());
-	distrust(entry);
+	invalidate(entry);
 	rq_entry_unlock(entry);
 }
 
 /* Find or make a queue's entry.  NULL if the board is full. */
-RqEntry *
-rq_board_attach(RqEntryKey key)
+RqQueueEntry *
+rq_entry_attach(RqQueueKey key)
 {
-	RqEntry *entry = rq_board_find(key);
+	RqQueueEntry *entry = rq_entry_find(key);
 	DirectoryItem *item;
 	bool found;
 
 	if (entry != NULL)
 		return entry;
 
-	LWLockAcquire(&board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 	item = hash_search(directory, &key,
 					   hash_get_num_entries(directory) < RQ_MAX_QUEUES
 						   ? HASH_ENTER
@@ -240,51 +241,51 @@ rq_board_attach(RqEntryKey key)
 	{
 		item->entry = unused_entry();
 		occupy(item->entry, key);
-		pg_atomic_fetch_add_u32(&board->roster, 1);
+		pg_atomic_fetch_add_u32(&table->version, 1);
 	}
 	entry = item ? item->entry : NULL;
-	LWLockRelease(&board->lock);
+	LWLockRelease(&table->lock);
 	return entry;
 }
 
 void
-rq_board_detach(RqEntryKey key)
+rq_entry_detach(RqQueueKey key)
 {
 	DirectoryItem *item;
 
-	LWLockAcquire(&board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 	item = hash_search(directory, &key, HASH_REMOVE, NULL);
 	if (item != NULL)
 	{
-		RqEntry *entry = item->entry;
+		RqQueueEntry *entry = item->entry;
 
 		rq_entry_lock(entry);
 		memset(&entry->key, 0, sizeof(entry->key));
 		memset(&entry->profile, 0, sizeof(entry->profile));
 		rq_entry_unlock(entry);
-		board->free[board->nfree++] = rq_board_number(entry);
-		pg_atomic_fetch_add_u32(&board->roster, 1);
+		table->free[table->nfree++] = rq_entry_number(entry);
+		pg_atomic_fetch_add_u32(&table->version, 1);
 	}
-	LWLockRelease(&board->lock);
+	LWLockRelease(&table->lock);
 }
 
 /* Free the entries of one installation, or with InvalidOid of any. */
 void
-rq_board_detach_all(Oid database, Oid install)
+rq_entries_detach(Oid database, Oid install)
 {
-	for (int i = 0; i < rq_board_size(); i++)
+	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqEntryKey key = board->entries[i].key;
+		RqQueueKey key = table->entries[i].key;
 
 		if (key.database == database &&
 			(!OidIsValid(install) || key.install == install))
-			rq_board_detach(key);
+			rq_entry_detach(key);
 	}
 }
 
 /* Publish a profile that was read after the given generation began. */
 void
-rq_entry_set_profile(RqEntry *entry, const RqProfile *profile,
+rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 					 uint32 generation)
 {
 	rq_entry_lock(entry);
@@ -295,14 +296,14 @@ rq_entry_set_profile(RqEntry *entry, const RqProfile *profile,
 		entry->profile = *profile;
 		entry->profile_generation = generation;
 		if (changes_hands)
-			pg_atomic_fetch_add_u32(&board->roster, 1);
+			pg_atomic_fetch_add_u32(&table->version, 1);
 	}
-	rq_entry_unlock_and_ring(entry);
+	rq_entry_unlock_and_wake(entry);
 }
 
 /* Among many queues each is swept less often, to keep an idle server quiet. */
 int64
-rq_board_sweep_interval(int nqueues)
+rq_entries_sweep_interval(int nqueues)
 {
 	return rq_sweep_interval_ms * RQ_MILLISECOND *
 		   (1 + nqueues / QUEUES_PER_SWEEP_INTERVAL);
@@ -310,20 +311,20 @@ rq_board_sweep_interval(int nqueues)
 
 /* The queue is new, so there is nothing to find in the tables. */
 void
-rq_entry_set_empty(RqEntry *entry)
+rq_entry_set_empty(RqQueueEntry *entry)
 {
 	rq_entry_lock(entry);
 	entry->marks_epoch = entry->counts_epoch = entry->epoch;
-	entry->chores_at = entry->tidy_at = RQ_NEVER;
+	entry->maintenance_at = entry->tidy_at = RQ_NEVER;
 	entry->sweep_at =
 		GetCurrentTimestamp() +
-		rq_board_sweep_interval((int) hash_get_num_entries(directory));
+		rq_entries_sweep_interval((int) hash_get_num_entries(directory));
 	rq_entry_unlock(entry);
 }
 
 /* Tidying takes SQL, so an idle keeper does none unless asked. */
 void
-rq_entry_ask_tidy(RqEntry *entry, TimestampTz at)
+rq_entry_ask_tidy(RqQueueEntry *entry, TimestampTz at)
 {
 	rq_entry_lock(entry);
 	entry->tidy_at = Min(entry->tidy_at, at);
@@ -333,27 +334,27 @@ rq_entry_ask_tidy(RqEntry *entry, TimestampTz at)
 
 /* A role has been dropped, which any database may have had a use for. */
 void
-rq_board_ask_tidy(int64 unused)
+rq_entries_ask_tidy(int64 unused)
 {
-	for (int i = 0; i < rq_board_size(); i++)
-		rq_entry_ask_tidy(&board->entries[i], RQ_ALWAYS);
+	for (int i = 0; i < rq_entries_count(); i++)
+		rq_entry_ask_tidy(&table->entries[i], RQ_ALWAYS);
 }
 
 /* Have all that is known of a database's queues rebuilt.  Returns their number. */
 int
-rq_board_distrust(Oid database)
+rq_entries_invalidate(Oid database)
 {
 	int count = 0;
 
-	for (int i = 0; i < rq_board_size(); i++)
+	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqEntry *entry = &board->entries[i];
+		RqQueueEntry *entry = &table->entries[i];
 
 		if (entry->key.database != database)
 			continue;
 		rq_entry_lock(entry);
-		distrust(entry);
-		rq_entry_unlock_and_ring(entry);
+		invalidate(entry);
+		rq_entry_unlock_and_wake(entry);
 		count++;
 	}
 	return count;

@@ -1,0 +1,145 @@
+/*
+ * stats.c
+ *		How many jobs a queue has, and how long they have waited.
+ *
+ * These functions also work on a standby, where the queue has no entry in
+ * shared memory and they read the tables each time.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "queue/lane.h"
+#include "queue/resync.h"
+#include "queue/stats.h"
+#include "shared/pool.h"
+#include "store/requests.h"
+
+/* The number of jobs in each state. */
+void
+rq_stats_counts(const RqQueue *queue, int64 *counts)
+{
+	if (queue->entry == NULL)
+		rq_resync_count_rows(queue, NULL, counts);
+	else
+	{
+		rq_resync_counts(queue);
+		rq_resync_read_counts(queue->entry, counts);
+	}
+}
+
+static void
+known_fronts(const RqQueue *queue, RqPosition *fronts)
+{
+	if (queue->entry == NULL)
+		rq_resync_find_fronts(queue, fronts);
+	else
+	{
+		rq_resync_marks(queue);
+		rq_lane_fronts(queue, fronts);
+	}
+}
+
+/* When the longest-waiting job that nobody holds came due, or RQ_NEVER. */
+TimestampTz
+rq_stats_oldest_due(const RqQueue *queue, TimestampTz now)
+{
+	RqPosition fronts[RQ_MARKED_LANES];
+	TimestampTz oldest = RQ_NEVER;
+
+	known_fronts(queue, fronts);
+	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
+	{
+		RqLaneScan scan;
+
+		if (fronts[lane].at > now)
+			continue;
+		rq_lane_open(&scan, queue, lane, now, &fronts[lane]);
+		fronts[lane] = rq_lane_close(&scan);
+		oldest = Min(oldest, fronts[lane].at);
+	}
+	return oldest;
+}
+
+static bool
+has_key_to_review(const RqQueue *queue)
+{
+	ListCell *cell;
+
+	foreach (cell, rq_requests_of_queue(queue->id))
+		if (((RqRequest *) lfirst(cell))->action == RQ_REQUEST_REVIEW)
+			return true;
+	return false;
+}
+
+/*
+ * Is no job due or running?  One that slips from one test to another while we
+ * look does so in a transaction that still has its place, or has rung.
+ */
+bool
+rq_stats_is_idle(const RqQueue *queue)
+{
+	RqQueueEntry *entry = queue->entry;
+	uint32 wakeups = entry->wakeups;
+	int64 counts[RQ_STATES];
+
+	pg_read_barrier();
+	if (rq_limits_reserved_elsewhere(entry) > 0 ||
+		rq_stats_oldest_due(queue, GetCurrentTimestamp()) != RQ_NEVER)
+		return false;
+	rq_stats_counts(queue, counts);
+	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 &&
+		   !has_key_to_review(queue) &&
+		   rq_limits_reserved_elsewhere(entry) == 0 &&
+		   !rq_pool_is_at_work_on(queue->id) && entry->wakeups == wakeups;
+}
+
+static void
+open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low,
+			TimestampTz high)
+{
+	rq_scan_open(scan, RQ_JOB_BY_TIMER);
+	rq_scan_equal(scan, 1, Int32GetDatum(queue->id));
+	rq_scan_equal(scan, 2, Int16GetDatum(RQ_TIMED));
+	rq_scan_between(scan, 3, low, high);
+}
+
+/*
+ * Of so many timed jobs that no worker holds, how many are still in the
+ * future?  No count can know.  Both sides of the present are counted in step,
+ * and the one that ends first, which is usually at once, tells the other.
+ */
+int64
+rq_stats_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
+{
+	RqPosition fronts[RQ_MARKED_LANES];
+	TimestampTz first = RQ_NEVER;
+	int64 ndue = 0;
+	int64 nfuture = 0;
+	RqScan due;
+	RqScan future;
+
+	known_fronts(queue, fronts);
+	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
+		first = Min(first, fronts[lane].at);
+	if (first > now || timed == 0)
+		return timed;
+
+	open_timers(&due, queue, first, now);
+	open_timers(&future, queue, now + 1, RQ_NEVER);
+	for (;;)
+	{
+		if (!rq_scan_next(&due))
+		{
+			nfuture = timed - ndue;
+			break;
+		}
+		ndue += due.tuple_status == RQ_TUPLE_LIVE;
+		if (!rq_scan_next(&future))
+			break;
+		nfuture += future.tuple_status != RQ_TUPLE_INSERTING;
+	}
+	rq_scan_close(&due);
+	rq_scan_close(&future);
+	return Max(Min(nfuture, timed), 0);
+}

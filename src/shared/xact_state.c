@@ -1,0 +1,381 @@
+/*
+ * xact_state.c
+ *		What a transaction will do to shared memory when it ends.
+ *
+ * Marks, counts and wake-ups must change only once the rows behind them are
+ * visible.  So each subtransaction keeps a tally for each queue that it
+ * touches.  A subtransaction that commits adds its queues to its parent's,
+ * and any other end applies them: the server calls us after it has made the
+ * outcome visible, and before it releases locks.
+ *
+ * Nothing here may fail once the outcome is settled.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "shared/limits.h"
+#include "shared/locks.h"
+#include "shared/marks.h"
+#include "shared/prepared.h"
+#include "shared/xact_state.h"
+
+typedef struct PendingChanges
+{
+	RqQueueChanges changes;
+	int level;					  /* of nesting */
+	struct PendingChanges *older; /* in "lines" */
+	struct PendingChanges *outer; /* the same queue's, at an outer level */
+} PendingChanges;
+
+typedef struct Action
+{
+	RqCommitAction function;
+	int64 argument;
+	int level;
+	struct Action *older;
+} Action;
+
+/* Both lists are in TopTransactionContext, deepest level first. */
+static PendingChanges *pending_list;
+static Action *actions;
+
+/* Each queue's innermost line, by its number on the board. */
+static PendingChanges *innermost[RQ_MAX_QUEUES];
+
+static PendingChanges *
+innermost_pending(const RqQueueEntry *entry)
+{
+	PendingChanges *pending = innermost[rq_entry_number(entry)];
+
+	return pending && rq_entry_is(entry, pending->changes.key) ? pending
+															   : NULL;
+}
+
+/* The current subtransaction's tally for a queue. */
+RqQueueChanges *
+rq_xact_changes(RqQueueEntry *entry)
+{
+	PendingChanges *outer = innermost_pending(entry);
+	int level = GetCurrentTransactionNestLevel();
+	PendingChanges *pending;
+
+	if (outer != NULL && outer->level == level)
+		return &outer->changes;
+
+	pending =
+		MemoryContextAllocZero(TopTransactionContext, sizeof(PendingChanges));
+	pending->changes.entry = entry;
+	pending->changes.key = entry->key;
+	pending->changes.maintenance_at = RQ_NEVER;
+	pending->level = level;
+	pending->older = pending_list;
+	pending->outer = outer;
+	pending_list = innermost[rq_entry_number(entry)] = pending;
+	return &pending->changes;
+}
+
+static bool
+has_lane(const RqLanePositions *wakeups, int lane)
+{
+	return (wakeups->lanes & (1U << lane)) != 0;
+}
+
+static void
+note_position(RqLanePositions *wakeups, int lane, RqPosition position)
+{
+	if (lane >= RQ_MARKED_LANES)
+		return;
+	if (has_lane(wakeups, lane))
+		rq_position_lower(&wakeups->least[lane], position);
+	else
+		wakeups->least[lane] = position;
+	wakeups->lanes |= 1U << lane;
+}
+
+/* A job's row has been inserted. */
+void
+rq_xact_note_insert(RqQueueEntry *entry, RqState state, int lane,
+					RqPosition position)
+{
+	RqQueueChanges *changes = rq_xact_changes(entry);
+
+	changes->counts[state]++;
+	note_position(&changes->written, lane, position);
+}
+
+/* A job's row has been deleted, or locked in order to be. */
+void
+rq_xact_note_take(RqQueueEntry *entry, RqState state, int lane,
+				  RqPosition position)
+{
+	RqQueueChanges *changes = rq_xact_changes(entry);
+
+	changes->counts[state]--;
+	note_position(&changes->held, lane, position);
+}
+
+/* The keeper will have something to do at this time. */
+void
+rq_xact_schedule_maintenance(RqQueueEntry *entry, TimestampTz at)
+{
+	RqQueueChanges *changes = rq_xact_changes(entry);
+
+	changes->maintenance_at = Min(changes->maintenance_at, at);
+}
+
+/*
+ * A scan is about to start at or before all that this subtransaction has
+ * written to the lane.  Drop that wake-up, so that later scans need not go
+ * back so far.  Returns true if there was one: then the scan must note what it
+ * leaves with rq_xact_note_left.  Rows written meanwhile note their own.
+ */
+bool
+rq_xact_hand_over_lane(RqQueueEntry *entry, int lane)
+{
+	PendingChanges *pending = innermost_pending(entry);
+
+	if (pending == NULL ||
+		pending->level != GetCurrentTransactionNestLevel() ||
+		!has_lane(&pending->changes.written, lane))
+		return false;
+	pending->changes.written.lanes &= ~(1U << lane);
+	return true;
+}
+
+void
+rq_xact_note_left(RqQueueEntry *entry, int lane, RqPosition position)
+{
+	note_position(&rq_xact_changes(entry)->written, lane, position);
+}
+
+/* Correct shared counts for this transaction's own changes. */
+void
+rq_xact_add_counts(const RqQueueEntry *entry, int64 *counts)
+{
+	for (PendingChanges *pending = innermost_pending(entry); pending;
+		 pending = pending->outer)
+		for (int state = 0; state < RQ_STATES; state++)
+			counts[state] += pending->changes.counts[state];
+}
+
+void
+rq_xact_add_totals(const RqQueueEntry *entry, int64 *totals)
+{
+	for (PendingChanges *pending = innermost_pending(entry); pending;
+		 pending = pending->outer)
+		for (int total = 0; total < RQ_TOTALS; total++)
+			totals[total] += pending->changes.totals[total];
+}
+
+/* The same for a copy of the marks. */
+void
+rq_xact_lower_marks(const RqQueueEntry *entry, RqPosition *marks)
+{
+	for (PendingChanges *pending = innermost_pending(entry); pending;
+		 pending = pending->outer)
+		for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+			if (has_lane(&pending->changes.written, lane))
+				rq_position_lower(&marks[lane],
+								  pending->changes.written.least[lane]);
+}
+
+/* Has this transaction changed the queue's configuration? */
+bool
+rq_xact_changed_config(const RqQueueEntry *entry)
+{
+	for (PendingChanges *pending = innermost_pending(entry); pending;
+		 pending = pending->outer)
+		if (pending->changes.configured)
+			return true;
+	return false;
+}
+
+/* Call a function, which must not fail, if this subtransaction commits. */
+void
+rq_xact_at_commit(RqCommitAction function, int64 argument)
+{
+	Action *action = MemoryContextAlloc(TopTransactionContext, sizeof(Action));
+
+	*action = (Action){function, argument, GetCurrentTransactionNestLevel(),
+					   actions};
+	actions = action;
+}
+
+void
+rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
+{
+	RqQueueEntry *entry = changes->entry;
+	const RqLanePositions *wakeups =
+		committed ? &changes->written : &changes->held;
+
+	if (committed ? changes->dropped : changes->created)
+	{
+		rq_entry_detach(changes->key);
+		return;
+	}
+	if (!committed && wakeups->lanes == 0)
+		return;
+
+	rq_entry_lock(entry);
+	if (!rq_entry_is(entry, changes->key))
+	{
+		rq_entry_unlock(entry);
+		return;
+	}
+
+	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+		if (has_lane(wakeups, lane))
+			rq_marks_lower(entry, lane, wakeups->least[lane]);
+
+	if (committed)
+	{
+		for (int state = 0; state < RQ_STATES; state++)
+			entry->counts[state] += changes->counts[state];
+		rq_meter_fade(&entry->meter, GetCurrentTimestamp());
+		rq_meter_count(&entry->meter, changes->totals);
+		entry->maintenance_at =
+			Min(entry->maintenance_at, changes->maintenance_at);
+		if (changes->configured)
+		{
+			entry->generation++;
+			entry->maintenance_at = entry->throttled_until = RQ_ALWAYS;
+		}
+	}
+	rq_entry_unlock_and_wake(entry);
+}
+
+static void
+add_changes(RqQueueChanges *sum, const RqQueueChanges *changes)
+{
+	sum->configured |= changes->configured;
+	sum->created |= changes->created;
+	sum->dropped |= changes->dropped;
+	sum->maintenance_at = Min(sum->maintenance_at, changes->maintenance_at);
+	for (int state = 0; state < RQ_STATES; state++)
+		sum->counts[state] += changes->counts[state];
+	for (int total = 0; total < RQ_TOTALS; total++)
+		sum->totals[total] += changes->totals[total];
+	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+	{
+		if (has_lane(&changes->written, lane))
+			note_position(&sum->written, lane, changes->written.least[lane]);
+		if (has_lane(&changes->held, lane))
+			note_position(&sum->held, lane, changes->held.least[lane]);
+	}
+}
+
+/* Take the line that *link points to out of the ledger. */
+static void
+remove_pending(PendingChanges **link)
+{
+	PendingChanges *pending = *link;
+	PendingChanges **slot =
+		&innermost[rq_entry_number(pending->changes.entry)];
+
+	if (*slot == pending)
+		*slot = pending->outer;
+	*link = pending->older;
+	pfree(pending);
+}
+
+static void
+commit_level(int level)
+{
+	PendingChanges **link = &pending_list;
+
+	while (*link != NULL && (*link)->level >= level)
+	{
+		PendingChanges *pending = *link;
+
+		if (pending->outer != NULL && pending->outer->level == level - 1)
+		{
+			add_changes(&pending->outer->changes, &pending->changes);
+			remove_pending(link);
+		}
+		else
+		{
+			pending->level = level - 1;
+			link = &pending->older;
+		}
+	}
+	for (Action *a = actions; a != NULL && a->level >= level; a = a->older)
+		a->level = level - 1;
+}
+
+static void
+close_level(int level, bool committed)
+{
+	rq_marks_abandon_scan();
+
+	while (pending_list != NULL && pending_list->level >= level)
+	{
+		rq_xact_apply_changes(&pending_list->changes, committed);
+		remove_pending(&pending_list);
+	}
+	for (; actions != NULL && actions->level >= level;
+		 actions = actions->older)
+		if (committed)
+			actions->function(actions->argument);
+}
+
+static void
+refuse_prepare(void)
+{
+	if (rq_limits_hold_leases())
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot PREPARE a transaction that has received from a queue with max_concurrency"),
+			errhint("Commit receive in a transaction of its own."));
+}
+
+static void
+transaction_callback(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+			if (pending_list != NULL)
+				rq_lock(RQ_LOCK_COUNTS, 0, ShareLock, true);
+			break;
+		case XACT_EVENT_PRE_PREPARE:
+			refuse_prepare();
+			break;
+		case XACT_EVENT_PREPARE:
+			rq_prepared_begin();
+			for (; pending_list != NULL; remove_pending(&pending_list))
+				rq_prepared_add(&pending_list->changes);
+			for (; actions != NULL; actions = actions->older)
+				rq_prepared_add_action(actions->function, actions->argument);
+			rq_prepared_end();
+			rq_limits_release();
+			break;
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_ABORT:
+			close_level(1, event == XACT_EVENT_COMMIT);
+			rq_limits_release();
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+subtransaction_callback(SubXactEvent event, SubTransactionId id,
+						SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		commit_level(GetCurrentTransactionNestLevel());
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+		close_level(GetCurrentTransactionNestLevel(), false);
+}
+
+void
+rq_xact_install(void)
+{
+	RegisterXactCallback(transaction_callback, NULL);
+	RegisterSubXactCallback(subtransaction_callback, NULL);
+}

@@ -1,0 +1,55 @@
+/*
+ * xact_state.h
+ *		What a transaction will do to shared memory when it ends.
+ */
+#ifndef RQ_XACT_STATE_H
+#define RQ_XACT_STATE_H
+
+#include "shared/queue_entry.h"
+
+/* The least position noted in each of some lanes. */
+typedef struct RqLanePositions
+{
+	uint32 lanes;
+	RqPosition least[RQ_MARKED_LANES];
+} RqLanePositions;
+
+/* One (sub)transaction's dealings with one queue. */
+typedef struct RqQueueChanges
+{
+	RqQueueEntry *entry;
+	RqQueueKey key;
+	bool configured; /* the queue's configuration changed */
+	bool created;
+	bool dropped;
+	TimestampTz maintenance_at;
+	int64 counts[RQ_STATES];
+	int64 totals[RQ_TOTALS];
+	RqLanePositions written; /* rows that a commit makes claimable */
+	RqLanePositions held;	 /* rows that an abort does */
+} RqQueueChanges;
+
+extern void rq_xact_install(void);
+
+extern RqQueueChanges *rq_xact_changes(RqQueueEntry *entry);
+extern void rq_xact_note_insert(RqQueueEntry *entry, RqState state, int lane,
+								RqPosition position);
+extern void rq_xact_note_take(RqQueueEntry *entry, RqState state, int lane,
+							  RqPosition position);
+extern void rq_xact_schedule_maintenance(RqQueueEntry *entry, TimestampTz at);
+extern bool rq_xact_hand_over_lane(RqQueueEntry *entry, int lane);
+extern void rq_xact_note_left(RqQueueEntry *entry, int lane,
+							  RqPosition position);
+
+extern void rq_xact_add_counts(const RqQueueEntry *entry, int64 *counts);
+extern void rq_xact_add_totals(const RqQueueEntry *entry, int64 *totals);
+extern void rq_xact_lower_marks(const RqQueueEntry *entry, RqPosition *marks);
+extern bool rq_xact_changed_config(const RqQueueEntry *entry);
+
+typedef void (*RqCommitAction)(int64 argument);
+extern void rq_xact_at_commit(RqCommitAction function, int64 argument);
+
+extern void rq_xact_apply_changes(const RqQueueChanges *changes,
+								  bool committed);
+
+#endif /* RQ_XACT_STATE_H */
