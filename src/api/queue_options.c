@@ -8,11 +8,15 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/formatting.h"
+#include "utils/guc.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "api/queue_options.h"
 #include "handler/resolve.h"
@@ -35,7 +39,9 @@ typedef enum Kind
 	QUEUE,
 	BOOLEAN,
 	DURABILITY,
-	OWNER
+	OWNER,
+	MODE,
+	SEARCH_PATH
 } Kind;
 
 /* In the order of the arguments. */
@@ -64,13 +70,15 @@ static const struct
 	{"own_transaction", BOOLEAN},
 	{"durability", DURABILITY},
 	{"owner", OWNER},
+	{NULL, MODE},
+	{"search_path", SEARCH_PATH},
 };
 
 /* The role named as owner, or else the caller. */
 Oid
 rq_queue_options_owner(FunctionCallInfo fcinfo)
 {
-	char *name = rq_arg_string(fcinfo, RQ_QUEUE_OPTIONS);
+	char *name = rq_arg_string(fcinfo, RQ_QUEUE_OWNER_ARGUMENT);
 	Oid owner = name ? rq_access_role(name, false) : GetUserId();
 
 	if (!rq_may_set_role(GetUserId(), owner))
@@ -110,6 +118,56 @@ error_classes(FunctionCallInfo fcinfo, int n)
 										   TEXTOID, -1, false, TYPALIGN_INT));
 }
 
+static void
+validate_search_path(FunctionCallInfo fcinfo, int n)
+{
+	ErrorContextCallback frame;
+
+	rq_hint_begin(&frame, "Use schema names with commas between them.");
+	set_config_option("search_path", rq_arg_string(fcinfo, n), PGC_USERSET,
+					  PGC_S_TEST, GUC_ACTION_SET, false, ERROR, false);
+	rq_hint_end(&frame);
+}
+
+/* Did the client choose its search_path, by SET or a connection option? */
+static bool
+search_path_was_set(void)
+{
+	bool was_set;
+
+	/* Not through rq_sql_run, which sets the path itself. */
+	SPI_connect();
+	was_set =
+		SPI_execute(
+			"SELECT FROM pg_catalog.pg_show_all_settings()"
+			" WHERE name OPERATOR(pg_catalog.=) 'search_path'"
+			" AND source OPERATOR(pg_catalog.=) ANY ('{session,client}')",
+			false, 0) == SPI_OK_SELECT &&
+		SPI_processed > 0;
+	SPI_finish();
+	return was_set;
+}
+
+/*
+ * The path to keep with a handler that is being named, or NULL for the
+ * owner's.  A client that chose a path wrote its handler for that path.  An
+ * empty one is only a precaution, such as a dump's, and finds no table at all.
+ */
+static const char *
+search_path_to_keep(void)
+{
+	List *schemas;
+	ListCell *cell;
+
+	if (!search_path_was_set() ||
+		!SplitIdentifierString(pstrdup(namespace_search_path), ',', &schemas))
+		return NULL;
+	foreach (cell, schemas)
+		if (*(char *) lfirst(cell) != '\0')
+			return namespace_search_path;
+	return NULL;
+}
+
 /* The value to store for an option that was given. */
 static RqParameter
 read_option(FunctionCallInfo fcinfo, int option)
@@ -142,6 +200,10 @@ read_option(FunctionCallInfo fcinfo, int option)
 				fcinfo, n, durabilities, lengthof(durabilities), 0)]);
 		case OWNER:
 			return RQ_OID(rq_queue_options_owner(fcinfo));
+		case SEARCH_PATH:
+			validate_search_path(fcinfo, n);
+			break;
+		case MODE:
 		case BACKOFF:
 		case BOOLEAN:
 			break;
@@ -152,21 +214,27 @@ read_option(FunctionCallInfo fcinfo, int option)
 static void
 read_reset(FunctionCallInfo fcinfo, bool *reset)
 {
-	const char *names[RQ_QUEUE_OPTIONS - 1]; /* the owner has no default */
+	const char *names[RQ_QUEUE_OPTIONS];
+	int numbers[RQ_QUEUE_OPTIONS];
+	int count = 0;
 	RqArray given = {0};
 
-	for (size_t i = 0; i < lengthof(names); i++)
-		names[i] = options[i].name;
-	if (!PG_ARGISNULL(RQ_QUEUE_LAST_ARGUMENT))
-		given = rq_arg_full_array(fcinfo, RQ_QUEUE_LAST_ARGUMENT);
+	for (int i = 0; i < RQ_QUEUE_OPTIONS; i++)
+		if (options[i].kind != OWNER && options[i].kind != MODE)
+		{
+			names[count] = options[i].name;
+			numbers[count++] = i;
+		}
+	if (!PG_ARGISNULL(RQ_QUEUE_MODE_ARGUMENT))
+		given = rq_arg_full_array(fcinfo, RQ_QUEUE_MODE_ARGUMENT);
 
 	for (int i = 0; i < given.length; i++)
 	{
-		int option = rq_keyword("reset", TextDatumGetCString(given.values[i]),
-								names, lengthof(names));
+		int option = numbers[rq_keyword(
+			"reset", TextDatumGetCString(given.values[i]), names, count)];
 
 		if (!PG_ARGISNULL(option + 1))
-			rq_refuse("reset", names[option],
+			rq_refuse("reset", options[option].name,
 					  "Either give the option a value or reset it, not both.");
 		reset[option] = true;
 	}
@@ -280,10 +348,16 @@ rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
 
 	for (int i = 0; i < RQ_QUEUE_OPTIONS; i++)
 	{
+		if (options[i].kind == MODE)
+			continue;
 		if (!PG_ARGISNULL(i + 1) ||
 			(omitted_are_reset && options[i].kind == OWNER))
 			settings[count++] =
 				(RqSetting){options[i].name, read_option(fcinfo, i)};
+		else if (options[i].kind == SEARCH_PATH && !PG_ARGISNULL(1) &&
+				 !reset[i])
+			settings[count++] =
+				(RqSetting){options[i].name, RQ_TEXT(search_path_to_keep())};
 		else if (omitted_are_reset || reset[i])
 			settings[count++] = (RqSetting){options[i].name, {.isnull = true}};
 	}

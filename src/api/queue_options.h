@@ -7,9 +7,10 @@
 
 #include "api/access.h"
 
-/* The options are the arguments from the second on, and one more follows. */
-#define RQ_QUEUE_OPTIONS 19
-#define RQ_QUEUE_LAST_ARGUMENT (RQ_QUEUE_OPTIONS + 1)
+/* The options are the arguments from the second on, but for or_replace or reset. */
+#define RQ_QUEUE_OPTIONS 21
+#define RQ_QUEUE_OWNER_ARGUMENT 19
+#define RQ_QUEUE_MODE_ARGUMENT 20
 
 extern Oid rq_queue_options_owner(FunctionCallInfo fcinfo);
 extern void rq_queue_options_apply(FunctionCallInfo fcinfo,

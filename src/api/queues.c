@@ -33,7 +33,7 @@ lock_own_queue(const char *name)
 static void
 replace_queue(FunctionCallInfo fcinfo, const RqQueue *queue)
 {
-	if (PG_ARGISNULL(RQ_QUEUE_OPTIONS) && queue->acl.owner != GetUserId())
+	if (PG_ARGISNULL(RQ_QUEUE_OWNER_ARGUMENT) && queue->acl.owner != GetUserId())
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("queue \"%s\" belongs to another role", queue->name),
@@ -55,7 +55,7 @@ RQ_SQL_FUNCTION(create_queue)
 		rq_entry_set_empty(rq_queue_attach(id));
 		rq_queue_options_apply(fcinfo, rq_queue_by_id(id), true);
 	}
-	else if (rq_arg_bool(fcinfo, RQ_QUEUE_LAST_ARGUMENT, false))
+	else if (rq_arg_bool(fcinfo, RQ_QUEUE_MODE_ARGUMENT, false))
 		replace_queue(fcinfo, lock_own_queue(name));
 	else
 		ereport(

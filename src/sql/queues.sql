@@ -23,7 +23,8 @@ CREATE FUNCTION create_queue(
     own_transaction boolean DEFAULT NULL,
     durability text DEFAULT NULL,
     owner text DEFAULT NULL,
-    or_replace boolean DEFAULT NULL)
+    or_replace boolean DEFAULT NULL,
+    search_path text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_create_queue';
 COMMENT ON FUNCTION create_queue IS
     'makes a queue: with a handler the workers run it, without one it is read by receive';
@@ -50,7 +51,8 @@ CREATE FUNCTION alter_queue(
     own_transaction boolean DEFAULT NULL,
     durability text DEFAULT NULL,
     owner text DEFAULT NULL,
-    reset text[] DEFAULT NULL)
+    reset text[] DEFAULT NULL,
+    search_path text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_alter_queue';
 COMMENT ON FUNCTION alter_queue IS
     'changes the given options of a queue, and returns those in reset to their defaults';

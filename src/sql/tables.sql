@@ -30,7 +30,8 @@ CREATE TABLE queue (
     own_transaction  boolean NOT NULL DEFAULT false,
     durability       text NOT NULL DEFAULT 'full',
     paused_until     timestamptz,
-    pause_reason     text
+    pause_reason     text,
+    search_path      text
 ) USING heap;
 
 -- Left out of dumps on purpose: that is what makes a restored queue inactive.

@@ -107,7 +107,8 @@ SELECT q.name, nullif(q.owner::text, 'none') AS owner, q.handler, q.max_attempts
        p.paused,
        CASE WHEN p.paused THEN q.paused_until END AS paused_until,
        CASE WHEN p.paused AND has_privilege(q.id, 'manage') THEN q.pause_reason END
-           AS pause_reason
+           AS pause_reason,
+       q.search_path
   FROM queue q,
        LATERAL (SELECT coalesce(q.paused_until > statement_timestamp(), false) AS paused) p
  WHERE has_privilege(q.id, 'any');

@@ -173,13 +173,12 @@ rq_history_forget(RqJob **jobs, int njobs)
 		rq_job_delete_body(jobs[i]);
 }
 
-/* Unpack the row that a scan is at. */
-void
-rq_history_read(const RqScan *scan, RqPack *pack)
+/* Unpack the row that a scan is at, but for its results. */
+static void
+read_jobs(const RqScan *scan, RqPack *pack)
 {
 	RqRow row;
 	Datum *elements;
-	bool *nulls;
 	RqJob *jobs;
 
 	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_HISTORY), row.values,
@@ -205,11 +204,22 @@ rq_history_read(const RqScan *scan, RqPack *pack)
 	}
 
 	pack->results = NULL;
-	if (RQ_IS_NULL(row, Anum_history_results))
+}
+
+/* Unpack the row that a scan is at. */
+void
+rq_history_read(const RqScan *scan, RqPack *pack)
+{
+	bool isnull;
+	Datum results = rq_scan_column(scan, Anum_history_results, &isnull);
+	Datum *elements;
+	bool *nulls;
+
+	read_jobs(scan, pack);
+	if (isnull)
 		return;
-	deconstruct_array(
-		DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_results)), JSONBOID,
-		-1, false, TYPALIGN_INT, &elements, &nulls, &pack->njobs);
+	deconstruct_array(DatumGetArrayTypePCopy(results), JSONBOID, -1, false,
+					  TYPALIGN_INT, &elements, &nulls, &pack->njobs);
 	pack->results = palloc(pack->njobs * sizeof(Jsonb *));
 	for (int i = 0; i < pack->njobs; i++)
 		pack->results[i] = nulls[i] ? NULL : DatumGetJsonbP(elements[i]);
@@ -265,6 +275,45 @@ rq_history_unique_job(int32 queue_id, const text *unique_key,
 	if (rq_scan_next(&scan))
 		id = DatumGetInt64(
 			rq_scan_column(&scan, Anum_history_last_id, &isnull));
+	rq_scan_close(&scan);
+	return id;
+}
+
+static bool
+has_topic(const RqJob *job, const text *topic)
+{
+	const text *own = rq_job_text(job, RQ_TOPIC);
+
+	if (own == NULL || topic == NULL)
+		return own == topic;
+	return VARSIZE_ANY_EXHDR(own) == VARSIZE_ANY_EXHDR(topic) &&
+		   memcmp(VARDATA_ANY(own), VARDATA_ANY(topic),
+				  VARSIZE_ANY_EXHDR(own)) == 0;
+}
+
+/*
+ * The id of a job with this unique key that was done since then, or 0.  A key
+ * belongs to the topic that its job was published to; "topic" is NULL for the
+ * queue's own keys.
+ */
+int64
+rq_history_unique_holder(int32 queue_id, const text *topic,
+						 const text *unique_key, TimestampTz since)
+{
+	RqScan scan;
+	RqPack pack;
+	int64 id = 0;
+
+	rq_scan_open(&scan, RQ_HISTORY_BY_UNIQUE_KEY);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_equal(&scan, 2, PointerGetDatum(unique_key));
+	rq_scan_between(&scan, 3, since, RQ_NEVER);
+	while (id == 0 && rq_scan_next(&scan))
+	{
+		read_jobs(&scan, &pack);
+		if (has_topic(pack.jobs[0], topic))
+			id = pack.jobs[0]->form->id;
+	}
 	rq_scan_close(&scan);
 	return id;
 }

@@ -31,6 +31,9 @@ extern void rq_history_seek(RqScan *scan, int64 job_id);
 extern bool rq_history_find(int64 job_id, RqPack *pack);
 extern int64 rq_history_unique_job(int32 queue_id, const text *unique_key,
 								   TimestampTz since);
+extern int64 rq_history_unique_holder(int32 queue_id, const text *topic,
+									  const text *unique_key,
+									  TimestampTz since);
 
 extern TimestampTz rq_history_oldest(int32 queue_id, TimestampTz since);
 extern int64 rq_history_remove(int32 queue_id, TimestampTz since,

@@ -32,7 +32,8 @@ enum
 	Anum_queue_durability,
 	Anum_queue_paused_until,
 	Anum_queue_pause_reason,
-	Natts_queue = Anum_queue_pause_reason
+	Anum_queue_search_path,
+	Natts_queue = Anum_queue_search_path
 };
 
 enum
@@ -130,10 +131,12 @@ enum
 #define RQ_COLUMN(row, attnum) ((row).values[(attnum) -1])
 #define RQ_IS_NULL(row, attnum) ((row).nulls[(attnum) -1])
 
+#define RQ_ROW_SLOTS Max((int) Natts_job, (int) Natts_queue)
+
 typedef struct RqRow
 {
-	Datum values[Natts_job]; /* the widest table */
-	bool nulls[Natts_job];
+	Datum values[RQ_ROW_SLOTS];
+	bool nulls[RQ_ROW_SLOTS];
 } RqRow;
 
 static inline void

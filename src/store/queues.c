@@ -142,6 +142,7 @@ read_options(RqQueue *queue, const RqRow *row)
 {
 	queue->name = string_column(row, Anum_queue_name);
 	queue->handler = string_column(row, Anum_queue_handler);
+	queue->search_path = string_column(row, Anum_queue_search_path);
 	queue->max_attempts = int_column(row, Anum_queue_max_attempts);
 	queue->backoff = (RqBackoff *) PG_DETOAST_DATUM_COPY(
 		RQ_COLUMN(*row, Anum_queue_backoff));

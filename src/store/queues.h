@@ -22,6 +22,7 @@ typedef struct RqQueue
 	bool active;
 
 	char *handler;
+	char *search_path; /* NULL if the owner's applies */
 	int max_attempts;
 	RqBackoff *backoff;
 	List *retry_on;

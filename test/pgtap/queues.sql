@@ -162,6 +162,30 @@ SELECT refuses($$pause_queue('nowhere')$$, '42704', 'nowhere');
 SELECT refuses($$resume_queue('nowhere')$$, '42704', 'nowhere');
 SELECT refuses($$pause_queue(NULL)$$, '22004', 'name');
 
+-- The search_path that is kept with a handler.
+CREATE FUNCTION path_of(text) RETURNS text
+    RETURN (SELECT search_path FROM queues WHERE name = $1);
+SELECT create_queue('path', 'work');
+SELECT is(path_of('path'), NULL, 'a path from the server''s settings is not kept');
+SET search_path = retry_queue, "My schema", public;
+SELECT alter_queue('path', max_attempts => 2), create_queue('no handler');
+SELECT is(coalesce(path_of('path'), path_of('no handler')), NULL, 'nor any, unless a handler is named');
+SELECT alter_queue('path', 'work');
+SELECT is(path_of('path'), 'retry_queue, "My schema", public', 'one that was SET is kept');
+SELECT alter_queue('path', 'work', search_path => 'other');
+SELECT is(path_of('path'), 'other', 'the argument wins');
+SELECT alter_queue('path', 'work', reset => '{search_path}');
+SELECT is(path_of('path'), NULL, 'and so does reset');
+SELECT create_queue('path', 'work', or_replace => true);
+SELECT isnt(path_of('path'), NULL, 'or_replace keeps it too');
+SET search_path = '';
+SELECT retry_queue.alter_queue('path', 'public.work');
+RESET search_path;
+SELECT is(path_of('path'), NULL, 'an empty path is not kept');
+SELECT alter_queue('path', search_path => 'other'), alter_queue('path', 'work');
+SELECT is(path_of('path'), NULL, 'a handler named without SET clears the path');
+SELECT refuses($$alter_queue('path', search_path => 'a,,b')$$, '22023', 'search_path');
+
 SELECT is(activate(), 0, 'activate finds nothing to do where nothing was restored');
 
 SELECT refuses($$count(create_queue('many ' || n)) FROM generate_series(1, 10001) n$$, '54000', '10000');
