@@ -51,3 +51,13 @@ rq_backoff_delay(const RqBackoff *backoff, int failures, double random)
 
 	return (int64) rint(low + (high - low) * random);
 }
+
+/*
+ * The next wait of a process whose own work keeps failing: twice the last,
+ * which is 0 at the first failure, within these bounds.
+ */
+int64
+rq_backoff_double(int64 last, int64 least, int64 most)
+{
+	return Max(2 * Min(last, most / 2), least);
+}

@@ -35,4 +35,6 @@ typedef struct RqBackoff
 extern int64 rq_backoff_delay(const RqBackoff *backoff, int failures,
 							  double random);
 
+extern int64 rq_backoff_double(int64 last, int64 least, int64 most);
+
 #endif /* RQ_BACKOFF_H */

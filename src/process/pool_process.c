@@ -27,8 +27,6 @@
 /* Table statistics are flushed after this long at rest, for autovacuum. */
 #define STATS_DELAY RQ_SECOND
 
-RqSlot *rq_my_slot;
-
 static int slot_number;
 static MemoryContext
 	cycle_context; /* lasts from one transaction to the next */
@@ -115,6 +113,7 @@ rq_process_start(void)
 	on_shmem_exit(leave_slot, 0);
 	group = rq_my_slot->group;
 
+	rq_crash_adopt_slot(slot_number);
 	rq_interrupt_adopt_slot(slot_number);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);

@@ -5,7 +5,7 @@
 #ifndef RQ_POOL_PROCESS_H
 #define RQ_POOL_PROCESS_H
 
-#include "shared/pool.h"
+#include "shared/slot.h"
 
 /* What the launcher passes in bgw_extra. */
 typedef struct RqProcessArgs
@@ -13,8 +13,6 @@ typedef struct RqProcessArgs
 	int slot;
 	uint32 generation;
 } RqProcessArgs;
-
-extern RqSlot *rq_my_slot;
 
 extern PGDLLEXPORT void rq_worker_main(Datum arg);
 extern PGDLLEXPORT void rq_keeper_main(Datum arg);

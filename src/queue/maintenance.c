@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "queue/lease.h"
@@ -15,6 +16,7 @@
 #include "queue/order.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
+#include "shared/settings.h"
 #include "store/history.h"
 #include "store/requests.h"
 
@@ -153,4 +155,20 @@ rq_maintain_history(const RqQueue *queue)
 	return oldest == RQ_NEVER
 			   ? RQ_NEVER
 			   : rq_settle_prune_time(queue, Max(oldest, cutoff));
+}
+
+void
+rq_maintain_for_dispatch(const RqQueue *queue)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retry_queue maintenance",
+							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+
+	while (rq_maintain_jobs(queue) == RQ_ALWAYS)
+		MemoryContextReset(scratch);
+	if (!rq_run_workers)
+		rq_maintain_history(queue);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
 }

@@ -10,4 +10,6 @@
 extern TimestampTz rq_maintain_jobs(const RqQueue *queue);
 extern TimestampTz rq_maintain_history(const RqQueue *queue);
 
+extern void rq_maintain_for_dispatch(const RqQueue *queue);
+
 #endif /* RQ_MAINTENANCE_H */

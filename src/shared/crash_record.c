@@ -157,3 +157,35 @@ rq_crash_forget_death(int64 job_id)
 	if (death_of(job_id)->job_id == job_id)
 		death_of(job_id)->job_id = 0;
 }
+
+static volatile RqRunningJob *mine;
+
+void
+rq_crash_adopt_slot(int slot)
+{
+	mine = rq_crash_running_job(slot);
+}
+
+void
+rq_crash_begin_job(const RqRunningJob *job, bool save)
+{
+	*mine = *job;
+}
+
+void
+rq_crash_set_cause(RqDeathCause cause)
+{
+	mine->cause = cause;
+}
+
+void
+rq_crash_end_job(void)
+{
+	mine->job_id = 0;
+}
+
+void
+rq_crash_acquit_job(void)
+{
+	mine->job_id = 0;
+}

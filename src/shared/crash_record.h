@@ -26,6 +26,11 @@ typedef struct RqRunningJob
 
 extern void rq_crash_record_open(void);
 extern volatile RqRunningJob *rq_crash_running_job(int slot);
+extern void rq_crash_adopt_slot(int slot);
+extern void rq_crash_begin_job(const RqRunningJob *job, bool save);
+extern void rq_crash_set_cause(RqDeathCause cause);
+extern void rq_crash_end_job(void);
+extern void rq_crash_acquit_job(void);
 extern void rq_crash_note_death(int slot);
 extern bool rq_crash_find_death(RqRunningJob *running);
 extern void rq_crash_forget_death(int64 job_id);

@@ -294,6 +294,8 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 		bool changes_hands = entry->profile.run_as != profile->run_as;
 
 		entry->profile = *profile;
+		entry->profile.max_concurrency =
+			Max(profile->max_concurrency, profile->limits.max_concurrency);
 		entry->profile_generation = generation;
 		if (changes_hands)
 			pg_atomic_fetch_add_u32(&table->version, 1);
@@ -358,4 +360,40 @@ rq_entries_invalidate(Oid database)
 		count++;
 	}
 	return count;
+}
+
+uint32
+rq_entry_generation(RqQueueEntry *entry)
+{
+	return entry->generation;
+}
+
+bool
+rq_entry_has_profile(RqQueueEntry *entry, uint32 generation)
+{
+	return entry->profile_generation == generation;
+}
+
+bool
+rq_entry_may_have_leases(RqQueueEntry *entry)
+{
+	return entry->counts[RQ_LEASED] != 0 ||
+		   entry->counts_epoch != entry->epoch;
+}
+
+int
+rq_entries_reserved_workers(Oid other_than_database)
+{
+	int reserved = 0;
+
+	for (int i = 0; i < rq_entries_count(); i++)
+		if (table->entries[i].key.database != other_than_database)
+			reserved += table->entries[i].profile.reserved_workers;
+	return reserved;
+}
+
+void
+rq_entry_wake_processes(RqQueueEntry *entry)
+{
+	rq_pool_wake(entry);
 }

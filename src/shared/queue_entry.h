@@ -24,11 +24,19 @@ typedef struct RqQueueKey
 	int32 queue_id;
 } RqQueueKey;
 
+typedef struct RqLimits
+{
+	int max_concurrency; /* 0 for none */
+	int rate_limit;		 /* 0 for none */
+	int64 rate_period;
+} RqLimits;
+
 /* The part of a queue's configuration that scheduling needs. */
 typedef struct RqProfile
 {
 	Oid run_as; /* InvalidOid if workers have no business with it */
 	int max_concurrency;
+	RqLimits limits;
 	int reserved_workers;
 	TimestampTz paused_until;
 	int64 priority_aging;
@@ -119,6 +127,12 @@ extern int rq_entries_count(void);
 extern RqQueueEntry *rq_entry_at(int number);
 extern int rq_entry_number(const RqQueueEntry *entry);
 extern uint32 rq_entries_version(void);
+
+extern uint32 rq_entry_generation(RqQueueEntry *entry);
+extern bool rq_entry_has_profile(RqQueueEntry *entry, uint32 generation);
+extern bool rq_entry_may_have_leases(RqQueueEntry *entry);
+extern int rq_entries_reserved_workers(Oid other_than_database);
+extern void rq_entry_wake_processes(RqQueueEntry *entry);
 
 extern void rq_entry_lock(RqQueueEntry *entry);
 extern void rq_entry_unlock(RqQueueEntry *entry);
