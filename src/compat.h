@@ -20,6 +20,18 @@
 #error "retry_queue needs PostgreSQL 15 or later"
 #endif
 
+/*
+ * Code that relies on the server's internals says which major version it was
+ * last read against, and stops the build on a later one.  The list of such
+ * places is in docs/architecture.md.
+ */
+#define RQ_READ_AGAINST(major, source)                                        \
+	StaticAssertDecl(PG_VERSION_NUM / 10000 <= (major),                       \
+					 "read this code against this version's " source)
+
+/* Only the bulk insertion into B-trees has an ordinary path to give way to. */
+#define RQ_BTREE_BULK_IS_VERIFIED (PG_VERSION_NUM < 190000)
+
 #ifdef EXEC_BACKEND
 #error "retry_queue needs a server that forks its processes"
 #endif

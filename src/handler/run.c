@@ -188,6 +188,26 @@ rq_run_is_under_way(int32 queue_id)
 	return false;
 }
 
+/* Is the caller inside the handler of this very job? */
+bool
+rq_run_is_calling(int64 job_id)
+{
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
+		if (rq_jobs_search(run->jobs + run->first, run->count, job_id) >= 0)
+			return true;
+	return false;
+}
+
+/* How many of a queue's jobs were claimed here and are in no table just now. */
+int
+rq_run_hidden_count(int32 queue_id)
+{
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
+		if (run->queue->id == queue_id && run->nhidden > 0)
+			return run->nhidden;
+	return 0;
+}
+
 static void
 keep_results(RqRun *run)
 {

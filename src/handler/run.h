@@ -104,5 +104,7 @@ extern void rq_run_peek(int32 queue_id, const text *unique_key);
 extern RqJob *rq_run_hidden_job(int64 job_id);
 extern void rq_run_peek_job(int64 job_id);
 extern bool rq_run_is_under_way(int32 queue_id);
+extern bool rq_run_is_calling(int64 job_id);
+extern int rq_run_hidden_count(int32 queue_id);
 
 #endif /* RQ_RUN_H */
