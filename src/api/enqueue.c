@@ -59,6 +59,18 @@ RQ_SQL_FUNCTION(enqueue_batch)
 										  TYPALIGN_DOUBLE));
 }
 
+/* Tells the relay how large a batch the queue takes; NULL if it has no limit. */
+RQ_SQL_FUNCTION(relay_capacity)
+{
+	RqQueue *queue;
+
+	rq_access_begin_writing(fcinfo);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
+	if (queue->max_backlog == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_INT64(rq_enqueue_capacity(queue));
+}
+
 /* The handler will run as the caller, so not even a superuser may borrow one. */
 static RqQueue *
 queue_to_run(const char *name)

@@ -69,20 +69,45 @@ rq_producer_end(RqProducer *producer)
 	}
 }
 
+/* How many more jobs max_backlog allows; negative if it is exceeded. */
+static int64
+backlog_headroom(const RqQueue *queue)
+{
+	int64 counts[RQ_STATES];
+	int64 headroom = queue->max_backlog;
+
+	Assert(queue->max_backlog > 0);
+
+	rq_stats_counts(queue, counts);
+	for (int state = 0; state < RQ_STATES; state++)
+		if (!RQ_IS_DEAD(state))
+			headroom -= counts[state];
+	return headroom;
+}
+
+/* How many more jobs a queue that has a max_backlog will take. */
+int64
+rq_enqueue_capacity(const RqQueue *queue)
+{
+	int64 headroom = backlog_headroom(queue);
+
+	return Max(headroom, 0);
+}
+
 /* Refuse if so many more jobs would take the queue past max_backlog. */
 void
 rq_enqueue_check_backlog(const RqQueue *queue, int adding)
 {
-	int64 counts[RQ_STATES];
-	int64 unfinished = adding;
+	int64 headroom;
 
 	if (queue->max_backlog == 0)
 		return;
 
-	rq_stats_counts(queue, counts);
-	for (int state = 0; !RQ_IS_DEAD(state); state++)
-		unfinished += counts[state];
-	if (unfinished > queue->max_backlog)
+	/* The counts leave out the jobs that this process has claimed together. */
+	headroom = backlog_headroom(queue);
+	if (adding + rq_run_hidden_count(queue->id) > headroom)
+		rq_run_peek(queue->id, NULL);
+	if (adding > headroom)
 		ereport(
 			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("queue \"%s\" is at its max_backlog of " INT64_FORMAT

@@ -52,7 +52,7 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	form->lane = (int16) rq_lane_of(state, form->priority);
 	rq_xact_note_insert(queue->entry, state, form->lane,
 						rq_job_position(form));
-	if (expires_at != RQ_NEVER && state < RQ_LEASED)
+	if (expires_at != RQ_NEVER && rq_state_has(state, RQ_MAY_EXPIRE))
 		rq_xact_schedule_maintenance(queue->entry, expires_at);
 }
 

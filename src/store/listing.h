@@ -8,22 +8,6 @@
 #include "store/history.h"
 #include "store/queues.h"
 
-/* The first ones are the outcomes. */
-typedef enum RqStatus
-{
-	RQ_STATUS_DONE = RQ_DONE,
-	RQ_STATUS_CANCELLED = RQ_CANCELLED,
-	RQ_STATUS_EXPIRED = RQ_EXPIRED,
-	RQ_STATUS_SCHEDULED,
-	RQ_STATUS_READY,
-	RQ_STATUS_BLOCKED,
-	RQ_STATUS_RUNNING,
-	RQ_STATUS_RETRYING,
-	RQ_STATUS_PAUSED,
-	RQ_STATUS_DEAD
-} RqStatus;
-
-#define RQ_STATUSES (RQ_STATUS_DEAD + 1)
 #define RQ_STATUS_BIT(status) (1U << (status))
 #define RQ_ANY_STATUS (RQ_STATUS_BIT(RQ_STATUSES) - 1)
 #define RQ_ANY_OUTCOME (RQ_STATUS_BIT(RQ_STATUS_SCHEDULED) - 1)
