@@ -2,7 +2,7 @@ EXTENSION = retry_queue
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 
 MODULE_big = retry_queue
-MODULE_DIRS = policy shared store handler queue process api
+MODULE_DIRS = internals policy shared store handler queue process api
 SOURCES = src/retry_queue.c $(sort $(wildcard $(MODULE_DIRS:%=src/%/*.c)))
 PRIVATE_HEADERS = $(wildcard src/*.h $(MODULE_DIRS:%=src/%/*.h))
 OBJS = $(SOURCES:.c=.o)

@@ -303,9 +303,7 @@ check_reservation(const RqQueue *queue)
 
 	rq_lock(RQ_LOCK_LINKS, 0, ExclusiveLock, true);
 	reserved = rq_define_reserved_workers();
-	for (int i = 0; i < rq_entries_count(); i++)
-		if (rq_entry_at(i)->key.database != MyDatabaseId)
-			reserved += rq_entry_at(i)->profile.reserved_workers;
+	reserved += rq_entries_reserved_workers(MyDatabaseId);
 
 	if (reserved >= rq_max_workers)
 		rq_refuse(

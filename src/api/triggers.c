@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
 
 #include "api/args.h"
@@ -45,14 +45,15 @@ RQ_SQL_FUNCTION(config_changed)
 				errmsg("config_changed must be fired as a row trigger"));
 
 	/* An install or update script is about to reset everything anyway. */
-	if (creating_extension &&
-		get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject)
+	if (rq_catalog_script_is_running())
 		return PointerGetDatum(NULL);
 
 	rq_catalog_enter();
 	rq_catalog_config_changed();
 
 	table = RelationGetRelid(trigger->tg_relation);
+	if (table == rq_catalog.tables[RQ_TABLE_SUBSCRIPTION])
+		CacheInvalidateRelcacheByRelid(table);
 	if (table == rq_catalog.tables[RQ_TABLE_QUEUE] ||
 		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
 	{

@@ -16,8 +16,10 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -361,4 +363,27 @@ RqTable
 rq_index_table(RqIndex index)
 {
 	return indexes[index].table;
+}
+
+/* Is this relation one of our tables, and which?  This locks none of them. */
+bool
+rq_table_identify(Oid relid, RqTable *table)
+{
+	Oid extension = get_extension_oid(RQ_EXTENSION, true);
+
+	if (!OidIsValid(extension) ||
+		getExtensionOfObject(RelationRelationId, relid) != extension)
+		return false;
+	for (*table = 0; *table < RQ_TABLES; (*table)++)
+		if (strcmp(get_rel_name(relid), tables[*table].name) == 0)
+			return true;
+	return false;
+}
+
+/* Is the extension being installed or updated by this backend? */
+bool
+rq_catalog_script_is_running(void)
+{
+	return creating_extension &&
+		   get_extension_oid(RQ_EXTENSION, true) == CurrentExtensionObject;
 }

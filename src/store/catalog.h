@@ -76,6 +76,7 @@ extern RqCatalog rq_catalog;
 extern bool rq_catalog_try_enter(void);
 extern bool rq_catalog_try_reenter(Oid install);
 extern void rq_catalog_enter(void);
+extern bool rq_catalog_script_is_running(void);
 extern uint64 rq_catalog_config_version(void);
 extern void rq_catalog_config_changed(void);
 
@@ -84,5 +85,13 @@ extern bool rq_table_try_lock(RqTable table);
 extern void rq_table_close(Relation relation);
 extern TupleDesc rq_table_desc(RqTable table);
 extern RqTable rq_index_table(RqIndex index);
+extern bool rq_table_identify(Oid relid, RqTable *table);
+
+/* The configuration is written in SQL, and the tables from "job" on by write.c. */
+static inline bool
+rq_table_fires_triggers(RqTable table)
+{
+	return table < RQ_TABLE_JOB;
+}
 
 #endif /* RQ_CATALOG_H */

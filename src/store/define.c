@@ -186,6 +186,16 @@ rq_define_grant(int32 object_id, Oid role, RqPrivilege privilege, bool granted)
 		   RQ_TEXT(rq_privilege_name(privilege)));
 }
 
+/* Give all of a role's queues and topics to another. */
+void
+rq_define_reassign(Oid role, Oid heir)
+{
+	RQ_SQL(
+		"WITH q AS (UPDATE retry_queue.queue SET owner = $2 WHERE owner = $1)"
+		" UPDATE retry_queue.topic SET owner = $2 WHERE owner = $1",
+		RQ_OID(role), RQ_OID(heir));
+}
+
 /*
  * Forget dropped roles, long before their OIDs could be used again, and the
  * old events of queues themselves.  This writes nothing if there are none.

@@ -37,6 +37,7 @@ extern bool rq_define_drop_subscription(int32 queue_id, const char *topic,
 
 extern void rq_define_grant(int32 object_id, Oid role, RqPrivilege privilege,
 							bool granted);
+extern void rq_define_reassign(Oid role, Oid heir);
 extern void rq_define_tidy(void);
 
 #endif /* RQ_DEFINE_H */

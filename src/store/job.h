@@ -34,8 +34,13 @@ typedef struct RqJobForm
 #define RQ_JOB_SPILLED 0x01	 /* its payload and headers are in "body" */
 #define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
 #define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */
-#define RQ_JOB_FOLLOWER 0x08 /* it replaces a job that was running */
+#define RQ_JOB_FOLLOWER 0x08 /* replace or coalesce made it: see supersede.c */
 #define RQ_JOB_REDRIVEN 0x10 /* no follower supersedes it until it has run */
+#define RQ_JOB_BY_MANAGER 0x20 /* a follower whose producer has "manage" */
+#define RQ_JOB_SUPERSEDED 0x40 /* dead and replaced: it never runs again */
+#define RQ_JOB_PARK_REASON                                                    \
+	0x180 /* two bits, its RqParkReason if it is parked */
+#define RQ_JOB_PARK_SHIFT 7
 
 typedef enum RqJobText
 {

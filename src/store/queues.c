@@ -187,7 +187,7 @@ static RqQueue *
 load(int32 id)
 {
 	RqQueueEntry *entry = rq_entry_find(rq_queue_key(id));
-	uint32 generation = entry ? entry->generation : 0;
+	uint32 generation = entry ? rq_entry_generation(entry) : 0;
 	RqQueue *queue = NULL;
 	RqScan scan;
 	RqScan activation;
@@ -309,7 +309,7 @@ publish_profile(const RqQueue *queue)
 	RqProfile profile = {
 		.run_as =
 			queue->active && queue->handler ? queue->acl.owner : InvalidOid,
-		.max_concurrency = queue->limits.max_concurrency,
+		.limits = queue->limits,
 		.reserved_workers = queue->reserved_workers,
 		.paused_until = queue->paused_until,
 		.priority_aging = queue->priority_aging,
@@ -333,7 +333,7 @@ use(int32 id)
 	entry = queue->entry;
 	if (entry == NULL || !rq_entry_is(entry, queue->key))
 		entry = rq_queue_attach(id);
-	if (queue->generation != entry->generation)
+	if (queue->generation != rq_entry_generation(entry))
 	{
 		discard(id);
 		queue = rq_queue_by_id(id);
@@ -342,7 +342,7 @@ use(int32 id)
 	}
 
 	queue->entry = entry;
-	if (entry->profile_generation != queue->generation &&
+	if (!rq_entry_has_profile(entry, queue->generation) &&
 		!rq_xact_changed_config(entry))
 		publish_profile(queue);
 	return queue;

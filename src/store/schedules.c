@@ -80,6 +80,22 @@ rq_schedules_remove_of_queue(int32 queue_id)
 		rq_schedules_remove(lfirst(cell));
 }
 
+/* Have the schedules that run as one role run as another. */
+void
+rq_schedules_reassign(Oid role, Oid heir)
+{
+	List *names = RQ_SQL("UPDATE retry_queue.schedule SET run_as = $2"
+						 " WHERE run_as = $1 RETURNING name",
+						 RQ_OID(role), RQ_OID(heir));
+	ListCell *cell;
+
+	foreach (cell, rq_schedules_have_cron() ? names : NIL)
+		RQ_SQL("UPDATE cron.job SET username = $2"
+			   " WHERE jobname = $1 AND database = current_database()",
+			   RQ_TEXT(cron_name(lfirst(cell))),
+			   RQ_TEXT(GetUserNameFromId(heir, false)));
+}
+
 /* The current user is dropping the extension, whose own tables are gone. */
 void
 rq_schedules_remove_all_from_cron(void *unused)

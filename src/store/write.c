@@ -19,7 +19,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "store/btree_bulk.h"
+#include "internals/btree_bulk.h"
 #include "store/keyscan.h"
 #include "store/write.h"
 

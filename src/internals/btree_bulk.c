@@ -22,7 +22,7 @@
 #include "storage/predicate.h"
 
 #include "compat.h"
-#include "store/btree_bulk.h"
+#include "internals/btree_bulk.h"
 
 /* Is it a B-tree of numbers and times?  Texts seldom come in order. */
 bool

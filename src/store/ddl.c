@@ -1,0 +1,122 @@
+/*
+ * ddl.c
+ *		What others' DDL means for the extension's tables.
+ *
+ * The server's hooks call these functions in every database, whether it has the
+ * extension or not.  A statement that would lose jobs is refused from a hook
+ * and not from a trigger, because the tools that issue such statements often
+ * disable triggers first.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "store/catalog.h"
+#include "store/ddl.h"
+#include "store/define.h"
+#include "store/schedules.h"
+
+/* The table of a trigger that the current command has just made. */
+static Oid
+table_of_new_trigger(Oid trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	Oid table = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(trigger));
+	scan = systable_beginscan(catalog, TriggerOidIndexId, true, SnapshotSelf,
+							  1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+		table = ((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return table;
+}
+
+/*
+ * Jobs are written without firing triggers, so a tool that follows a table's
+ * changes through one, as pg_repack does, would lose some and bring others back.
+ * A foreign key is enforced by triggers too.
+ */
+static void
+check_trigger(Oid relid)
+{
+	RqTable table;
+
+	if (rq_table_identify(relid, &table) && !rq_table_fires_triggers(table))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"table \"%s.%s\" cannot have triggers or be part of a foreign key",
+				RQ_EXTENSION, get_rel_name(relid)),
+			errdetail("retry_queue writes it without firing triggers."),
+			errhint(
+				"Run pg_repack with --exclude-extension=retry_queue, and shrink this table with VACUUM FULL."));
+}
+
+/* The tables refer to each other, and shared memory holds counts of their rows. */
+static void
+check_truncate(Oid relid)
+{
+	RqTable table;
+
+	if (rq_table_identify(relid, &table))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot truncate table \"%s.%s\"", RQ_EXTENSION,
+				   get_rel_name(relid)),
+			errhint(
+				"Remove jobs with retry_queue.purge, or a whole queue with retry_queue.drop_queue."));
+}
+
+/* For object_access_hook. */
+void
+rq_ddl_check(ObjectAccessType access, Oid class, Oid object)
+{
+	/* Our own scripts make triggers, and pg_upgrade makes them again. */
+	if (IsBinaryUpgrade || rq_catalog_script_is_running())
+		return;
+
+	if (access == OAT_POST_CREATE && class == TriggerRelationId)
+		check_trigger(table_of_new_trigger(object));
+	else if (access == OAT_TRUNCATE)
+		check_truncate(object);
+}
+
+/*
+ * Queues, topics and schedules follow a role's other objects, since a handler
+ * needs the rights to those.  The server has run the statement, and so has
+ * checked that the caller has the privileges of all the roles in it.
+ */
+void
+rq_ddl_reassign_owned(const ReassignOwnedStmt *statement)
+{
+	Oid heir = get_rolespec_oid(statement->newrole, false);
+	ListCell *cell;
+
+	if (!rq_catalog_try_enter())
+		return;
+
+	foreach (cell, statement->roles)
+	{
+		Oid role = get_rolespec_oid(lfirst(cell), false);
+
+		rq_define_reassign(role, heir);
+		rq_schedules_reassign(role, heir);
+	}
+}
