@@ -1,8 +1,9 @@
--- The campaign's workload and its checker.
+-- The campaign's workload.
 --
 -- A producer writes a row to "sent" in the transaction that enqueues a batch of
 -- jobs, and each job owes one row in "entry", written in the transaction that
--- finishes it.  Whatever happens to the server in between, the two must agree.
+-- finishes it.  Whatever happens to the server in between, the two must agree,
+-- which checker.sql checks.
 
 CREATE SEQUENCE batch;
 
@@ -12,7 +13,7 @@ CREATE TABLE sent (
     reader   int,
     size     int,
     producer int,
-    doomed   boolean,
+    kind     text,
     PRIMARY KEY (batch, reader)
 );
 
@@ -24,7 +25,8 @@ CREATE TABLE key_state (queue text, key text, turn int, PRIMARY KEY (queue, key)
 CREATE TABLE turn (queue text, key text, turn int, batch int, n int);
 
 INSERT INTO key_state
-SELECT queue, key, 0 FROM unnest('{ordered,pulled}'::text[]) queue, generate_series(0, 199) key;
+SELECT queue, key, 0 FROM unnest('{ordered,pulled,steered,"steered, pulled"}'::text[]) queue,
+       generate_series(0, 199) key;
 
 CREATE FUNCTION take_turn(queue text, key text, batch int, n int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -97,22 +99,26 @@ DECLARE
     id int := nextval('batch');
     payloads jsonb[];
     keys text[];
+    steered boolean := kind LIKE 'steered%';
 BEGIN
     SELECT array_agg(jsonb_build_object('batch', id, 'n', n, 'fails',
-               CASE WHEN kind = 'doomed' THEN 1000 WHEN random() < 0.01 THEN 1 + n % 2 ELSE 0 END)),
-           array_agg(floor(random() * 200)::text) FILTER (WHERE kind IN ('ordered', 'pulled'))
+               CASE WHEN kind = 'doomed' THEN 1000
+                    WHEN random() < CASE WHEN steered THEN 0.05 ELSE 0.01 END THEN 1 + n % 2
+                    ELSE 0 END)),
+           array_agg(CASE WHEN kind IN ('ordered', 'pulled') OR steered AND n % 4 = 0
+                          THEN floor(random() * 200)::text END)
       INTO payloads, keys
       FROM generate_series(1, size) n;
 
     IF kind = 'published' THEN
         PERFORM publish_batch('news', payloads);
-        INSERT INTO sent VALUES (id, 1, size, producer, false);
+        INSERT INTO sent VALUES (id, 1, size, producer, kind);
     ELSE
         PERFORM enqueue_batch(CASE kind WHEN 'doomed' THEN 'plain' ELSE kind END, payloads,
                               ordering_keys => keys, priority => floor(random() * 3)::int,
                               delay => CASE WHEN random() < 0.2 THEN random() * interval '200ms' END);
     END IF;
-    INSERT INTO sent VALUES (id, 0, size, producer, kind = 'doomed');
+    INSERT INTO sent VALUES (id, 0, size, producer, kind);
 END
 $$;
 
@@ -130,7 +136,7 @@ BEGIN
             PERFORM send(kind, 1 + floor(random() * most)::int, producer)
                FROM (SELECT * FROM (VALUES ('plain', 1200), ('bulk', 1200), ('published', 300),
                                            ('ordered', 200), ('pulled', 200), ('forwarded', 100),
-                                           ('doomed', 2)) v (kind, most)
+                                           ('doomed', 2), ('steered', 100), ('steered, pulled', 100)) v (kind, most)
                       ORDER BY random() LIMIT 1) chosen;
             IF random() < 0.05 THEN RAISE 'undone'; END IF;
         EXCEPTION WHEN raise_exception THEN
@@ -144,9 +150,9 @@ END
 $$;
 
 -- One round of a pull consumer, which now and then walks away from its leases.
-CREATE PROCEDURE consume(seed float8) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE consume(queue text, most int, seed float8) LANGUAGE plpgsql AS $$
 DECLARE
-    leased jsonb := jsonb_agg(r) FROM receive('pulled', 200, lease => '1s', wait => '1s') r;
+    leased jsonb := jsonb_agg(r) FROM receive(queue, most, lease => '1s', wait => '1s') r;
     job record;
 BEGIN
     COMMIT;
@@ -161,48 +167,13 @@ BEGIN
             IF job.attempt <= job.fails THEN
                 PERFORM nack(job.receipt, 'planned failure');
             ELSE
-                PERFORM ack(job.receipt), take_turn('pulled', job.ordering_key, job.batch, job.n);
+                PERFORM ack(job.receipt);
+                PERFORM take_turn(queue, job.ordering_key, job.batch, job.n) WHERE job.ordering_key IS NOT NULL;
                 INSERT INTO entry VALUES (job.batch, 0, job.n, job.attempt, false);
             END IF;
         END LOOP;
     EXCEPTION WHEN object_not_in_prerequisite_state THEN
-        NULL;   -- a lease has lapsed, which undoes the round
+        NULL;   -- a lease has lapsed or was aborted, which undoes the round
     END;
 END
 $$;
-
---
--- The checker: a row for each kind of violation found, once the queues are empty.
---
-
-CREATE VIEW violations AS
-WITH tally AS (
-    SELECT batch, reader, count(*) AS entries, count(DISTINCT n) AS jobs, max(n) AS last,
-           min(attempt) AS least_attempt, max(attempt) AS most_attempt, count(*) FILTER (WHERE early) AS early
-      FROM entry
-     GROUP BY batch, reader
-), account AS (
-    SELECT * FROM sent FULL JOIN tally USING (batch, reader)
-), found (kind, cases) AS (
-    SELECT 'lost', sum(size - coalesce(jobs, 0)) FROM account WHERE size > coalesce(jobs, 0)
-    UNION ALL
-    SELECT 'doubled', sum(entries - jobs) FROM account
-    UNION ALL
-    SELECT 'never committed', count(*) FROM account WHERE size IS NULL OR last > size
-    UNION ALL
-    SELECT 'started early', sum(early) FROM account
-    UNION ALL
-    SELECT 'wrong attempts', count(*) FROM account WHERE most_attempt > 10 OR doomed AND least_attempt < 10
-    UNION ALL
-    SELECT 'wrongly dead or alive',
-           abs((SELECT count(*) FROM dead_letters) - coalesce(sum(size), 0)) FROM sent WHERE doomed
-    UNION ALL
-    SELECT 'overlapped', count(*) - count(DISTINCT (queue, key, turn)) FROM turn
-    UNION ALL
-    SELECT 'overtook', count(*)
-      FROM (SELECT ARRAY[batch, n] < lag(ARRAY[batch, n])
-                       OVER (PARTITION BY queue, key, producer ORDER BY turn) AS late
-              FROM turn JOIN sent USING (batch)) t
-     WHERE late
-)
-SELECT * FROM found WHERE cases > 0;

@@ -1,8 +1,8 @@
 #!/usr/bin/perl
 #
-# The ledger campaign: producers, handlers and pull consumers run while faults
-# arrive at random, and afterwards the books must balance.  The workload and the
-# checker are in test/soak/ledger.sql.
+# The ledger campaign: producers, handlers, pull consumers and operators run
+# while faults arrive at random, and afterwards the books must balance.  The
+# workload and the checker are in test/soak.
 #
 # CAMPAIGN_JOBS and CAMPAIGN_FAULTS set its size; "make soak" raises them.
 
@@ -20,7 +20,7 @@ my $node = RetryQueue::Node->launch('main',
 	conf => "retry_queue.sweep_interval = 5s\nautovacuum_naptime = 5s\nshared_buffers = 256MB\n"
 	  . "max_wal_size = 256MB\nwal_keep_size = 1GB");
 my $db = $node->install('app');
-my @clients;
+my %clients;
 
 srand $node->seed;
 
@@ -32,14 +32,18 @@ sub any_of
 
 sub start_client
 {
-	my ($call, $clients) = @_;
+	my ($call, $clients, @options) = @_;
 	return $db->load("\\set seed random(0, 999999999) / 1e9\nCALL $call;",
-		clients => $clients, seed => int rand 2**31);
+		clients => $clients, seed => int(rand 2**31), @options);
 }
 
 sub start_clients
 {
-	@clients = (start_client('produce(:client_id, :seed)', 2), start_client('consume(:seed)', 2));
+	%clients = (
+		produce => start_client('produce(:client_id, :seed)', 2),
+		steer => start_client('steer(:client_id, :seed)', 2, rate => 400),
+		consume => start_client(q{consume('pulled', 200, :seed)}, 2),
+		consume_steered => start_client(q{consume('steered, pulled', 10, :seed)}, 2));
 	return;
 }
 
@@ -48,7 +52,17 @@ my @client_errors;
 
 sub stop_clients
 {
-	push @client_errors, grep { /ERROR: / } map { split /\n/, $_->stop } splice @clients;
+	push @client_errors, grep { /ERROR: / } map { split /\n/, $_->stop } delete @clients{ keys %clients };
+	return;
+}
+
+# Stops some clients of a server that is up, and waits for their last calls.
+sub dismiss
+{
+	my ($procedure) = @_;
+
+	push @client_errors, grep { $_ } delete($clients{$procedure})->stop;
+	$db->await("SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CALL $procedure(%'", 0);
 	return;
 }
 
@@ -122,6 +136,16 @@ sub alter_queue
 	return $db->sql("SELECT $change");
 }
 
+# Runs a command on the table of jobs, and on another of the extension's tables.
+sub rebuild
+{
+	my ($command) = @_;
+	my @tables = $db->column(q{SELECT tablename FROM pg_tables WHERE schemaname = 'retry_queue' ORDER BY 1});
+
+	$db->sql("$command retry_queue.$_") for 'job', any_of(@tables);
+	return;
+}
+
 sub kill_worker
 {
 	return RetryQueue::Session::poll(sub { $db->crash(victim('worker')) });
@@ -129,11 +153,13 @@ sub kill_worker
 
 # Each kind of fault, and its share in every hundred.
 my %FAULT = (
-	'worker terminated' => [ 38, sub { terminate('worker') } ],
+	'worker terminated' => [ 30, sub { terminate('worker') } ],
 	'worker cancelled' => [ 8, sub { kill 'INT', victim('worker') } ],
 	'keeper terminated' => [ 4, sub { terminate('keeper') } ],
 	'launcher terminated' => [ 12, sub { terminate('launcher') } ],
-	'queue altered' => [ 23, \&alter_queue ],
+	'queue altered' => [ 19, \&alter_queue ],
+	'VACUUM FULL' => [ 8, sub { rebuild('VACUUM FULL') } ],
+	'REINDEX CONCURRENTLY' => [ 4, sub { rebuild('REINDEX TABLE CONCURRENTLY') } ],
 	'worker killed' => [ 8, sub { outage(\&kill_worker) } ],
 	'immediate restart' => [ 4, sub { outage(sub { $db->restart('immediate') }) } ],
 	'fast restart' => [ 2, sub { outage(sub { $db->restart('fast') }) } ],
@@ -163,7 +189,7 @@ my $start = time;
 my @schedule = schedule();
 my %count;
 
-$db->source('../soak/ledger.sql');
+$db->source("../soak/$_.sql") for qw(ledger steering checker);
 start_clients();
 
 # Faults are spaced by the jobs sent, so that each meets a system at work.
@@ -179,10 +205,11 @@ for my $step (1 .. @schedule + 1)
 	$count{$kind}++;
 }
 
-push @client_errors, grep { $_ } shift(@clients)->stop;
-$db->await(q{SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CALL produce%'}, 0);
-$db->eventually('SELECT backlog()', 0, 'the queues drain');
-push @client_errors, grep { $_ } shift(@clients)->stop;
+$db->eventually('TABLE calls_tried', 7, 'each kind of steering call took effect');
+note $db->sql(q{SELECT concat_ws(' ', count(*), call, outcome) FROM steering GROUP BY call, outcome ORDER BY call, outcome});
+dismiss($_) for qw(produce steer);
+$db->eventually('SELECT release_steered() + backlog()', 0, 'the queues drain');
+push @client_errors, grep { $_ } map { $_->stop } values %clients;
 
 my $jobs = $db->sql($SENT);
 
@@ -191,6 +218,8 @@ cmp_ok($jobs, '>=', $JOBS,
 cmp_ok(sum(values %count), '>=', $FAULTS,
 	sum(values %count) . ' faults: ' . join ', ', map { "$count{$_} $_" } sort keys %count);
 is(violations(), '', 'the ledger balances');
+$db->returns(q{SELECT count(*) FROM kinds_shared WHERE kind IN ('plain', 'published')},
+	2, 'jobs shared transactions');
 is_deeply(\@client_errors, [], 'no client met an error');
 $db->eventually(
 	q{SELECT sum(scheduled + ready + blocked + running + retrying + paused),
@@ -216,5 +245,23 @@ is( violations(),
 		map { "$_: 1" } 'doubled', 'lost', 'never committed', 'overlapped', 'overtook', 'started early',
 		'wrong attempts', 'wrongly dead or alive'),
 	'the checker catches a planted loss, a planted double and each other violation');
+
+# Each note is forged for another job, which was never steered and ran at once.
+$db->sql(
+	q{CREATE TABLE untouched AS
+	  SELECT id, row_number() OVER () AS number FROM steered WHERE told_id IS NULL AND logged_id IS NULL;
+	  INSERT INTO steering (job_id, call, outcome, run_at, failures)
+	  SELECT id, call, outcome, now(), -1
+	    FROM (VALUES (1, 'cancel', 'cancelled'), (2, 'cancel', 'running'), (3, 'pause_job', 'paused'),
+	                 (4, 'reschedule', 'done'), (5, 'redrive', '1')) v (number, call, outcome)
+	    JOIN untouched USING (number);
+	  DELETE FROM steering WHERE call = 'cancel' AND job_id = (SELECT min(id) FROM steered WHERE cancels > 0 AND state = 'cancelled');
+	  DELETE FROM steering WHERE call = 'abort_job' AND job_id = (SELECT min(id) FROM steered WHERE aborted > 0)});
+$db->returns(
+	'SELECT kind, cases FROM steering_violations WHERE cases > 0 ORDER BY kind',
+	join("\n",
+		map { "$_|1" } 'aborted unasked', 'cancelled twice or unasked', 'ran before its new time',
+		'ran though cancelled', 'ran while paused', 'redrives miscounted', 'started after a cancel'),
+	'and each forged outcome of a steering call');
 
 done_testing();
