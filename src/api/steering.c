@@ -27,7 +27,10 @@ typedef enum Found
 	NOT_FOUND
 } Found;
 
-/* Apply a function to a job until it holds still. */
+/*
+ * Apply a function to a job until the job holds still.  Whatever privileges the
+ * call needs otherwise, a dead job needs "manage".
+ */
 static Found
 steer(int64 id, int privileges, RqSteer function, RqSteering *steering)
 {
@@ -36,8 +39,12 @@ steer(int64 id, int privileges, RqSteer function, RqSteering *steering)
 
 	while ((job = rq_job_find(id)) != NULL)
 	{
-		RqQueue *queue = rq_access_queue_of_job(job, privileges);
+		bool dead = RQ_IS_DEAD(job->form->state);
+		RqQueue *queue;
 
+		if (dead && steering->spare_dead)
+			return NOT_FOUND;
+		queue = rq_access_queue_of_job(job, dead ? RQ_MAY_MANAGE : privileges);
 		if (queue == NULL)
 			return NOT_FOUND;
 		if (function(queue, job, steering))
@@ -93,7 +100,8 @@ RQ_SQL_FUNCTION(cancel)
 
 RQ_SQL_FUNCTION(cancel_by_key)
 {
-	RqSteering steering = {.reason = rq_arg_string(fcinfo, 2)};
+	RqSteering steering = {.reason = rq_arg_string(fcinfo, 2),
+						   .spare_dead = true};
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES);
 	RqQueue *queue;
@@ -113,9 +121,13 @@ RQ_SQL_FUNCTION(cancel_by_key)
 		Found found = steer(ids[i], MAY_CANCEL, rq_steer_cancel, &steering);
 		RqResultRow row = {0};
 
-		rq_add_bigint(&row, ids[i]);
-		rq_add_string(&row, cancel_outcome(found, &steering));
-		rq_result_set_add(fcinfo, &row);
+		/* A job that has died or gone since the look-up is left out. */
+		if (found != NOT_FOUND)
+		{
+			rq_add_bigint(&row, ids[i]);
+			rq_add_string(&row, cancel_outcome(found, &steering));
+			rq_result_set_add(fcinfo, &row);
+		}
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}

@@ -5,8 +5,8 @@
  * max_jobs keeps those that are listed first, so that a small selection is quick
  * in a large backlog.  The ids of the selected jobs are sorted, within work_mem,
  * and each job is then found again.  That gives the order, and the number to
- * spread over.
- * A job that someone else holds or has changed in between is left out.
+ * spread over.  A job that someone else holds or has changed in between is left
+ * out.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
@@ -24,6 +25,7 @@
 #include "queue/dead.h"
 #include "queue/enqueue.h"
 #include "queue/settle.h"
+#include "queue/supersede.h"
 #include "queue/transition.h"
 
 typedef struct Chosen
@@ -55,14 +57,16 @@ is_selected(const RqSelection *selection, const RqJob *job, TimestampTz time)
 
 static void
 choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
-	   RqStatus status)
+	   RqStatus status, bool newest_first)
 {
 	RqListed *listed;
+	Oid order =
+		newest_first ? get_commutator(Int8LessOperator) : Int8LessOperator;
 
 	*chosen = (Chosen){
 		.snapshot = RegisterSnapshot(rq_fresh_snapshot()),
-		.ids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid,
-									 false, work_mem, NULL, TUPLESORT_NONE),
+		.ids = tuplesort_begin_datum(INT8OID, order, InvalidOid, false,
+									 work_mem, NULL, TUPLESORT_NONE),
 		.caller = CurrentMemoryContext,
 		.scratch = AllocSetContextCreate(
 			CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES)};
@@ -124,6 +128,11 @@ end_chosen(Chosen *chosen)
 	MemoryContextDelete(chosen->scratch);
 }
 
+/*
+ * Returns the number redriven.  A job whose work another has taken over is
+ * superseded instead.  The newest go first, so that of several dead jobs with
+ * one unique key it is the newest that runs; their starts are still in id order.
+ */
 int64
 rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
 				int64 spread, const char *reason)
@@ -133,12 +142,20 @@ rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
 	Chosen chosen;
 	RqJob *job;
 
-	choose(&chosen, queue, selection, RQ_STATUS_DEAD);
-	for (; (job = take_chosen(&chosen, queue)) != NULL; count++)
-		rq_dead_redrive(queue, job, NULL,
-						start + (int64) ((double) spread * (double) count /
-										 (double) chosen.count),
-						reason);
+	choose(&chosen, queue, selection, RQ_STATUS_DEAD, true);
+	while ((job = take_chosen(&chosen, queue)) != NULL)
+	{
+		double share =
+			(double) (chosen.count - chosen.visited) / (double) chosen.count;
+		int64 rival;
+
+		if (rq_dead_redrive(queue, job, NULL,
+							start + (int64) ((double) spread * share), reason,
+							&rival))
+			count++;
+		else
+			rq_supersede(queue, job, rival);
+	}
 	end_chosen(&chosen);
 	return count;
 }
@@ -153,7 +170,7 @@ rq_bulk_replay(const RqQueue *queue, const RqSelection *selection,
 	Chosen chosen;
 	RqJob *job;
 
-	choose(&chosen, queue, selection, RQ_STATUS_DONE);
+	choose(&chosen, queue, selection, RQ_STATUS_DONE, false);
 	rq_producer_begin(&producer);
 	for (; (job = next_chosen(&chosen)) != NULL; count++)
 	{
@@ -199,7 +216,7 @@ rq_bulk_purge(const RqQueue *queue, const RqSelection *selection,
 								 selection->max_jobs, is_purged,
 								 &(Purge){selection, (RqOutcome) status});
 
-	choose(&chosen, queue, selection, status);
+	choose(&chosen, queue, selection, status, false);
 	for (; (job = take_chosen(&chosen, queue)) != NULL; count++)
 		rq_settle_discard(queue, job);
 	end_chosen(&chosen);

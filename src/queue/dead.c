@@ -1,9 +1,14 @@
 /*
  * dead.c
  *		Jobs that are out of attempts.
+ *
+ * A dead job stays in the table until someone who manages its queue redrives or
+ * removes it.  Its claim_at is when it died.  It gives up its unique key, so a
+ * redrive has to get that back just as a producer would.
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -14,6 +19,9 @@
 #include "queue/json.h"
 #include "queue/order.h"
 #include "queue/transition.h"
+#include "queue/unique.h"
+#include "shared/figures.h"
+#include "store/requests.h"
 
 #define LOG_INTERVAL (10 * RQ_SECOND)
 
@@ -27,29 +35,10 @@ typedef struct Death
 static RqState
 dead_state(const RqQueue *queue, const RqJob *job)
 {
-	return queue->dead_blocks_key && rq_job_text(job, RQ_ORDERING_KEY) != NULL
+	return queue->dead_blocks_key && !(job->form->flags & RQ_JOB_SUPERSEDED) &&
+				   rq_job_text(job, RQ_ORDERING_KEY) != NULL
 			   ? RQ_DEAD_BLOCKING
 			   : RQ_DEAD;
-}
-
-/* Returns how many deaths went unlogged before this, or -1 if it is to. */
-static int64
-log_turn(RqQueueEntry *entry)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	int64 unlogged = -1;
-
-	rq_entry_lock(entry);
-	if (now - entry->death_logged_at < LOG_INTERVAL)
-		entry->deaths_unlogged++;
-	else
-	{
-		unlogged = entry->deaths_unlogged;
-		entry->deaths_unlogged = 0;
-		entry->death_logged_at = now;
-	}
-	rq_entry_unlock(entry);
-	return unlogged;
 }
 
 static void
@@ -79,7 +68,7 @@ send_notice(void *arg)
 	rq_producer_end(&producer);
 }
 
-/* The job's last attempt has been spent and logged. */
+/* Make a taken job dead.  Its last attempt has been spent and logged. */
 void
 rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 			 TimestampTz now)
@@ -100,8 +89,7 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 		rq_log(queue, job, "on_dead_failed",
 			   psprintf("the on_dead queue was not told: %s", error->message));
 
-	unlogged = log_turn(queue->entry);
-	if (unlogged >= 0)
+	if (rq_figures_may_log_death(queue->entry, LOG_INTERVAL, &unlogged))
 		ereport(
 			LOG_SERVER_ONLY,
 			errmsg("retry_queue: job " INT64_FORMAT
@@ -116,13 +104,9 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 			errhidestmt(true), errhidecontext(true));
 }
 
-/* Give a dead job that has been taken fresh attempts, and perhaps a payload. */
-void
-rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
-				TimestampTz run_at, const char *reason)
+static void
+revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
 {
-	rq_log_action(queue, job, "redriven", reason, NULL);
-
 	if (payload != NULL)
 	{
 		RqJobSpec spec;
@@ -134,10 +118,61 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 	}
 	rq_job_clear_expiry(job);
 	job->form->attempts = 0;
-	job->form->flags &= ~RQ_JOB_FOLLOWER;
-	job->form->flags |= RQ_JOB_REDRIVEN;
+	job->form->flags &= ~(RQ_JOB_FOLLOWER | RQ_JOB_BY_MANAGER);
 	job->form->run_at = run_at;
-	rq_put_waiting(queue, job, rq_now());
+	rq_put_waiting(queue, job, Min(run_at, rq_now()));
+}
+
+/*
+ * Lock a dead job's unique key, and return the id of the job that has taken its
+ * work over, or 0.  A job that was done before this one died has not: this one
+ * was enqueued in spite of it, as its replacement or its next step.
+ */
+static int64
+lock_unique_key(const RqQueue *queue, const RqJob *job, RqUniqueKey unique)
+{
+	RqKeyHolders holders;
+	TransactionId other;
+
+	while (TransactionIdIsValid(
+		other = rq_unique_try_lock(queue, unique, false, &holders)))
+		XactLockTableWait(other, NULL, NULL, XLTW_None);
+	if (holders.stand_in != 0)
+		return holders.stand_in;
+
+	/* Under as_of the time of its death may lie in the future. */
+	return rq_unique_done_since(
+		queue, unique, Min(job->form->claim_at, job->form->updated_at));
+}
+
+/*
+ * Give a dead job that has been taken fresh attempts, and perhaps a payload.
+ * Returns false, with the job still taken, if another has taken its work over;
+ * *rival is then that job's id, or 0 if it is no longer known.
+ */
+bool
+rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
+				TimestampTz run_at, const char *reason, int64 *rival)
+{
+	RqUniqueKey unique = rq_job_unique_key(job);
+	bool may_run;
+	ListCell *cell;
+
+	Assert(RQ_IS_DEAD(job->form->state) && job->hold != RQ_HOLD_NONE);
+
+	*rival = unique.key ? lock_unique_key(queue, job, unique) : 0;
+	may_run = *rival == 0 && !(job->form->flags & RQ_JOB_SUPERSEDED);
+	if (may_run)
+	{
+		/* What was asked of the job before it died does not outlast a redrive. */
+		foreach (cell, rq_requests_of_jobs(&job, 1))
+			rq_requests_try_delete(lfirst(cell));
+		rq_log_action(queue, job, "redriven", reason, NULL);
+		revive(queue, job, payload, run_at);
+	}
+	if (unique.key != NULL)
+		rq_unique_unlock(queue, unique);
+	return may_run;
 }
 
 /* Bring the dead jobs in line with dead_blocks_key, which has changed. */

@@ -9,8 +9,9 @@
 
 extern void rq_dead_bury(const RqQueue *queue, RqJob *job,
 						 const RqFailure *failure, TimestampTz now);
-extern void rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
-							TimestampTz run_at, const char *reason);
+extern bool rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
+							TimestampTz run_at, const char *reason,
+							int64 *rival);
 extern void rq_dead_reconsider(const RqQueue *queue);
 
 #endif /* RQ_DEAD_H */

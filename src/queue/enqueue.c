@@ -1,23 +1,29 @@
 /*
  * enqueue.c
  *		Adding jobs.
+ *
+ * A producer buffers new rows, to write many at a time.  A job with a unique key
+ * is written at once, while the key is locked; see unique.c.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "handler/run.h"
 #include "queue/enqueue.h"
 #include "queue/order.h"
-#include "queue/settle.h"
 #include "queue/stats.h"
+#include "queue/supersede.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
-#include "store/history.h"
 #include "store/requests.h"
 
 /* A producer of many jobs frees its memory each time it has used this much. */
 #define STEP_BYTES (1024 * 1024)
+#define RQ_PARK_FOLLOWERS false
 
 void
 rq_producer_begin(RqProducer *producer)
@@ -117,6 +123,13 @@ rq_enqueue_check_backlog(const RqQueue *queue, int adding)
 				"Try again later, or raise max_backlog with alter_queue."));
 }
 
+static bool
+replaces(const RqProducer *producer)
+{
+	return producer->if_exists == RQ_IF_EXISTS_REPLACE ||
+		   producer->if_exists == RQ_IF_EXISTS_COALESCE;
+}
+
 static RqJob *
 build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	  int64 id)
@@ -130,6 +143,13 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 							 .max_attempts = spec->form.max_attempts,
 							 .priority = spec->form.priority};
 	fresh.texts[RQ_LAST_ERROR] = NULL;
+	if (replaces(producer) && spec->texts[RQ_UNIQUE_KEY] != NULL)
+	{
+		fresh.form.flags |= RQ_JOB_FOLLOWER;
+		if (spec->texts[RQ_ORDERING_KEY] != NULL &&
+			rq_acl_allows(&queue->acl, GetUserId(), RQ_MAY_MANAGE))
+			fresh.form.flags |= RQ_JOB_BY_MANAGER;
+	}
 	return rq_job_build(&fresh);
 }
 
@@ -149,93 +169,131 @@ add(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 	return producer->added = producer->jobs[producer->njobs++] = job;
 }
 
-/* Give a taken job new contents.  It keeps its id, and any pause. */
-static void
-replace(const RqProducer *producer, const RqQueue *queue, RqJob *old,
+/* Would new contents under the old job's id overtake a job of their key? */
+static bool
+would_overtake(RqProducer *producer, const RqQueue *queue, const RqJob *old,
+			   const RqJobSpec *spec)
+{
+	const text *key = spec->texts[RQ_ORDERING_KEY];
+
+	if (key == NULL)
+		return false;
+
+	/* This process may have claimed a later job of another key. */
+	if (!rq_keys_equal(key, rq_job_text(old, RQ_ORDERING_KEY)))
+		rq_run_peek(queue->id, NULL);
+	flush(producer);
+	return rq_order_has_later(queue, key, old->form->id);
+}
+
+/*
+ * Put new contents in place of a taken job, keeping any pause.  They keep its id
+ * too, unless they need a new one to go to the end of their ordering key.
+ */
+static RqJob *
+replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		const RqJobSpec *spec)
 {
 	const RqJobForm *was = old->form;
+	bool moves = would_overtake(producer, queue, old, spec);
 	RqJob *job;
 
-	rq_job_delete_body(old);
-	job = build(producer, queue, spec, was->id);
+	if (!moves)
+		rq_job_delete_body(old);
+	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	job->form->enqueued_at = was->enqueued_at;
-	job->form->flags |= was->flags & (RQ_JOB_FOLLOWER | RQ_JOB_REDRIVEN);
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);
 
 	/* A hot key must not go to the back of the lane each time. */
-	if (was->state == RQ_PAUSED)
+	if (was->state == RQ_PAUSED ||
+		(moves && rq_requests_include(old, RQ_REQUEST_PAUSE)))
 		rq_put(queue, job, RQ_PAUSED, was->claim_at);
 	else if (job->form->run_at == was->run_at && RQ_IS_CLAIMABLE(was->state))
 		rq_put_waiting(queue, job, Min(was->claim_at, producer->now));
 	else
 		rq_put_waiting(queue, job, producer->now);
-	rq_order_removed(queue, old);
+
+	if (moves)
+	{
+		rq_count(queue, RQ_TOTAL_ENQUEUED, 1);
+		rq_supersede(queue, old, job->form->id);
+	}
+	else
+		rq_order_removed(queue, old);
+	return job;
 }
 
+/* For keep and error: the id of the job that makes a new one needless, or 0. */
 static int64
-keep(const RqProducer *producer, const RqQueue *queue, const text *key,
-	 const RqJob *holder)
+find_stand_in(const RqProducer *producer, const RqQueue *queue,
+			  RqUniqueKey unique, const RqKeyHolders *holders)
 {
-	int64 id = holder ? holder->form->id : 0;
+	int64 id = holders->stand_in;
 
-	if (id == 0 && queue->unique_for > 0)
-		id = rq_history_unique_job(queue->id, key,
-								   producer->now - queue->unique_for);
+	/* A job's earlier steps, done under the same key, do not hold up its next. */
+	if (id == 0 && !holders->own)
+		id = rq_unique_done_since(queue, unique, RQ_ALWAYS);
 	if (id != 0 && producer->if_exists == RQ_IF_EXISTS_ERROR)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("unique_key \"%s\" is taken in queue \"%s\"",
-					   text_to_cstring(key), queue->name),
+					   text_to_cstring(unique.key), queue->name),
 				errdetail("Job " INT64_FORMAT " holds it.", id),
 				errhint("Use if_exists => 'keep', 'replace' or 'coalesce'."));
 	return id;
 }
 
-/* Returns 0 if a job was snatched away, and this must be tried again. */
+/* A job with a unique key has been written.  See to the key's older jobs. */
+static void
+queue_behind(const RqProducer *producer, const RqQueue *queue, RqJob *job,
+			 const RqJob *running)
+{
+	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+
+	/* Otherwise a consumer that is waiting for jobs would have to park it. */
+	if (queue->handler == NULL && running != NULL &&
+		running->form->state == RQ_LEASED &&
+		RQ_IS_CLAIMABLE(job->form->state) &&
+		job->form->claim_at <= producer->now && RQ_PARK_FOLLOWERS &&
+		rq_take(queue, job, RQ_HOLD_REMOVE))
+	{
+		rq_unique_set_aside(queue, job);
+	}
+
+	if (replaces(producer) && key != NULL && !rq_supersede_heads(queue, key))
+		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
+}
+
+/* Returns 0 if a claim has just taken the holder, and this must be tried again. */
 static int64
 add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
-		   RqKeyHolders holders)
+		   RqUniqueKey unique, const RqKeyHolders *holders)
 {
-	RqJob *running = holders.running;
+	RqJob *waiting = holders->waiting;
+	RqJob *running = holders->running;
+	int64 stand_in = replaces(producer)
+						 ? 0
+						 : find_stand_in(producer, queue, unique, holders);
 	RqJob *job;
 
-	/* A job that is about to be cancelled cannot stand in for a new one. */
-	if (holders.waiting != NULL &&
-		rq_requests_include(holders.waiting, RQ_REQUEST_CANCEL))
-	{
-		if (rq_take(queue, holders.waiting, RQ_HOLD_REMOVE) &&
-			!rq_settle_requests(queue, holders.waiting,
-								rq_requests_of_jobs(&holders.waiting, 1)))
-			rq_put_back(queue, holders.waiting);
-		return 0;
-	}
-	if (running != NULL && rq_requests_include(running, RQ_REQUEST_CANCEL))
-		running = NULL;
+	if (stand_in != 0)
+		return stand_in;
 
-	if (producer->if_exists <= RQ_IF_EXISTS_ERROR)
+	/* Only the newest job of a key is sure not to be superseded. */
+	if (waiting != NULL &&
+		(running == NULL || running->form->id < waiting->form->id))
 	{
-		int64 id = keep(producer, queue, spec->texts[RQ_UNIQUE_KEY],
-						holders.waiting ? holders.waiting : running);
-
-		if (id != 0)
-			return id;
-	}
-	else if (holders.waiting != NULL &&
-			 (holders.running == NULL ||
-			  holders.running->form->id < holders.waiting->form->id))
-	{
-		/* Only the newest job of a key is sure not to be superseded. */
-		if (!rq_take(queue, holders.waiting, RQ_HOLD_REMOVE))
+		Assert(replaces(producer));
+		if (!rq_take(queue, waiting, RQ_HOLD_REMOVE))
 			return 0;
-		replace(producer, queue, holders.waiting, spec);
-		return holders.waiting->form->id;
+		job = replace(producer, queue, waiting, spec);
 	}
-
-	job = add(producer, queue, spec);
-	if (holders.running != NULL)
-		job->form->flags |= RQ_JOB_FOLLOWER;
-	flush(producer);
+	else
+	{
+		job = add(producer, queue, spec);
+		flush(producer);
+	}
+	queue_behind(producer, queue, job, running);
 	return job->form->id;
 }
 
@@ -246,17 +304,26 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 int64
 rq_enqueue(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 {
-	const text *key = spec->texts[RQ_UNIQUE_KEY];
+	RqUniqueKey unique = {spec->texts[RQ_TOPIC], spec->texts[RQ_UNIQUE_KEY]};
 	int64 id = 0;
 
 	producer->added = NULL;
-	if (key == NULL)
+	if (unique.key == NULL)
 		return add(producer, queue, spec)->form->id;
 
 	while (id == 0)
 	{
-		id = add_unique(producer, queue, spec, rq_unique_lock(queue, key));
-		rq_unique_unlock(queue, key);
+		RqKeyHolders holders;
+		TransactionId other =
+			rq_unique_try_lock(queue, unique, replaces(producer), &holders);
+
+		if (TransactionIdIsValid(other))
+			XactLockTableWait(other, NULL, NULL, XLTW_None);
+		else
+		{
+			id = add_unique(producer, queue, spec, unique, &holders);
+			rq_unique_unlock(queue, unique);
+		}
 	}
 	return id;
 }

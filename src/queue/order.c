@@ -2,15 +2,10 @@
  * order.c
  *		Running the jobs of an ordering key one at a time, in order.
  *
+ * A key's jobs run in the order of their ids, and the first is its "head".
  * Producers insert every job as claimable and wait for nobody.  A claimer that
- * finds a job with a predecessor parks it, once, outside the claimable lanes,
- * and whoever removes a key's head unparks the next.  Two races need care.
- *
- * A job may be parked just as its predecessor is removed.  So the parker parks
- * before it looks for the predecessor, and the remover deletes before it looks
- * for parked jobs, and both see what has not committed.  At least one notices
- * the other.  A parker that does defers the job instead.  A remover that does
- * leaves a request to have the key reviewed later.  Neither waits.
+ * finds a job with a predecessor parks it, once, and whoever removes the head
+ * unparks the next; park.c says how the two keep from missing each other.
  *
  * A lower id may commit while a higher one is running.  So whoever runs a job
  * holds its key's lock, which others only try, or for a lease leaves a row in
@@ -24,7 +19,6 @@
 #include "queue/transition.h"
 #include "shared/locks.h"
 #include "shared/xact_state.h"
-#include "store/requests.h"
 
 /* Where in one queue's lanes this process has put jobs that it unparked. */
 static int32 tracked_queue;
@@ -113,10 +107,7 @@ leased_job(RqOrder *order, const text *key)
 static bool
 may_have_leases(const RqQueue *queue)
 {
-	const RqQueueEntry *entry = queue->entry;
-
-	return queue->handler == NULL || entry->counts[RQ_LEASED] != 0 ||
-		   entry->counts_epoch != entry->epoch;
+	return queue->handler == NULL || rq_entry_may_have_leases(queue->entry);
 }
 
 /* Does the job have the key of one that has just been claimed? */
@@ -201,21 +192,11 @@ rq_order_unlock_excess(RqJob *job)
 void
 rq_order_park(RqOrder *order, RqJob *job)
 {
-	const RqQueue *queue = order->queue;
-	RqState state = job->form->state;
-	RqTurn turn;
+	RqState was = job->form->state;
 
-	rq_put(queue, job, RQ_PARKED, job->form->claim_at);
-	turn = look_ahead(order, rq_job_text(job, RQ_ORDERING_KEY), job->form->id);
-	if (turn == RQ_TURN_BEHIND)
-		return;
-
-	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
-		elog(ERROR, "could not take back job " INT64_FORMAT, job->form->id);
-	if (turn == RQ_TURN_NOW)
-		rq_put(queue, job, state, job->form->claim_at);
-	else
-		rq_defer(queue, job);
+	rq_park(order->queue, job, RQ_PARK_ORDERING_KEY);
+	rq_park_confirm(order->queue, job, was,
+					look_ahead(order, rq_park_key(job), job->form->id));
 }
 
 /* The key's first job before this id that is parked or deferred, or NULL. */
@@ -269,16 +250,17 @@ rq_order_review(const RqQueue *queue, const text *key)
 	RqOrder order = {queue};
 	RqTurn turn;
 
-	if (job == NULL)
+	/* All other parked jobs of the key are behind one that waits for a lease. */
+	if (job == NULL || (job->tuple_status == RQ_TUPLE_LIVE &&
+						rq_is_parked_for(job, RQ_PARK_UNIQUE_KEY)))
 		return true;
 	turn = look_ahead(&order, key, job->form->id);
 	rq_order_close(&order);
 
 	if (turn == RQ_TURN_BEHIND)
 		return true;
-	if (turn == RQ_TURN_UNSETTLED || !rq_take(queue, job, RQ_HOLD_REMOVE))
+	if (turn == RQ_TURN_UNSETTLED || !rq_unpark(queue, job))
 		return false;
-	rq_put_waiting(queue, job, Min(rq_clock.horizon, rq_now()));
 	if (queue->id == tracked_queue)
 		rq_position_lower(&unparked[job->form->lane],
 						  rq_job_position(job->form));
@@ -317,10 +299,56 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 						  job->form->id);
 
 	if (!rq_order_review(queue, key))
-	{
-		rq_requests_add(queue->id, RQ_REQUEST_REVIEW, 0, key);
-		rq_xact_schedule_maintenance(queue->entry, RQ_ALWAYS);
-	}
+		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
+}
+
+/* The key's first job, apart from others' uncommitted ones; or NULL. */
+RqJob *
+rq_order_head(const RqQueue *queue, const text *key)
+{
+	RqJob *head = NULL;
+	RqScan scan;
+
+	rq_scan_open(&scan, RQ_JOB_BY_ORDERING_KEY);
+	rq_scan_from_floor(&scan, queue->id, key);
+	while (head == NULL && rq_scan_next(&scan))
+		if (scan.tuple_status != RQ_TUPLE_INSERTING)
+			head = rq_job_copy(&scan);
+	rq_scan_close(&scan);
+	return head;
+}
+
+/* Does a job of the key, committed or not, come after this id? */
+bool
+rq_order_has_later(const RqQueue *queue, const text *key, int64 id)
+{
+	RqScan scan;
+	bool found;
+
+	rq_scan_open(&scan, RQ_JOB_BY_ORDERING_KEY);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
+	rq_scan_equal(&scan, 2, PointerGetDatum(key));
+	rq_scan_where(&scan, 3, BTGreaterStrategyNumber, Int64GetDatum(id));
+	found = rq_scan_next(&scan);
+	rq_scan_close(&scan);
+	return found;
+}
+
+/*
+ * Settling this job may have unparked the next of its key, at a place that a
+ * claim by cursors has passed.  If so, move that lane's cursor back to it.
+ */
+void
+rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,
+						RqPosition *cursors)
+{
+	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+	RqJob *head = key ? rq_order_head(queue, key) : NULL;
+
+	if (head != NULL && head->mine && head->form->id != job->form->id &&
+		RQ_IS_CLAIMABLE(head->form->state))
+		rq_position_lower(&cursors[head->form->lane],
+						  rq_job_position(head->form));
 }
 
 /* The id of the job that this one has to wait for, or 0. */

@@ -5,19 +5,10 @@
 #ifndef RQ_ORDER_H
 #define RQ_ORDER_H
 
-#include "store/job.h"
-#include "store/queues.h"
+#include "queue/park.h"
 
 /* Locks that a transaction keeps; the lock table is the whole server's. */
 #define RQ_MAX_ORDERING_LOCKS 256
-
-typedef enum RqTurn
-{
-	RQ_TURN_NOW,
-	RQ_TURN_BEHIND,	   /* a job that stays put until someone removes it */
-	RQ_TURN_UNSETTLED, /* another transaction is at work on the key */
-	RQ_TURN_NEXT	   /* behind a job that this claim has taken */
-} RqTurn;
 
 /* Scans to use for one job after another.  Zero all but the queue. */
 typedef struct RqOrder
@@ -46,6 +37,12 @@ extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
 extern bool rq_order_review(const RqQueue *queue, const text *key);
 extern void rq_order_track_unparking(const RqQueue *queue);
 extern void rq_order_rewind(const RqQueue *queue, RqPosition *cursors);
+extern void rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,
+									RqPosition *cursors);
+
+extern RqJob *rq_order_head(const RqQueue *queue, const text *key);
+extern bool rq_order_has_later(const RqQueue *queue, const text *key,
+							   int64 id);
 extern int64 rq_order_blocker(const RqQueue *queue, const RqJob *job);
 
 #endif /* RQ_ORDER_H */

@@ -18,14 +18,44 @@ typedef struct Filtering
 	List *queue_ids; /* of those that have passed */
 } Filtering;
 
-/* A predicate must be true, and any other path must find something. */
+/* Is the whole path a condition, such as "$.total > 100"? */
+static bool
+is_predicate(JsonPath *path)
+{
+	JsonPathItem item;
+
+	jspInit(&item, path);
+	switch (item.type)
+	{
+		case jpiAnd:
+		case jpiOr:
+		case jpiNot:
+		case jpiIsUnknown:
+		case jpiEqual:
+		case jpiNotEqual:
+		case jpiLess:
+		case jpiGreater:
+		case jpiLessOrEqual:
+		case jpiGreaterOrEqual:
+		case jpiExists:
+		case jpiStartsWith:
+		case jpiLikeRegex:
+			return !jspHasNext(&item);
+		default:
+			return false;
+	}
+}
+
+/*
+ * A predicate must be true, as for the operator @@.  Any other path must find
+ * something, be that false or null, as for @?.
+ */
 static bool
 passes(JsonPath *filter, Jsonb *payload)
 {
 	static Datum no_variables;
 	LOCAL_FCINFO(call, 4);
-	JsonbValue scalar;
-	Datum found;
+	Datum result;
 
 	if (no_variables == 0)
 	{
@@ -40,14 +70,9 @@ passes(JsonPath *filter, Jsonb *payload)
 	call->args[1] = (NullableDatum){PointerGetDatum(filter)};
 	call->args[2] = (NullableDatum){no_variables};
 	call->args[3] = (NullableDatum){BoolGetDatum(true)}; /* silent */
-	found = jsonb_path_query_first_tz(call);
-
-	if (call->isnull)
-		return false;
-	if (!JsonbExtractScalar(&DatumGetJsonbP(found)->root, &scalar))
-		return true;
-	return scalar.type == jbvBool ? scalar.val.boolean
-								  : scalar.type != jbvNull;
+	result = is_predicate(filter) ? jsonb_path_match_tz(call)
+								  : jsonb_path_exists_tz(call);
+	return !call->isnull && DatumGetBool(result);
 }
 
 static void
@@ -66,6 +91,22 @@ apply_filters(void *arg)
 	}
 }
 
+/*
+ * The topic must let the queue's owner subscribe.  Naming a topic accepts its
+ * messages, but anyone might make a topic that fits a pattern, so then the
+ * queue must also let the topic's owner enqueue.
+ */
+static bool
+is_allowed(const RqTopic *topic, const RqSubscription *subscription)
+{
+	const RqQueue *queue = rq_queue_by_id(subscription->queue_id);
+
+	return queue != NULL &&
+		   rq_acl_allows(&topic->acl, queue->acl.owner, RQ_MAY_SUBSCRIBE) &&
+		   (!subscription->by_pattern ||
+			rq_acl_allows(&queue->acl, topic->acl.owner, RQ_MAY_ENQUEUE));
+}
+
 /* In the order of their ids, so that publishers of one key cannot deadlock. */
 static List *
 subscribed_queues(const RqTopic *topic, const RqJobSpec *spec)
@@ -80,6 +121,8 @@ subscribed_queues(const RqTopic *topic, const RqJobSpec *spec)
 	{
 		RqSubscription *s = lfirst(cell);
 
+		if (!is_allowed(topic, s))
+			continue;
 		if (s->filter == NULL)
 			ids = lappend_int(ids, s->queue_id);
 		else

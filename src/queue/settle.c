@@ -11,12 +11,12 @@
 
 #include "policy/errclass.h"
 #include "queue/dead.h"
-#include "queue/order.h"
+#include "queue/leave.h"
 #include "queue/settle.h"
+#include "queue/supersede.h"
 #include "queue/transition.h"
-#include "shared/xact_state.h"
+#include "queue/unique_wait.h"
 #include "store/define.h"
-#include "store/history.h"
 #include "store/requests.h"
 
 int
@@ -37,7 +37,7 @@ any_matches(const List *patterns, const char *sqlstate)
 	return false;
 }
 
-/* Leaving aside whether attempts remain. */
+/* Does the queue retry this kind of failure, if attempts remain? */
 bool
 rq_settle_would_retry(const RqQueue *queue, const RqFailure *failure)
 {
@@ -47,76 +47,54 @@ rq_settle_would_retry(const RqQueue *queue, const RqFailure *failure)
 		   any_matches(queue->retry_on, failure->sqlstate);
 }
 
-/* When to prune a job: somewhat late, so that many go at once. */
-TimestampTz
-rq_settle_prune_time(const RqQueue *queue, TimestampTz finished_at)
+/* The job's attempts so far, with the one that is ending. */
+static int
+attempts_spent(const RqJob *job)
 {
-	int64 retention = rq_queue_retention(queue);
-
-	return finished_at + retention +
-		   Min(Max(retention / 10, RQ_SECOND), RQ_MINUTE);
+	return job->form->attempts + (job->form->state == RQ_LEASED ? 0 : 1);
 }
 
-static void
-spend_attempt(RqJob *job)
+/* Would rq_settle_failure make this job dead? */
+bool
+rq_settle_would_die(const RqQueue *queue, const RqJob *job,
+					const RqFailure *failure)
 {
-	if (job->form->state != RQ_LEASED)
-		job->form->attempts++;
+	return attempts_spent(job) >= rq_settle_max_attempts(queue, job) ||
+		   !rq_settle_would_retry(queue, failure);
 }
 
-/* "results" may be NULL, or hold NULLs. */
+/* Move jobs to history.  "results" may be NULL, or hold NULLs. */
 void
 rq_settle_finish(const RqQueue *queue, RqJob **jobs, int njobs,
 				 RqOutcome outcome, Jsonb **results)
 {
-	RqPack pack = {queue->id, outcome, rq_now(), njobs, jobs, results};
-
-	if (njobs == 0)
-		return;
-
-	for (int i = 0; i < njobs; i++)
-	{
-		rq_job_remove(jobs[i]);
-		rq_order_removed(queue, jobs[i]);
-		if (outcome == RQ_DONE)
-			spend_attempt(jobs[i]);
-		jobs[i]->form->updated_at = pack.finished_at;
-	}
-	rq_count(queue, (RqTotal) outcome, njobs);
-
-	if (rq_queue_retention(queue) == 0)
-		rq_history_forget(jobs, njobs);
-	else
-	{
-		rq_history_add(&pack, outcome == RQ_DONE && queue->unique_for > 0);
-		rq_xact_schedule_maintenance(
-			queue->entry, rq_settle_prune_time(queue, pack.finished_at));
-	}
+	for (int i = 0; outcome == RQ_DONE && i < njobs; i++)
+		jobs[i]->form->attempts = attempts_spent(jobs[i]);
+	rq_leave(queue, jobs, njobs, outcome, results);
 }
 
 /* Delete a job and every trace of it. */
 void
 rq_settle_discard(const RqQueue *queue, RqJob *job)
 {
-	rq_job_remove(job);
-	rq_order_removed(queue, job);
-	rq_history_forget(&job, 1);
+	rq_leave(queue, &job, 1, RQ_DISCARDED, NULL);
 }
 
 void
 rq_settle_expired(const RqQueue *queue, RqJob *job)
 {
-	rq_log(queue, job, "expired", NULL);
-	rq_settle_finish(queue, &job, 1, RQ_EXPIRED, NULL);
+	rq_leave_unfinished(queue, job, RQ_EXPIRED);
 }
 
 /*
  * Carry out those of these requests that are about the job.  Returns true if
- * that settles it.
+ * that settles it.  A dead job is cancelled only for a role that manages the
+ * queue; other requests about it are dropped.
  */
 bool
 rq_settle_requests(const RqQueue *queue, RqJob *job, List *requests)
 {
+	bool dead = RQ_IS_DEAD(job->form->state);
 	bool cancel = false;
 	bool pause = false;
 	bool contested = false;
@@ -130,18 +108,15 @@ rq_settle_requests(const RqQueue *queue, RqJob *job, List *requests)
 			continue;
 		if (!rq_requests_try_delete(request))
 			contested = true; /* by a resume_job that may yet roll back */
-		else if (request->action == RQ_REQUEST_CANCEL)
-			cancel = true;
-		else
+		else if (request->action == RQ_REQUEST_PAUSE)
 			pause = true;
+		else if (!dead || request->action == RQ_REQUEST_CANCEL_EVEN_DEAD)
+			cancel = true;
 	}
 
 	if (cancel)
-	{
-		rq_log(queue, job, "cancelled", NULL);
-		rq_settle_finish(queue, &job, 1, RQ_CANCELLED, NULL);
-	}
-	else if (RQ_IS_DEAD(job->form->state))
+		rq_leave_unfinished(queue, job, RQ_CANCELLED);
+	else if (dead)
 		return false;
 	else if (pause)
 		rq_put(queue, job, RQ_PAUSED, rq_now());
@@ -152,21 +127,42 @@ rq_settle_requests(const RqQueue *queue, RqJob *job, List *requests)
 	return true;
 }
 
+/* A run has ended, and its job is back in the table.  It had this state. */
+static void
+let_others_go_on(const RqQueue *queue, RqJob *job, RqState was)
+{
+	rq_supersede_after_run(queue, job);
+	if (was == RQ_LEASED)
+		rq_unique_lease_ended(queue, job);
+}
+
 static void
 run_again(const RqQueue *queue, RqJob *job, TimestampTz now, int64 delay)
 {
+	RqState was = job->form->state;
+
 	job->form->run_at = now + delay;
 	if (!rq_settle_requests(queue, job, rq_requests_of_jobs(&job, 1)))
 		rq_put_waiting(queue, job, now);
+
+	/* A job that was cancelled is still held, having never been put. */
+	if (job->hold == RQ_HOLD_NONE)
+		let_others_go_on(queue, job, was);
 }
 
-/* Snooze a job, or release its lease: no attempt is spent. */
+/*
+ * Snooze a job, or release its lease.  A snooze commits a step of the job's
+ * work, so the next step starts with fresh attempts, and with them the first
+ * backoff.  A release shows no progress, and only gives its attempt back.
+ */
 void
 rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay)
 {
 	if (job->form->state == RQ_LEASED)
 		job->form->attempts--;
-	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT | RQ_JOB_REDRIVEN);
+	else
+		job->form->attempts = 0;
+	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT);
 	run_again(queue, job, rq_now(), delay);
 }
 
@@ -190,17 +186,16 @@ rq_settle_pause_queue(const RqQueue *queue, const RqFailure *failure)
 						true);
 }
 
+/* Spend an attempt, and have the job retried or made dead. */
 void
 rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 {
 	TimestampTz now = rq_now();
-	bool retry;
+	RqState was = job->form->state;
+	bool retry = !rq_settle_would_die(queue, job, failure);
 
-	spend_attempt(job);
-	retry = job->form->attempts < rq_settle_max_attempts(queue, job) &&
-			rq_settle_would_retry(queue, failure);
-
-	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_REDRIVEN);
+	job->form->attempts = attempts_spent(job);
+	job->form->flags &= ~RQ_JOB_ALONE;
 	if (!failure->killed_worker)
 		job->form->flags &= ~RQ_JOB_SUSPECT;
 	rq_job_set_last_error(job, failure->message);
@@ -213,6 +208,9 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	if (retry)
 		run_again(queue, job, now, retry_delay(queue, job, failure));
 	else
+	{
 		rq_dead_bury(queue, job, failure, now);
+		let_others_go_on(queue, job, was);
+	}
 	rq_settle_pause_queue(queue, failure);
 }

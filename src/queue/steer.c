@@ -8,7 +8,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "queue/dead.h"
@@ -56,8 +58,8 @@ pause_requests(RqJob *job)
 }
 
 static void
-leave_request(const RqQueue *queue, RqJob *job, RqAction action,
-			  const char *event, const char *reason)
+add_request(const RqQueue *queue, RqJob *job, RqAction action,
+			const char *event, const char *reason)
 {
 	if (rq_requests_include(job, action))
 		return;
@@ -72,8 +74,11 @@ rq_steer_cancel(const RqQueue *queue, RqJob *job, RqSteering *steering)
 	steering->took_effect = !is_held(job);
 	if (is_held(job))
 	{
-		leave_request(queue, job, RQ_REQUEST_CANCEL, "cancel_requested",
-					  steering->reason);
+		bool manages = rq_acl_allows(&queue->acl, GetUserId(), RQ_MAY_MANAGE);
+
+		add_request(queue, job,
+					manages ? RQ_REQUEST_CANCEL_EVEN_DEAD : RQ_REQUEST_CANCEL,
+					"cancel_requested", steering->reason);
 		return true;
 	}
 	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
@@ -91,8 +96,9 @@ rq_steer_abort(const RqQueue *queue, RqJob *job, RqSteering *steering)
 
 	/* What a session is running by dispatch is that session's to cancel. */
 	steering->took_effect =
-		leased || (job->tuple_status != RQ_TUPLE_LIVE &&
-				   rq_holdings_find(rq_pool_holdings(), job->holder) != NULL);
+		leased ||
+		(job->tuple_status != RQ_TUPLE_LIVE &&
+		 rq_worker_jobs_of_xact(rq_pool_worker_jobs(), job->holder) != NULL);
 	if (!steering->took_effect)
 		return true;
 	if (leased && !rq_steer_take(queue, job))
@@ -114,8 +120,8 @@ rq_steer_pause(const RqQueue *queue, RqJob *job, RqSteering *steering)
 						"A dead job stays as it is until redrive_job.");
 
 	if (is_held(job))
-		leave_request(queue, job, RQ_REQUEST_PAUSE, "pause_requested",
-					  steering->reason);
+		add_request(queue, job, RQ_REQUEST_PAUSE, "pause_requested",
+					steering->reason);
 	else if (job->form->state != RQ_PAUSED)
 	{
 		if (!rq_take(queue, job, RQ_HOLD_REMOVE))
@@ -141,7 +147,7 @@ rq_steer_resume(const RqQueue *queue, RqJob *job, RqSteering *steering)
 	{
 		RqRequest *request = lfirst(cell);
 
-		/* Failing, someone is carrying it out, and will be done in a moment. */
+		/* If that fails, someone is carrying it out and will be done soon. */
 		if (!rq_requests_try_delete(request) && !paused)
 		{
 			if (TransactionIdIsValid(request->holder))
@@ -175,7 +181,7 @@ rq_steer_reschedule(const RqQueue *queue, RqJob *job, RqSteering *steering)
 
 	if (RQ_IS_DEAD(form->state))
 		rq_steer_refuse(form->id, "dead", "Run it again with redrive_job.");
-	if (rq_job_is_running(job, rq_pool_holdings()))
+	if (rq_job_is_running(job, rq_pool_worker_jobs()))
 		rq_steer_refuse(form->id, "running",
 						"Only a waiting job can be rescheduled.");
 	if (!rq_steer_take(queue, job))
@@ -199,11 +205,24 @@ rq_steer_reschedule(const RqQueue *queue, RqJob *job, RqSteering *steering)
 bool
 rq_steer_redrive(const RqQueue *queue, RqJob *job, RqSteering *steering)
 {
+	int64 rival;
+
 	if (!RQ_IS_DEAD(job->form->state))
 		rq_steer_refuse(job->form->id, "not dead",
 						"To move a waiting job, use reschedule.");
 	if (!rq_steer_take(queue, job))
 		return false;
-	rq_dead_redrive(queue, job, steering->payload, rq_now(), steering->reason);
+	if (!rq_dead_redrive(queue, job, steering->payload, rq_now(),
+						 steering->reason, &rival))
+		ereport(
+			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg(
+				"another job has taken over unique_key \"%s\" from job " INT64_FORMAT,
+				text_to_cstring(rq_job_text(job, RQ_UNIQUE_KEY)),
+				job->form->id),
+			rival != 0 ? errdetail("Job " INT64_FORMAT " holds it.", rival)
+					   : errdetail("The job was replaced by a newer one."),
+			errhint(
+				"Cancel the dead job. To run its payload regardless, enqueue that without the key."));
 	return true;
 }

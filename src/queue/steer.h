@@ -17,6 +17,7 @@ typedef struct RqSteering
 	TimestampTz run_at; /* RQ_NEVER to leave it */
 	int priority;		/* -1 to leave it */
 	Jsonb *payload;
+	bool spare_dead;  /* treat a dead job as if it did not exist */
 	bool took_effect; /* at once, for a cancel; at all, for an abort */
 } RqSteering;
 

@@ -3,8 +3,9 @@
  *		The steps that every change of a job's state is made of.
  *
  * A job is taken, which never waits, and then in the same subtransaction is
- * either put, in some state, or finished (see settle.c).  These steps keep the
- * ledger, and so the marks and counts, in line with the table.
+ * either put, in some state, or leaves (see leave.c).  Each step is noted in the
+ * transaction's pending changes, which keeps the scan marks and the counts in
+ * line with the table.  policy/states.c says which changes are legal.
  */
 #include "postgres.h"
 
@@ -47,6 +48,10 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	RqJobForm *form = job->form;
 	TimestampTz expires_at = rq_job_expires_at(job);
 
+	Assert(job->hold == RQ_HOLD_NONE
+			   ? rq_state_may_begin(state)
+			   : rq_state_may_follow(form->state, state));
+
 	form->state = (int16) state;
 	form->claim_at = claim_at;
 	form->lane = (int16) rq_lane_of(state, form->priority);
@@ -57,8 +62,9 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 }
 
 /*
- * Stage it to be claimed at its run_at, but no earlier than this, which is the
- * present as a rule: an earlier place would drag the mark back over dead rows.
+ * Stage a job to be claimed at its run_at, but not before "earliest".  That is
+ * the present as a rule, since an earlier place would drag the lane's scan mark
+ * back over dead rows.
  */
 void
 rq_stage_waiting(const RqQueue *queue, RqJob *job, TimestampTz earliest)

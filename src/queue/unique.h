@@ -5,21 +5,26 @@
 #ifndef RQ_UNIQUE_H
 #define RQ_UNIQUE_H
 
-#include "store/job.h"
-#include "store/queues.h"
+#include "queue/unique_wait.h"
+#include "store/find.h"
 
-/* The jobs that hold a key; either may be NULL. */
+/* What a producer finds of a key. */
 typedef struct RqKeyHolders
 {
-	RqJob *waiting;
-	RqJob *running; /* or otherwise held by a transaction */
+	RqJob *waiting; /* the newest that nobody holds, or NULL */
+	RqJob *running; /* the newest that is leased or held, or NULL */
+	int64 stand_in; /* the id of one that will do a new job's work, or 0 */
+	bool own;		/* the caller is itself running one */
 } RqKeyHolders;
 
-extern RqKeyHolders rq_unique_lock(const RqQueue *queue, const text *key);
-extern void rq_unique_unlock(const RqQueue *queue, const text *key);
+extern TransactionId rq_unique_try_lock(const RqQueue *queue,
+										RqUniqueKey unique, bool replacing,
+										RqKeyHolders *holders);
+extern void rq_unique_unlock(const RqQueue *queue, RqUniqueKey unique);
+extern int64 rq_unique_done_since(const RqQueue *queue, RqUniqueKey unique,
+								  TimestampTz since);
 
 extern bool rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 							int nclaimed);
-extern int64 rq_unique_blocker(const RqQueue *queue, const RqJob *job);
 
 #endif /* RQ_UNIQUE_H */

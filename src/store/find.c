@@ -8,11 +8,12 @@
 #include "lib/stringinfo.h"
 #include "storage/procarray.h"
 
-#include "store/job.h"
+#include "compat.h"
+#include "store/find.h"
 
 /*
- * The present row of a job, or NULL.  Its sight is live, locked, or changing
- * with its holder still open.  "scan" is an open scan of RQ_JOB_BY_ID.
+ * The present row of a job, or NULL.  The row is live, locked, or being deleted
+ * by a transaction that is still open.  "scan" is an open scan of RQ_JOB_BY_ID.
  */
 RqJob *
 rq_job_find_with(RqScan *scan, int64 id)
@@ -78,6 +79,56 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 	count = found.len / sizeof(int64);
 	qsort(*ids, count, sizeof(int64), compare_ids);
 	return (int) qunique(*ids, count, sizeof(int64), compare_ids);
+}
+
+/* Either may be NULL, which equals only itself. */
+bool
+rq_keys_equal(const text *a, const text *b)
+{
+	if (a == NULL || b == NULL)
+		return a == b;
+	return VARSIZE_ANY_EXHDR(a) == VARSIZE_ANY_EXHDR(b) &&
+		   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0;
+}
+
+RqUniqueKey
+rq_job_unique_key(const RqJob *job)
+{
+	text *key = rq_job_text(job, RQ_UNIQUE_KEY);
+
+	return (RqUniqueKey){key ? rq_job_text(job, RQ_TOPIC) : NULL, key};
+}
+
+/*
+ * The rows, committed or not, of the jobs of any topic that hold this unique
+ * key.  A job that another transaction is changing has two.
+ */
+List *
+rq_jobs_with_unique_key(int32 queue_id, const text *key)
+{
+	List *jobs = NIL;
+	RqScan scan;
+
+	rq_scan_open(&scan, RQ_JOB_BY_UNIQUE_KEY);
+	rq_scan_from_floor(&scan, queue_id, key);
+	while (rq_scan_next(&scan))
+		jobs = lappend(jobs, rq_job_copy(&scan));
+	rq_scan_close(&scan);
+	return jobs;
+}
+
+/* The same, of one topic or of none.  No job holds a key that is NULL. */
+List *
+rq_jobs_holding(int32 queue_id, RqUniqueKey unique)
+{
+	List *jobs =
+		unique.key ? rq_jobs_with_unique_key(queue_id, unique.key) : NIL;
+	ListCell *cell;
+
+	foreach (cell, jobs)
+		if (!rq_keys_equal(rq_job_text(lfirst(cell), RQ_TOPIC), unique.topic))
+			jobs = foreach_delete_current(jobs, cell);
+	return jobs;
 }
 
 /* Where in an array the job with this id is, or -1. */

@@ -4,6 +4,11 @@
  *
  * A listing is a series of steps, each a range of one index, chosen so that
  * asking for some statuses does not read the jobs that have others.
+ *
+ * The rows are those of one snapshot, but whether a job is running is read from
+ * its row's lock at the moment the row is reached.  So which step a row belongs
+ * to depends only on its contents, and each step yields any wanted status.  A
+ * job that starts or stops during the listing is then met exactly once.
  */
 #include "postgres.h"
 
@@ -14,6 +19,7 @@
 #include "store/listing.h"
 
 #define ANY (-1)
+#define UNFINISHED (RQ_ANY_STATUS & ~RQ_ANY_OUTCOME)
 
 const char *const rq_status_names[RQ_STATUSES] = {
 	"done",	   "cancelled", "expired",	"scheduled", "ready",
@@ -26,8 +32,7 @@ typedef struct Step
 	int second; /* the lane or state, or ANY */
 	int64 low;
 	int64 high;
-	uint32 statuses;	  /* those that this step is to yield */
-	TransactionId holder; /* if valid, only the rows that it holds */
+	const RqWorkerJobs *worker; /* if set, the range is that of its jobs */
 } Step;
 
 struct RqListing
@@ -35,7 +40,7 @@ struct RqListing
 	Snapshot snapshot;
 	uint32 statuses;
 	TimestampTz now;
-	List *holdings; /* of this database's workers */
+	List *worker_jobs; /* what this database's workers held at the start */
 	MemoryContext context;
 	MemoryContext row_context;
 
@@ -63,13 +68,13 @@ rq_status_named(const char *name)
 
 /* Is it leased or in a handler, and not just held by someone who steers it? */
 bool
-rq_job_is_running(const RqJob *job, List *holdings)
+rq_job_is_running(const RqJob *job, List *worker_jobs)
 {
 	if (!RQ_IS_CLAIMABLE(job->form->state))
 		return job->form->state == RQ_LEASED;
 	return job->tuple_status == RQ_TUPLE_LOCKED ||
 		   (job->tuple_status == RQ_TUPLE_DELETING &&
-			rq_holdings_find(holdings, job->holder) != NULL);
+			rq_worker_jobs_of_xact(worker_jobs, job->holder) != NULL);
 }
 
 /* List the jobs with any of these statuses.  Say which next. */
@@ -84,7 +89,7 @@ rq_listing_begin(Snapshot snapshot, uint32 statuses)
 	listing->context = CurrentMemoryContext;
 	listing->row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue listing", ALLOCSET_DEFAULT_SIZES);
-	listing->holdings = rq_pool_holdings();
+	listing->worker_jobs = rq_pool_worker_jobs();
 	return listing;
 }
 
@@ -99,30 +104,37 @@ drop_steps(RqListing *listing)
 	listing->steps = NIL;
 }
 
+static bool
+wants(const RqListing *listing, uint32 statuses)
+{
+	return (listing->statuses & statuses) != 0;
+}
+
 static void
 add_step(RqListing *listing, Step step)
 {
 	MemoryContext old = MemoryContextSwitchTo(listing->context);
 
-	step.statuses &= listing->statuses;
-	if (step.statuses != 0)
-		listing->steps = lappend(
-			listing->steps, memcpy(palloc(sizeof(Step)), &step, sizeof(Step)));
+	listing->steps = lappend(
+		listing->steps, memcpy(palloc(sizeof(Step)), &step, sizeof(Step)));
 	MemoryContextSwitchTo(old);
 }
 
-static void
-add_lane(RqListing *listing, int lane, RqStatus status)
+/*
+ * From what claim_at on a claimable state's rows are wanted for their own
+ * status, and can be found by it; RQ_NEVER if they are not.
+ */
+static TimestampTz
+timer_start(const RqListing *listing, RqState state)
 {
-	add_step(listing, (Step){RQ_JOB_BY_LANE, lane, RQ_ALWAYS, RQ_NEVER,
-							 RQ_STATUS_BIT(status)});
-}
-
-static void
-add_timer(RqListing *listing, RqState state, int64 low, RqStatus status)
-{
-	add_step(listing, (Step){RQ_JOB_BY_TIMER, (int) state, low, RQ_NEVER,
-							 RQ_STATUS_BIT(status)});
+	if (state == RQ_TIMED)
+		return wants(listing, RQ_STATUS_BIT(RQ_STATUS_SCHEDULED))
+				   ? listing->now + 1
+				   : RQ_NEVER;
+	return rq_state_has(state, RQ_HAS_TIMER) &&
+				   wants(listing, RQ_STATUS_BIT(rq_states[state].status))
+			   ? RQ_ALWAYS
+			   : RQ_NEVER;
 }
 
 /* May a job of the queue be running under dispatch or try_now? */
@@ -131,65 +143,82 @@ runs_in_a_session(const RqQueue *queue)
 {
 	RqQueueEntry *entry = rq_entry_find(queue->key);
 
-	return entry != NULL && entry->sessions > 0;
+	return entry != NULL && rq_limits_runs_in_session(entry);
+}
+
+/* Add the steps that read the claimable lanes up to some time, and return it. */
+static TimestampTz
+add_due_lanes(RqListing *listing, const RqQueue *queue)
+{
+	bool running = wants(listing, RQ_STATUS_BIT(RQ_STATUS_RUNNING));
+	TimestampTz until = RQ_ALWAYS;
+	ListCell *cell;
+
+	/* Nothing says which jobs a session runs, and as_of may make any due. */
+	if (running && runs_in_a_session(queue))
+		until = RQ_NEVER;
+	else if (wants(listing, RQ_STATUS_BIT(RQ_STATUS_READY)))
+		until = listing->now;
+
+	for (int lane = RQ_PRIORITIES - 1; until != RQ_ALWAYS && lane >= 0; lane--)
+		add_step(listing, (Step){RQ_JOB_BY_LANE, lane, RQ_ALWAYS, until});
+
+	/* Without the lanes, find the running jobs among the workers' ids. */
+	foreach (cell, running && until == RQ_ALWAYS ? listing->worker_jobs : NIL)
+	{
+		const RqWorkerJobs *worker = lfirst(cell);
+
+		if (worker->queue_id == queue->id)
+			add_step(listing, (Step){RQ_JOB_BY_ID, ANY, worker->least_id,
+									 worker->greatest_id, worker});
+	}
+	return until;
 }
 
 static void
 add_unfinished_by_status(RqListing *listing, const RqQueue *queue)
 {
-	TimestampTz low = RQ_ALWAYS;
-	ListCell *cell;
+	TimestampTz covered = add_due_lanes(listing, queue);
+	uint32 lanes = 0;
 
-	if ((listing->statuses & RQ_STATUS_BIT(RQ_STATUS_READY)) ||
-		((listing->statuses & RQ_STATUS_BIT(RQ_STATUS_RUNNING)) &&
-		 runs_in_a_session(queue)))
+	for (int state = 0; state < RQ_STATES; state++)
 	{
-		for (int lane = RQ_PRIORITIES - 1; lane >= 0; lane--)
-			add_step(listing, (Step){RQ_JOB_BY_LANE, lane, RQ_ALWAYS,
-									 listing->now, RQ_ANY_STATUS});
-		low = listing->now + 1;
-	}
-	else
-	{
-		foreach (cell, listing->holdings)
+		const RqStateInfo *info = &rq_states[state];
+
+		if (RQ_IS_CLAIMABLE(state))
 		{
-			RqHolding *holding = lfirst(cell);
+			TimestampTz start = timer_start(listing, state);
 
-			if (holding->queue_id == queue->id)
-				add_step(listing, (Step){RQ_JOB_BY_ID, ANY, holding->least_id,
-										 holding->greatest_id,
-										 RQ_STATUS_BIT(RQ_STATUS_RUNNING),
-										 holding->xid});
+			if (start != RQ_NEVER && covered != RQ_NEVER)
+				add_step(listing, (Step){RQ_JOB_BY_TIMER, state,
+										 Max(start, covered + 1), RQ_NEVER});
+		}
+		else if (wants(listing, RQ_STATUS_BIT(info->status)) &&
+				 !(lanes & 1U << info->lane))
+		{
+			add_step(listing,
+					 (Step){RQ_JOB_BY_LANE, info->lane, RQ_ALWAYS, RQ_NEVER});
+			lanes |= 1U << info->lane;
 		}
 	}
-
-	add_timer(listing, RQ_TIMED, listing->now + 1, RQ_STATUS_SCHEDULED);
-	add_timer(listing, RQ_RETRYING, low, RQ_STATUS_RETRYING);
-	add_timer(listing, RQ_DEFERRED, low, RQ_STATUS_BLOCKED);
-	add_lane(listing, RQ_LANE_PARKED, RQ_STATUS_BLOCKED);
-	add_lane(listing, RQ_LANE_LEASED, RQ_STATUS_RUNNING);
-	add_lane(listing, RQ_LANE_PAUSED, RQ_STATUS_PAUSED);
-	add_lane(listing, RQ_LANE_DEAD, RQ_STATUS_DEAD);
 }
 
 /* Go on with the jobs of a queue, or those of them that have a key. */
 void
 rq_listing_by_queue(RqListing *listing, const RqQueue *queue, const text *key)
 {
-	uint32 unfinished = RQ_ANY_STATUS & ~RQ_ANY_OUTCOME;
-
 	listing->queue_id = queue->id;
 	listing->key = key;
 
-	if (key != NULL || (listing->statuses & unfinished) == unfinished)
-		add_step(listing, (Step){key ? RQ_JOB_BY_KEY : RQ_JOB_BY_LANE, ANY,
-								 .statuses = unfinished});
-	else
+	if (key == NULL && (listing->statuses & UNFINISHED) != UNFINISHED)
 		add_unfinished_by_status(listing, queue);
+	else if (wants(listing, UNFINISHED))
+		add_step(listing, (Step){key ? RQ_JOB_BY_KEY : RQ_JOB_BY_LANE, ANY});
 
-	add_step(listing, (Step){key ? RQ_HISTORY_BY_KEY : RQ_HISTORY_BY_AGE, ANY,
-							 listing->now - queue->keep_history, RQ_NEVER,
-							 RQ_ANY_OUTCOME});
+	if (wants(listing, RQ_ANY_OUTCOME))
+		add_step(listing,
+				 (Step){key ? RQ_HISTORY_BY_KEY : RQ_HISTORY_BY_AGE, ANY,
+						listing->now - queue->keep_history, RQ_NEVER});
 }
 
 /* Drop whatever is left to list, and go on with one job, of any queue. */
@@ -199,9 +228,10 @@ rq_listing_by_id(RqListing *listing, int64 id)
 	drop_steps(listing);
 	listing->queue_id = 0;
 	listing->id = id;
-	add_step(listing, (Step){RQ_JOB_BY_ID, ANY, id, id,
-							 RQ_ANY_STATUS & ~RQ_ANY_OUTCOME});
-	add_step(listing, (Step){RQ_HISTORY_BY_ID, .statuses = RQ_ANY_OUTCOME});
+	if (wants(listing, UNFINISHED))
+		add_step(listing, (Step){RQ_JOB_BY_ID, ANY, id, id});
+	if (wants(listing, RQ_ANY_OUTCOME))
+		add_step(listing, (Step){RQ_HISTORY_BY_ID});
 }
 
 static void
@@ -245,18 +275,37 @@ end_step(RqListing *listing)
 static RqStatus
 status_of(const RqListing *listing, const RqJob *job)
 {
-	static const RqStatus statuses[RQ_STATES] = {
-		[RQ_READY] = RQ_STATUS_READY,		 [RQ_TIMED] = RQ_STATUS_READY,
-		[RQ_RETRYING] = RQ_STATUS_RETRYING,	 [RQ_DEFERRED] = RQ_STATUS_BLOCKED,
-		[RQ_PARKED] = RQ_STATUS_BLOCKED,	 [RQ_PAUSED] = RQ_STATUS_PAUSED,
-		[RQ_DEAD_BLOCKING] = RQ_STATUS_DEAD, [RQ_DEAD] = RQ_STATUS_DEAD,
-	};
-
-	if (rq_job_is_running(job, listing->holdings))
+	if (rq_job_is_running(job, listing->worker_jobs))
 		return RQ_STATUS_RUNNING;
 	if (job->form->state == RQ_TIMED && job->form->claim_at > listing->now)
 		return RQ_STATUS_SCHEDULED;
-	return statuses[job->form->state];
+	return rq_states[job->form->state].status;
+}
+
+/*
+ * A worker's range of ids also has rows of other queues, and rows that other
+ * steps yield.  Is this row that worker's step's to yield?
+ */
+static bool
+belongs_to_worker(const RqListing *listing, const RqWorkerJobs *worker,
+				  const RqJobForm *form)
+{
+	ListCell *cell;
+
+	if (form->queue_id != worker->queue_id || !RQ_IS_CLAIMABLE(form->state) ||
+		form->claim_at >= timer_start(listing, form->state))
+		return false;
+
+	/* Where ranges overlap, the first has it. */
+	foreach (cell, listing->worker_jobs)
+	{
+		const RqWorkerJobs *other = lfirst(cell);
+
+		if (other->queue_id == form->queue_id && other->least_id <= form->id &&
+			form->id <= other->greatest_id)
+			return other == worker;
+	}
+	return false;
 }
 
 static bool
@@ -268,21 +317,21 @@ accept_unfinished(RqListing *listing, const Step *step)
 	listing->listed =
 		(RqListed){job, status,
 				   status == RQ_STATUS_DEAD ? job->form->claim_at : RQ_NEVER};
-	return (step->statuses & RQ_STATUS_BIT(status)) != 0 &&
-		   (!TransactionIdIsValid(step->holder) ||
-			job->holder == step->holder);
+	return wants(listing, RQ_STATUS_BIT(status)) &&
+		   (step->worker == NULL ||
+			belongs_to_worker(listing, step->worker, job->form));
 }
 
 /* Is the pack that the scan is at wanted, and recent enough to be shown? */
 static bool
-accept_pack(RqListing *listing, const Step *step)
+accept_pack(RqListing *listing)
 {
 	RqQueue *queue;
 
 	rq_history_read(&listing->scan, &listing->pack);
 	queue = rq_queue_by_id(listing->pack.queue_id);
 	return queue != NULL &&
-		   (step->statuses & RQ_STATUS_BIT(listing->pack.outcome)) != 0 &&
+		   wants(listing, RQ_STATUS_BIT(listing->pack.outcome)) &&
 		   queue->keep_history > 0 &&
 		   listing->pack.finished_at > listing->now - queue->keep_history;
 }
@@ -329,7 +378,7 @@ advance(RqListing *listing)
 			if (accept_unfinished(listing, step))
 				return true;
 		}
-		else if (!accept_pack(listing, step))
+		else if (!accept_pack(listing))
 			listing->pack.njobs = 0;
 	}
 	return true;
@@ -354,6 +403,6 @@ rq_listing_end(RqListing *listing)
 {
 	drop_steps(listing);
 	MemoryContextDelete(listing->row_context);
-	list_free_deep(listing->holdings);
+	list_free_deep(listing->worker_jobs);
 	pfree(listing);
 }

@@ -1,20 +1,24 @@
 /*
  * requests.c
- *		What is to be done once another transaction lets go of a job.
+ *		What is to be done once another transaction lets go of a job or key.
+ *
+ * A request is a row, so it counts from its maker's commit and survives a
+ * crash.  Whoever deletes the row carries it out, or else withdraws it.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
 #include "store/requests.h"
 #include "store/write.h"
 
-/* A review has an ordering key and a job_id of 0. */
-void
-rq_requests_add(int32 queue_id, RqAction action, int64 job_id,
-				const text *ordering_key)
+static ItemPointerData
+insert_request(int32 queue_id, RqAction action, int64 job_id, const text *key)
 {
+	ItemPointerData tid;
+	HeapTuple tuple;
 	RqRow row;
 
 	rq_row_set(&row, Anum_request_job_id, Int64GetDatum(job_id), true);
@@ -22,8 +26,39 @@ rq_requests_add(int32 queue_id, RqAction action, int64 job_id,
 			   TimestampTzGetDatum(GetCurrentTimestamp()), true);
 	rq_row_set(&row, Anum_request_queue_id, Int32GetDatum(queue_id), true);
 	rq_row_set(&row, Anum_request_action, Int16GetDatum(action), true);
-	rq_row_set_pointer(&row, Anum_request_ordering_key, ordering_key);
-	rq_row_insert(RQ_TABLE_REQUEST, &row);
+	rq_row_set_pointer(&row, Anum_request_ordering_key, key);
+
+	tuple = rq_row_form(RQ_TABLE_REQUEST, &row);
+	rq_rows_insert(RQ_TABLE_REQUEST, &tuple, 1);
+	tid = tuple->t_self;
+	heap_freetuple(tuple);
+	return tid;
+}
+
+/* A review has a key and a job_id of 0, and any other request the opposite. */
+void
+rq_requests_add(int32 queue_id, RqAction action, int64 job_id, const text *key)
+{
+	Assert((job_id == 0) == (key != NULL));
+
+	insert_request(queue_id, action, job_id, key);
+}
+
+/*
+ * Let rq_requests_find_remover see that this transaction removes a job.  A row
+ * that is inserted and deleted at once is such a sign, since others take it for
+ * an insertion until the transaction ends, and it leaves nothing to tidy.
+ */
+void
+rq_requests_announce_removal(const RqJob *job)
+{
+	ItemPointerData tid = insert_request(
+		job->form->queue_id, RQ_REQUEST_CANCEL, job->form->id, NULL);
+
+	CommandCounterIncrement();
+	if (!rq_row_try_delete(RQ_TABLE_REQUEST, &tid))
+		elog(ERROR, "could not delete a request about job " INT64_FORMAT,
+			 job->form->id);
 }
 
 static RqRequest *
@@ -38,12 +73,25 @@ read_request(const RqScan *scan)
 	request->job_id = DatumGetInt64(RQ_COLUMN(row, Anum_request_job_id));
 	request->at = DatumGetTimestampTz(RQ_COLUMN(row, Anum_request_at));
 	if (!RQ_IS_NULL(row, Anum_request_ordering_key))
-		request->ordering_key =
+		request->key =
 			DatumGetTextPCopy(RQ_COLUMN(row, Anum_request_ordering_key));
 	request->tid = scan->tuple->t_self;
 	if (scan->tuple_status == RQ_TUPLE_DELETING)
 		request->holder = scan->holder;
 	return request;
+}
+
+/* Begin a scan that takes in these jobs' requests; false if there are none. */
+static bool
+scan_around(RqScan *scan, RqJob **jobs, int njobs)
+{
+	if (rq_key_floor(RQ_REQUEST_BY_AGE, jobs[0]->form->queue_id, NULL) ==
+		RQ_NEVER)
+		return false;
+
+	rq_scan_open(scan, RQ_REQUEST_BY_JOB);
+	rq_scan_around_jobs(scan, jobs, njobs);
+	return true;
 }
 
 /* The committed requests about these jobs of one queue, and our own. */
@@ -53,12 +101,8 @@ rq_requests_of_jobs(RqJob **jobs, int njobs)
 	List *requests = NIL;
 	RqScan scan;
 
-	if (rq_key_floor(RQ_REQUEST_BY_AGE, jobs[0]->form->queue_id, NULL) ==
-		RQ_NEVER)
+	if (!scan_around(&scan, jobs, njobs))
 		return NIL;
-
-	rq_scan_open(&scan, RQ_REQUEST_BY_JOB);
-	rq_scan_around_jobs(&scan, jobs, njobs);
 	while (rq_scan_next(&scan))
 	{
 		RqRequest *request;
@@ -73,7 +117,15 @@ rq_requests_of_jobs(RqJob **jobs, int njobs)
 	return requests;
 }
 
-/* Is there such a request about the job, which nobody is withdrawing? */
+static bool
+asks_for(const RqRequest *request, RqAction action)
+{
+	return request->action == action ||
+		   (action == RQ_REQUEST_CANCEL &&
+			request->action == RQ_REQUEST_CANCEL_EVEN_DEAD);
+}
+
+/* Is there such a request about the job, which nobody is deleting? */
 bool
 rq_requests_include(RqJob *job, RqAction action)
 {
@@ -83,11 +135,36 @@ rq_requests_include(RqJob *job, RqAction action)
 	{
 		const RqRequest *request = lfirst(cell);
 
-		if (request->action == action &&
+		if (asks_for(request, action) &&
 			!TransactionIdIsValid(request->holder))
 			return true;
 	}
 	return false;
+}
+
+/*
+ * Is the job to be cancelled or otherwise removed?  If a request for that has
+ * committed, set *committed.  If not, return another open transaction that is
+ * making one or is removing the job, or InvalidTransactionId.
+ */
+TransactionId
+rq_requests_find_remover(RqJob *job, bool *committed)
+{
+	TransactionId remover = InvalidTransactionId;
+	RqScan scan;
+
+	*committed = false;
+	if (!scan_around(&scan, &job, 1))
+		return InvalidTransactionId;
+	while (!*committed && rq_scan_next(&scan))
+	{
+		if (!asks_for(read_request(&scan), RQ_REQUEST_CANCEL))
+			continue;
+		*committed = scan.tuple_status != RQ_TUPLE_INSERTING;
+		remover = *committed ? InvalidTransactionId : scan.holder;
+	}
+	rq_scan_close(&scan);
+	return remover;
 }
 
 /* The committed requests about a queue's jobs and keys, and our own. */

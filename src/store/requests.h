@@ -1,6 +1,6 @@
 /*
  * requests.h
- *		What is to be done once another transaction lets go of a job.
+ *		What is to be done once another transaction lets go of a job or key.
  */
 #ifndef RQ_REQUESTS_H
 #define RQ_REQUESTS_H
@@ -12,26 +12,35 @@
 /* These numbers are stored. */
 typedef enum RqAction
 {
-	RQ_REQUEST_CANCEL,
+	RQ_REQUEST_CANCEL, /* lapses if the job dies first */
 	RQ_REQUEST_PAUSE,
-	RQ_REQUEST_REVIEW /* see whether an ordering key's head is parked */
+	RQ_REQUEST_REVIEW, /* see whether an ordering key's head can go on */
+	RQ_REQUEST_CANCEL_EVEN_DEAD, /* by a role that manages the queue */
+	RQ_REQUEST_REVIEW_UNIQUE	 /* the same as a review, for a unique key */
 } RqAction;
 
 typedef struct RqRequest
 {
 	RqAction action;
-	int64 job_id;
+	int64 job_id; /* 0 for a review */
 	TimestampTz at;
-	text *ordering_key;
+	union
+	{
+		text *key; /* only for a review */
+		text *ordering_key;
+	};
 	ItemPointerData tid;
 	TransactionId holder; /* who is deleting it, if anyone */
 } RqRequest;
 
 extern void rq_requests_add(int32 queue_id, RqAction action, int64 job_id,
-							const text *ordering_key);
-extern List *rq_requests_of_jobs(RqJob **jobs, int njobs);
-extern bool rq_requests_include(RqJob *job, RqAction action);
-extern List *rq_requests_of_queue(int32 queue_id);
+							const text *key);
+extern void rq_requests_announce_removal(const RqJob *job);
 extern bool rq_requests_try_delete(RqRequest *request);
+
+extern List *rq_requests_of_jobs(RqJob **jobs, int njobs);
+extern List *rq_requests_of_queue(int32 queue_id);
+extern bool rq_requests_include(RqJob *job, RqAction action);
+extern TransactionId rq_requests_find_remover(RqJob *job, bool *committed);
 
 #endif /* RQ_REQUESTS_H */

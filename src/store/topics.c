@@ -1,18 +1,25 @@
 /*
  * topics.c
- *		Topics and their subscriptions, cached as queues are.
+ *		Topics and their subscriptions, cached.
  *
- * A topic is cached with the subscriptions whose topic pattern matches it.
- * They are sorted by the literal prefix of their resource pattern, so a
- * message costs one binary search for each length of prefix in use, however
+ * A topic's owner and grants are cached as queues are.  The subscriptions that
+ * match its name are costly to read, so they are read only for a message, and
+ * are kept until the table "subscription" itself changes.  That is why they
+ * say nothing of rights, which the publisher checks for each one that matches.
+ * What is dropped from either cache lasts until the transaction ends.
+ *
+ * Subscriptions are sorted by the literal prefix of their resource pattern, so
+ * a message costs one binary search for each length of prefix in use, however
  * many subscriptions are to other resources.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "mb/pg_wchar.h"
+#include "nodes/bitmapset.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 
 #include "policy/pattern.h"
@@ -21,41 +28,91 @@
 #include "store/scan.h"
 #include "store/topics.h"
 
+/* The subscriptions that match one topic, in the order of their prefixes. */
+typedef struct Subscribers
+{
+	List *subscriptions;
+	Bitmapset *prefix_lengths;
+} Subscribers;
+
 typedef struct ByName
 {
 	char name[RQ_MAX_NAME + 1];
-	RqTopic *topic;
+	void *value; /* in a memory context of its own */
 } ByName;
 
-static HTAB *by_name;
-static uint64 cached_version;
+/* Something for each topic, as of one version of what it was read from. */
+typedef struct Cache
+{
+	const char *name;
+	HTAB *items;
+	uint64 version;
+} Cache;
+
+static Cache topics = {"retry_queue topics"};
+static Cache subscribers = {"retry_queue subscriptions"};
+
+static uint64 subscription_changes;
+static Oid subscription_table;
 
 static void
-validate_cache(void)
+relation_invalidated(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == subscription_table)
+		subscription_changes++;
+}
+
+/* Advances whenever subscriptions may have changed. */
+static uint64
+subscriptions_version(void)
+{
+	if (!OidIsValid(subscription_table))
+		CacheRegisterRelcacheCallback(relation_invalidated, 0);
+	if (subscription_table != rq_catalog.tables[RQ_TABLE_SUBSCRIPTION])
+		subscription_changes++;
+	subscription_table = rq_catalog.tables[RQ_TABLE_SUBSCRIPTION];
+	return subscription_changes;
+}
+
+/* What is cached for a topic as of this version, or NULL. */
+static void *
+cache_find(Cache *cache, uint64 version, const char *name)
 {
 	HASH_SEQ_STATUS status;
 	ByName *item;
 
-	if (cached_version == rq_catalog_config_version())
-		return;
-
-	if (by_name == NULL)
+	if (cache->items == NULL)
 	{
 		HASHCTL info = {.keysize = RQ_MAX_NAME + 1,
 						.entrysize = sizeof(ByName)};
 
-		by_name = hash_create("retry_queue topics", 16, &info,
-							  HASH_ELEM | HASH_STRINGS);
+		cache->items =
+			hash_create(cache->name, 16, &info, HASH_ELEM | HASH_STRINGS);
 	}
 
-	hash_seq_init(&status, by_name);
-	while ((item = hash_seq_search(&status)) != NULL)
+	if (cache->version != version)
 	{
-		MemoryContextSetParent(GetMemoryChunkContext(item->topic),
-							   TopTransactionContext);
-		hash_search(by_name, item->name, HASH_REMOVE, NULL);
+		hash_seq_init(&status, cache->items);
+		while ((item = hash_seq_search(&status)) != NULL)
+		{
+			MemoryContextSetParent(GetMemoryChunkContext(item->value),
+								   TopTransactionContext);
+			hash_search(cache->items, item->name, HASH_REMOVE, NULL);
+		}
+		cache->version = version;
 	}
-	cached_version = rq_catalog_config_version();
+
+	item = hash_search(cache->items, name, HASH_FIND, NULL);
+	return item ? item->value : NULL;
+}
+
+static void
+cache_add(Cache *cache, const char *name, void *value)
+{
+	ByName *item = hash_search(cache->items, name, HASH_ENTER, NULL);
+
+	item->value = value;
+	MemoryContextSetParent(GetMemoryChunkContext(value), CacheMemoryContext);
 }
 
 static int
@@ -76,12 +133,13 @@ compare_subscriptions(const ListCell *a, const ListCell *b)
 }
 
 static void
-add_subscription(RqTopic *topic, const RqRow *row)
+add_subscription(Subscribers *list, const RqRow *row, bool by_pattern)
 {
-	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(topic));
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(list));
 	RqSubscription *s = palloc0(sizeof(RqSubscription));
 
 	s->queue_id = DatumGetInt32(RQ_COLUMN(*row, Anum_subscription_queue_id));
+	s->by_pattern = by_pattern;
 	s->resource =
 		TextDatumGetCString(RQ_COLUMN(*row, Anum_subscription_resource));
 	s->prefix_length = (int) strcspn(s->resource, "*");
@@ -89,38 +147,43 @@ add_subscription(RqTopic *topic, const RqRow *row)
 		s->filter =
 			DatumGetJsonPathPCopy(RQ_COLUMN(*row, Anum_subscription_filter));
 
-	topic->subscriptions = lappend(topic->subscriptions, s);
-	topic->prefix_lengths =
-		bms_add_member(topic->prefix_lengths, s->prefix_length);
+	list->subscriptions = lappend(list->subscriptions, s);
+	list->prefix_lengths =
+		bms_add_member(list->prefix_lengths, s->prefix_length);
 	MemoryContextSwitchTo(old);
 }
 
-static void
-load_subscriptions(RqTopic *topic)
+static Subscribers *
+subscribers_of(const char *topic)
 {
+	Subscribers *list =
+		cache_find(&subscribers, subscriptions_version(), topic);
 	RqScan scan;
 
+	if (list != NULL)
+		return list;
+
+	list = MemoryContextAllocZero(
+		AllocSetContextCreate(CurrentMemoryContext, "retry_queue subscribers",
+							  ALLOCSET_SMALL_SIZES),
+		sizeof(Subscribers));
 	rq_scan_open_visible(&scan, RQ_SUBSCRIPTION_BY_QUEUE, NULL);
 	while (rq_scan_next(&scan))
 	{
 		RqRow row;
-		RqQueue *queue;
+		char *pattern;
 
 		heap_deform_tuple(scan.tuple, rq_table_desc(RQ_TABLE_SUBSCRIPTION),
 						  row.values, row.nulls);
-		if (!rq_pattern_matches(
-				TextDatumGetCString(RQ_COLUMN(row, Anum_subscription_topic)),
-				topic->name, pg_mblen))
-			continue;
-
-		queue = rq_queue_by_id(
-			DatumGetInt32(RQ_COLUMN(row, Anum_subscription_queue_id)));
-		if (queue != NULL &&
-			rq_acl_allows(&topic->acl, queue->acl.owner, RQ_MAY_SUBSCRIBE))
-			add_subscription(topic, &row);
+		pattern = TextDatumGetCString(RQ_COLUMN(row, Anum_subscription_topic));
+		if (rq_pattern_matches(pattern, topic, pg_mblen))
+			add_subscription(list, &row, strchr(pattern, '*') != NULL);
+		pfree(pattern);
 	}
 	rq_scan_close(&scan);
-	list_sort(topic->subscriptions, compare_subscriptions);
+	list_sort(list->subscriptions, compare_subscriptions);
+	cache_add(&subscribers, topic, list);
+	return list;
 }
 
 /* Returns the topic's id, or 0 if there is none. */
@@ -156,17 +219,15 @@ rq_topic_acl_by_id(int32 id, RqAcl *acl)
 RqTopic *
 rq_topic_by_name(const char *name)
 {
-	ByName *item;
 	MemoryContext context;
 	RqTopic *topic;
 
 	if (strlen(name) > RQ_MAX_NAME)
 		return NULL;
 
-	validate_cache();
-	item = hash_search(by_name, name, HASH_FIND, NULL);
-	if (item != NULL)
-		return item->topic;
+	topic = cache_find(&topics, rq_catalog_config_version(), name);
+	if (topic != NULL)
+		return topic;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "retry_queue topic",
 									ALLOCSET_SMALL_SIZES);
@@ -179,11 +240,7 @@ rq_topic_by_name(const char *name)
 		MemoryContextDelete(context);
 		return NULL;
 	}
-	load_subscriptions(topic);
-
-	item = hash_search(by_name, name, HASH_ENTER, NULL);
-	item->topic = topic;
-	MemoryContextSetParent(context, CacheMemoryContext);
+	cache_add(&topics, name, topic);
 	return topic;
 }
 
@@ -207,21 +264,22 @@ lower_bound(const List *subscriptions, const char *prefix, int length)
 	return low;
 }
 
-/* The subscriptions whose resource pattern matches. */
+/* The subscriptions whose patterns match, whatever their queues' rights. */
 List *
 rq_topic_subscriptions_for(const RqTopic *topic, const char *resource)
 {
+	const Subscribers *list = subscribers_of(topic->name);
 	int resource_length = (int) strlen(resource);
 	List *matches = NIL;
 	int length = -1;
 
-	while ((length = bms_next_member(topic->prefix_lengths, length)) >= 0 &&
+	while ((length = bms_next_member(list->prefix_lengths, length)) >= 0 &&
 		   length <= resource_length)
 	{
-		for (int i = lower_bound(topic->subscriptions, resource, length);
-			 i < list_length(topic->subscriptions); i++)
+		for (int i = lower_bound(list->subscriptions, resource, length);
+			 i < list_length(list->subscriptions); i++)
 		{
-			RqSubscription *s = list_nth(topic->subscriptions, i);
+			RqSubscription *s = list_nth(list->subscriptions, i);
 
 			if (compare_prefix(s, resource, length) != 0)
 				break;

@@ -5,7 +5,6 @@
 #ifndef RQ_TOPICS_H
 #define RQ_TOPICS_H
 
-#include "nodes/bitmapset.h"
 #include "utils/jsonpath.h"
 
 #include "store/acl.h"
@@ -13,6 +12,7 @@
 typedef struct RqSubscription
 {
 	int32 queue_id;
+	bool by_pattern; /* its topic has a star */
 	char *resource;
 	int prefix_length; /* of the resource pattern, up to its first star */
 	JsonPath *filter;  /* or NULL */
@@ -24,10 +24,6 @@ typedef struct RqTopic
 	int32 id;
 	char *name;
 	RqAcl acl;
-
-	/* Those that match it and may have it, in the order of their prefixes. */
-	List *subscriptions;
-	Bitmapset *prefix_lengths;
 } RqTopic;
 
 extern RqTopic *rq_topic_by_name(const char *name);

@@ -75,3 +75,59 @@ SELECT redrive_job(:dead);
 SELECT is_empty($$SELECT * FROM receive('pull', 10)$$, 'a leased job stays head when an older one is redriven');
 SELECT ack(:'receipt');
 SELECT gives($$SELECT payload FROM receive('pull', 10)$$, '1', 'which comes next');
+
+-- A replacement goes to the end of its key.
+CREATE FUNCTION put(queue text, payload jsonb, mode text DEFAULT 'replace', delay interval DEFAULT NULL)
+    RETURNS bigint
+    RETURN enqueue(queue, payload, unique_key => 'put', ordering_key => 'doc', if_exists => mode, delay => delay);
+SELECT put('q', '"put1"') AS first \gset
+SELECT is(put('q', '"put2"'), :first::bigint, 'the last job of a key is replaced where it is');
+SELECT enqueue('q', '"delete"', ordering_key => 'doc');
+SELECT put('q', '"put3"', 'coalesce', '1 day');
+SELECT is(drain('q'), 'delete put3', 'any other goes to the end, and coalesce keeps the earlier time');
+SELECT is(words((state_of(:first), events_of(:first))), 'cancelled superseded', 'under a new id');
+SELECT enqueue_batch('q', '{1,2,3}', unique_keys => '{put,NULL,put}', ordering_keys => '{doc,doc,doc}',
+                     if_exists => 'replace');
+SELECT is(drain('q'), '2 3', 'within a batch too');
+SELECT enqueue('q', '1', unique_key => 'put'), enqueue('q', '2', ordering_key => 'doc'), put('q', '3');
+SELECT is(drain('q'), '2 3', 'and when it is new to the key');
+SELECT pause_job(put('q', '1')), enqueue('q', '2', ordering_key => 'doc');
+SELECT put('q', '3') AS moved \gset
+SELECT is(words((drain('q'), state_of(:moved))), '2 paused', 'it keeps its pause');
+SELECT cancel(:moved);
+
+-- It supersedes a predecessor that fails, whether before or after it is enqueued.
+SELECT create_queue('docs', backoff => fixed_backoff('1 hour')), grant_queue('docs', 'bob', 'enqueue');
+CREATE FUNCTION after_failure(dies boolean, fails_first boolean, producer name) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    old bigint := put('docs', '"old"');
+    held text := (SELECT receipt FROM receive('docs'));
+    got text;
+    next record;
+BEGIN
+    PERFORM enqueue('docs', '"between"', ordering_key => 'doc');
+    PERFORM nack(held, give_up => dies) WHERE fails_first;
+    PERFORM set_config('role', producer, true), put('docs', '"new"'), set_config('role', 'none', true);
+    PERFORM FROM receive('docs') WHERE NOT fails_first;
+    PERFORM nack(held, give_up => dies) WHERE NOT fails_first;
+    LOOP
+        SELECT * INTO next FROM receive('docs');
+        EXIT WHEN NOT FOUND;
+        got := concat_ws(' ', got, next.payload #>> '{}');
+        PERFORM ack(next.receipt);
+    END LOOP;
+    RETURN words((got, state_of(old), events_of(old)));
+END
+$$;
+SELECT is(after_failure(dies, fails_first, producer), 'between new ' || expected,
+          format('a job that %s %s %s replaces it', CASE WHEN dies THEN 'dies' ELSE 'fails' END,
+                 CASE WHEN fails_first THEN 'before' ELSE 'after' END, producer))
+  FROM (VALUES (false, 'bob', 'cancelled failed superseded'), (true, current_user, 'cancelled dead superseded'),
+               (true, 'bob', 'dead dead superseded')) v (dies, producer, expected),
+       unnest('{t,f}'::boolean[]) fails_first;
+SELECT alter_queue('docs', dead_blocks_key => blocks) FROM unnest('{f,t}'::boolean[]) blocks;
+SELECT enqueue('docs', '"later"', ordering_key => 'doc');
+SELECT gives($$SELECT payload FROM receive('docs')$$, 'later',
+             'a dead letter that its replacer may not cancel never blocks the key again');
+SELECT refuses(format('redrive_job(%s)', min(id)), '23505', 'replaced') FROM dead_letters WHERE queue = 'docs';
+SELECT is(redrive('docs'), 0::bigint, 'nor undoes the newer job''s work');

@@ -107,3 +107,24 @@ SELECT is(state, 'dead', 'a description too large to enqueue does not stop the d
 RESET retry_queue.max_payload_size;
 SELECT drop_queue('morgue', force => true);
 SELECT is(state, 'dead', 'nor does a dropped on_dead queue') FROM fate_of('mortal', '{"fail": "22012"}');
+
+-- A snooze commits a step, and the next starts afresh.
+CREATE SEQUENCE runs;
+CREATE FUNCTION in_steps() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF nextval('runs') % 3 <> 0 THEN RAISE lock_not_available; END IF;
+    PERFORM snooze('1 min');
+END
+$$;
+SELECT create_queue('steps', 'in_steps', max_attempts => 3, backoff => linear_backoff('1 hour'));
+SELECT enqueue('steps') AS id \gset
+SELECT dispatch('steps', as_of => later(n * interval '1 day')) FROM generate_series(1, 9) n;
+SELECT is(words((state, attempts)), 'scheduled 0', 'a snooze resets the attempts') FROM job(:id);
+SELECT dispatch('steps', as_of => later('10 days')), later('10 days 1 hour') AS due \gset
+SELECT ok(run_at BETWEEN :'due'::timestamptz - interval '1 min' AND :'due', 'and the backoff') FROM job(:id);
+
+SELECT create_queue('released', backoff => fixed_backoff('0'));
+SELECT enqueue('released') AS id \gset
+SELECT nack(receipt) FROM receive('released');
+SELECT release(receipt) FROM receive('released');
+SELECT is(attempts, 1, 'the release of a lease does not') FROM job(:id);

@@ -204,3 +204,19 @@ RESET ROLE;
 SELECT alter_queue('q', owner => 'bob');
 SET ROLE alice;
 SELECT is(verdict($$enqueue('q')$$), 'denied', 'a former owner keeps nothing');
+
+-- Only "manage" destroys a dead letter.
+RESET ROLE;
+SELECT create_queue('letters', max_attempts => 1), grant_queue('letters', 'bob', 'enqueue');
+SELECT enqueue('letters') AS first, enqueue('letters') AS second, enqueue('letters') AS third \gset
+CREATE TABLE lent AS SELECT * FROM receive('letters', 3, '1 hour');
+SELECT nack(receipt) FROM lent WHERE job_id = :first;
+SET ROLE bob;
+SELECT refuses(format('cancel(%s)', :first), '42501');
+SELECT cancel(:second), cancel(:third);
+RESET ROLE;
+SELECT cancel(:third);
+SELECT nack(receipt) FROM lent WHERE job_id <> :first;
+SELECT FROM receive('letters');
+SELECT is(states_in('letters'), 'dead dead cancelled', 'a cancel that is pending when its job dies needs it too');
+SELECT is(cancel(:first), 'cancelled', 'which the owner has');

@@ -31,6 +31,14 @@ SELECT is(jobs_for('*', '*', filter::jsonpath, 'a_b', NULL, payload::jsonb), n, 
                ('$.total > 100', '{}', 0), ('$.total > 100', '{"total": "many"}', 0),
                ('$ ? (@.total > 100)', '{"total": 101}', 1), ('$ ? (@.total > 100)', '{"total": 1}', 0),
                ('strict $.missing == 1', '{}', 0), ('1 / $.n > 0', '{"n": 0}', 0),
+               ('$.ok ? (@ == false)', '{"ok": false}', 1), ('$.at ? (@ == null)', '{"at": null}', 1),
+               ('$.ok', '{"ok": false}', 1), ('$.ok', '{}', 0), ('$[*]', '[null]', 1), ('$[*]', '[]', 0),
+               ('strict $.ok', '{}', 0), ('($.n > 1).type()', '{"n": 0}', 1),
+               ('$.ok == true', '{"ok": false}', 0), ('$.ok == false', '{"ok": false}', 1),
+               ('exists($.a)', '{}', 0), ('!exists($.a)', '{"a": 1}', 0), ('$.a == 1 && $.b == 1', '{"a": 1}', 0),
+               ('$.a == 2 || $.b == 1', '{"a": 1}', 0), ('($.a == 1) is unknown', '{"a": 1}', 0),
+               ('$ starts with "a"', '"b"', 0), ('$ like_regex "a"', '"b"', 0), ('$ != 1', '1', 0),
+               ('$ < 1', '1', 0), ('$ <= 1', '2', 0), ('$ >= 1', '0', 0),
                ('$.n == $unbound', '{"n": 1}', 0)) v (filter, payload, n);
 SELECT purge('q', 'ready');
 
@@ -81,6 +89,24 @@ SELECT is(drain(NULL), '2 2', 'rollbacks and unique keys hold in each group');
 SELECT subscribe('q', 'later.*'), create_topic('later.on'), publish('later.on', '5', 'r', 'm5');
 SELECT gives($$SELECT payload, message_id, topic, resource FROM receive('q')$$, '5 m5 later.on r',
              'a pattern matches topics made later, and consumers see the message''s fields');
+
+-- A pattern takes only the topics of owners who may enqueue.
+SELECT create_queue('ledger'), subscribe('ledger', 'account.*');
+SET ROLE alice;
+SELECT create_topic('account.mine'), grant_topic('account.mine', 'public', 'subscribe');
+SELECT is(jobs, 0, 'a pattern does not match a stranger''s topic') FROM publish('account.mine');
+RESET ROLE;
+SELECT is(jobs, 0, 'whoever publishes') FROM publish('account.mine');
+SELECT grant_queue('ledger', 'alice', 'enqueue');
+SELECT is(jobs, 1, 'until its owner may enqueue') FROM publish('account.mine');
+SELECT revoke_queue('ledger', 'alice', 'enqueue');
+SELECT is(jobs, 0, 'and only for that long') FROM publish('account.mine');
+SELECT subscribe('ledger', 'account.mine');
+SELECT is(jobs, 1, 'naming the topic accepts its messages') FROM publish('account.mine');
+BEGIN;
+SELECT unsubscribe('ledger', 'account.mine'), publish('account.mine');
+ROLLBACK;
+SELECT is(jobs, 1, 'an unsubscribe that was rolled back is forgotten') FROM publish('account.mine');
 
 SELECT is(unsubscribe('billing', 'order.paid'), true, 'unsubscribe is true if there was one');
 SELECT is(unsubscribe('billing', 'order.paid'), false, 'and then false');

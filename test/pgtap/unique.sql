@@ -72,21 +72,45 @@ SELECT is(words((state_of(:new), events_of(:new))), 'cancelled failed superseded
 -- Dead jobs
 SELECT enqueue('q', '{"fail": "22012"}', unique_key => 'd', max_attempts => 1) AS dead, dispatch('q') \gset
 SELECT isnt(enqueue('q', '"fresh"', unique_key => 'd'), :dead::bigint, 'a dead job frees its key');
+SELECT refuses(format($$redrive_job(%s, '"mended"')$$, :dead), '23505', '"d"');
+SELECT is(drain('q'), 'fresh', 'redrive_job refuses while another job holds it');
 SELECT redrive_job(:dead, '"mended"');
-SELECT is(drain('q'), 'fresh mended', 'redriven, it runs as well');
+SELECT is(drain('q'), 'mended', 'but not once that is done');
 
-SELECT enqueue('pull', '"dead"', unique_key => 'r') AS dead \gset
-SELECT nack(receipt, give_up => true) FROM receive('pull');
-SELECT enqueue('pull', unique_key => 'r');
-SELECT receipt FROM receive('pull', lease => '1 hour') \gset
-SELECT enqueue('pull', '"follower"', unique_key => 'r', if_exists => 'replace'), ack(:'receipt');
-SELECT redrive_job(:dead);
-SELECT ack(receipt) FROM receive('pull');
-SELECT is(state_of(:dead), 'ready', 'and the follower of another job does not supersede it');
-SELECT receipt FROM receive('pull', lease => '1 hour') \gset
-SELECT enqueue('pull', unique_key => 'r', if_exists => 'replace'), nack(:'receipt', retry_in => '1 hour');
-SELECT ack(receipt) FROM receive('pull');
-SELECT is(state_of(:dead), 'cancelled', 'though its own does');
+CREATE FUNCTION dead_job(queue text, key text, payload jsonb DEFAULT NULL, if_exists text DEFAULT NULL)
+    RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    id bigint := enqueue(queue, payload, unique_key => key, if_exists => if_exists);
+BEGIN
+    PERFORM nack(receipt, give_up => true) FROM receive(queue);
+    ASSERT state_of(id) = 'dead';
+    RETURN id;
+END
+$$;
+SELECT create_queue('again', unique_for => '1 hour');
+SELECT dead_job('again', k) FROM unnest('{done,leased,waiting,paused,cancelled,free}'::text[]) k;
+SELECT enqueue('again', unique_key => 'done');
+SELECT ack(receipt) FROM receive('again');
+SELECT enqueue('again', unique_key => 'leased');
+SELECT FROM receive('again', lease => '1 hour');
+SELECT enqueue('again', unique_key => 'waiting'), pause_job(enqueue('again', unique_key => 'paused')),
+       cancel(enqueue('again', unique_key => 'cancelled'));
+CREATE TABLE were_dead AS SELECT id, key FROM dead_letters WHERE queue = 'again';
+SELECT refuses(format('redrive_job(%s)', id), '23505', key) FROM were_dead WHERE key NOT IN ('cancelled', 'free');
+SELECT is(redrive('again'), 2::bigint, 'redrive counts the jobs that will run');
+SELECT gives($$SELECT key, state_of(id), events_of(id) FROM were_dead ORDER BY id$$,
+             'done cancelled dead superseded | leased cancelled dead superseded | '
+             'waiting cancelled dead superseded | paused cancelled dead superseded | '
+             'cancelled ready dead redriven | free ready dead redriven',
+             'and supersedes those whose key is held, or done within unique_for');
+
+SELECT create_queue('twice', unique_for => '1 hour');
+SELECT enqueue('twice', '1', unique_key => 'u');
+SELECT ack(receipt) FROM receive('twice');
+SELECT dead_job('twice', 'u', '2', 'replace'), dead_job('twice', 'u', '3', 'replace');
+SELECT redrive('twice');
+SELECT is(states_in('twice'), 'done cancelled ready',
+          'of several dead jobs the newest runs, whatever was done before it died');
 
 -- unique_for
 SELECT create_queue('once', 'work', unique_for => '1 hour', keep_history => '0');
@@ -108,3 +132,73 @@ SELECT cancel(:doomed);
 SELECT enqueue('pull', '"wanted"', unique_key => 'c');
 SELECT nack(:'receipt');
 SELECT gives($$SELECT payload FROM receive('pull')$$, 'wanted', 'cancel and then enqueue leaves a job to run');
+
+SELECT enqueue('q', '"stale"', unique_key => 'e', expires_at => now()) AS stale \gset
+SELECT enqueue('q', '"wanted"', unique_key => 'e');
+SELECT is(words((drain('q'), state_of(:stale))), 'wanted expired', 'nor can one that is past its expires_at');
+
+-- A handler enqueues its next step under its own key.
+CREATE FUNCTION page(payload jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    job running_job := current_job();
+    next jsonb := to_jsonb(payload::int + 1);
+BEGIN
+    INSERT INTO ran (payload) VALUES (payload);
+    IF payload::int % 10 = 3 THEN
+        RETURN;
+    ELSIF job.topic IS NOT NULL THEN
+        PERFORM publish(job.topic, next, unique_key => job.unique_key);
+    ELSE
+        ASSERT enqueue(job.queue, next, unique_key => job.unique_key, if_exists => 'error')
+             = enqueue(job.queue, '"twice"', unique_key => job.unique_key);
+    END IF;
+END
+$$;
+CREATE FUNCTION pages(payloads jsonb[]) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO ran (payload) SELECT unnest(payloads);
+    SELECT enqueue('batch', to_jsonb(p::int + 1), unique_key => (p::int / 10)::text)
+      FROM unnest(payloads) p WHERE p::int % 10 < 3;
+$$;
+SELECT create_queue('chain', 'page', unique_for => '1 hour'), create_queue('batch', 'pages'),
+       create_topic('t'), subscribe('chain', 't');
+SELECT enqueue('chain', '1', unique_key => 'a');
+SELECT is(drain('chain'), '1 2 3', 'a handler does not hold its key against itself, nor does unique_for');
+SELECT enqueue('chain', '1', unique_key => 'a');
+SELECT is(drain('chain'), '', 'which still holds for others');
+SELECT try_now('chain', '1', unique_key => 'b');
+SELECT is(drain('chain'), '1 2 3', 'the same under try_now');
+SELECT publish('t', '1', unique_key => 'c');
+SELECT is(drain('chain'), '1 2 3', 'and for a message');
+SELECT enqueue_batch('batch', '{1,11}', unique_keys => '{0,1}');
+SELECT is(drain('batch'), '1 11 2 12 3 13', 'and for each job of a batch');
+
+SELECT create_queue('steps'), enqueue('steps', '1', unique_key => 'u');
+BEGIN;
+SELECT receipt FROM receive('steps') \gset
+SELECT enqueue('steps', '2', unique_key => 'u'), ack(:'receipt');
+COMMIT;
+SELECT gives($$SELECT payload FROM receive('steps')$$, '2', 'and for the transaction that leased the job');
+
+-- A message's key belongs to its topic.
+SELECT create_queue('audit', unique_for => '1 hour'), create_topic('paid'), create_topic('sent'),
+       subscribe('audit', 'paid'), subscribe('audit', 'sent');
+SELECT enqueue('audit', '"own"', unique_key => '42'), publish('paid', '"paid"', unique_key => '42'),
+       publish('sent', '"sent"', unique_key => '42', if_exists => 'error'),
+       publish('paid', '"again"', unique_key => '42'),
+       publish('sent', '"resent"', unique_key => '42', if_exists => 'replace');
+SELECT gives($$SELECT payload, unique_key FROM jobs WHERE queue = 'audit' ORDER BY id$$,
+             'own 42 | paid 42 | resent 42', 'it meets only that topic''s jobs');
+CREATE TABLE audited AS SELECT * FROM receive('audit', 10, '1 hour');
+SELECT is(count(*)::int, 3, 'which run beside the others') FROM audited;
+SELECT nack(receipt, retry_in => '1 hour') FROM audited WHERE topic IS NULL;
+SELECT ack(receipt) FROM audited WHERE topic = 'paid';
+SELECT is(blocked_by, NULL, 'and do not block them') FROM audited, job_status(job_id) WHERE topic IS NULL;
+SELECT publish('sent', '"follower"', unique_key => '42', if_exists => 'replace');
+SELECT nack(receipt, retry_in => '1 hour') FROM audited WHERE topic = 'sent';
+SELECT nack(receipt, give_up => true) FROM receive('audit', wait => '30s');
+SELECT is(states_in('audit'), 'retrying done cancelled dead', 'a follower supersedes only its topic''s job');
+SELECT is(redrive('audit'), 1::bigint, 'and only such a job stands in the way of a redrive');
+SELECT is(count(*)::int, 2, 'cancel_by_key takes every topic''s') FROM cancel_by_key('audit', '42');
+SELECT enqueue('audit', '"own"', unique_key => '42'), publish('paid', '"paid"', unique_key => '42'),
+       publish('sent', '"sent"', unique_key => '42');
+SELECT gives($$SELECT payload FROM receive('audit', 10)$$, 'own | sent', 'unique_for holds for each topic apart');

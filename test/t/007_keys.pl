@@ -244,12 +244,8 @@ $node->scenario('dedupe-retry' => sub {
 	my $live = $db->sql(q{SELECT enqueue('q', '{"gated": true}', unique_key => 'd')});
 
 	$db->await_running($live);
-	$db->sql(qq{SELECT redrive_job($dead, '{"counted": true}'), fill('q', 100)});
-	$db->await('SELECT count(*) FROM effect WHERE n > 0', 200);
-	$db->returns('SELECT starts()', 0, 'a redriven job waits for the job that took its key');
+	$db->refuses("SELECT redrive_job($dead)", '23505', 'a dead job is not redriven beside the job that took its key');
 	$db->sql('SELECT open_gate()');
-	$db->eventually("SELECT array_agg(state) FROM jobs WHERE id IN ($dead, $live)",
-		'{done,done}', 'and then runs too');
 });
 
 done_testing();

@@ -1,0 +1,86 @@
+/*
+ * review.c
+ *		Looking again at keys whose jobs may be parked needlessly.
+ *
+ * A review finishes what a transaction could not, because another was at work
+ * on the same key.  It is always safe, waits for nobody, and writes nothing if
+ * the key is in order.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "queue/order.h"
+#include "queue/review.h"
+#include "queue/supersede.h"
+#include "queue/unique_wait.h"
+
+/* Returns false if another transaction is in the way. */
+static bool
+review(const RqQueue *queue, RqParkReason reason, const text *key)
+{
+	bool settled = false;
+
+	switch (reason)
+	{
+		case RQ_PARK_ORDERING_KEY:
+			settled = rq_supersede_heads(queue, key);
+			settled &= rq_order_review(queue, key);
+			break;
+		case RQ_PARK_UNIQUE_KEY:
+			settled = rq_unique_review(queue, key);
+			break;
+	}
+	return settled;
+}
+
+/* Make the review that a request asks for.  False if it is still too early. */
+bool
+rq_review_requested(const RqQueue *queue, const RqRequest *request)
+{
+	Assert(request->job_id == 0);
+
+	return review(queue,
+				  request->action == RQ_REQUEST_REVIEW ? RQ_PARK_ORDERING_KEY
+													   : RQ_PARK_UNIQUE_KEY,
+				  request->key);
+}
+
+/* Review each key that has parked jobs, in case a request for that was lost. */
+void
+rq_review_parked(const RqQueue *queue)
+{
+	HASHCTL info = {.keysize = sizeof(uint64),
+					.entrysize = sizeof(uint64),
+					.hcxt = AllocSetContextCreate(CurrentMemoryContext,
+												  "retry_queue parked keys",
+												  ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext scratch = AllocSetContextCreate(
+		info.hcxt, "retry_queue parked key", ALLOCSET_DEFAULT_SIZES);
+	HTAB *seen = hash_create("retry_queue parked keys", 256, &info,
+							 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	MemoryContext old;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
+	rq_scan_in_lane(&scan, queue->id, RQ_LANE_PARKED);
+	old = MemoryContextSwitchTo(scratch);
+	while (rq_scan_next(&scan))
+	{
+		RqJob *job = rq_job_copy(&scan);
+		text *key = rq_park_key(job);
+		uint64 hash =
+			hash_combine64(rq_key_hash(queue->id, key), rq_park_reason(job));
+		bool found;
+
+		hash_search(seen, &hash, HASH_ENTER, &found);
+		if (!found)
+			review(queue, rq_park_reason(job), key);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(old);
+	rq_scan_close(&scan);
+	MemoryContextDelete(info.hcxt);
+}

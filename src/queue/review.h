@@ -1,0 +1,15 @@
+/*
+ * review.h
+ *		Looking again at keys whose jobs may be parked needlessly.
+ */
+#ifndef RQ_REVIEW_H
+#define RQ_REVIEW_H
+
+#include "store/queues.h"
+#include "store/requests.h"
+
+extern bool rq_review_requested(const RqQueue *queue,
+								const RqRequest *request);
+extern void rq_review_parked(const RqQueue *queue);
+
+#endif /* RQ_REVIEW_H */

@@ -1,0 +1,141 @@
+/*
+ * supersede.c
+ *		Removing a job whose work a newer one has taken over.
+ *
+ * A job that replace or coalesce made is a "follower": it is to run in place of
+ * any older job of its unique key.  If the older job is running, and then fails
+ * or snoozes, the follower supersedes it when the follower is claimed.
+ *
+ * That would never happen to a follower that is parked behind the older job, so
+ * such a job is superseded as soon as it stops running.  The follower may be
+ * committing at just that moment.  As in park.c, each side writes its own row
+ * and then looks for the other's: the producer at the head of the follower's
+ * ordering key, and the settler among the jobs of the unique key.  Whoever finds
+ * a row that has not committed leaves the key to a review.
+ *
+ * A dead job is superseded only if it holds back its follower's ordering key.
+ * To destroy a dead letter takes the right "manage".  If the follower's producer
+ * lacked that, the job stays dead, but lets go of the key and cannot be
+ * redriven, which would undo the newer job's work.
+ */
+#include "postgres.h"
+
+#include "queue/leave.h"
+#include "queue/order.h"
+#include "queue/supersede.h"
+#include "queue/transition.h"
+#include "queue/unique_wait.h"
+#include "store/find.h"
+#include "store/requests.h"
+
+typedef enum Replaced
+{
+	NOT_REPLACED,
+	SUPERSEDED,
+	TOO_EARLY /* another transaction is at work on the job or its follower */
+} Replaced;
+
+static void
+log_superseded(const RqQueue *queue, const RqJob *job, int64 by)
+{
+	rq_log(queue, job, "superseded",
+		   by != 0 ? psprintf("replaced by job " INT64_FORMAT, by)
+				   : "replaced by a newer job");
+}
+
+/* Cancel a taken job in favour of the job with this id, which is 0 if unknown. */
+void
+rq_supersede(const RqQueue *queue, RqJob *job, int64 by)
+{
+	log_superseded(queue, job, by);
+	rq_leave(queue, &job, 1, RQ_CANCELLED, NULL);
+}
+
+static void
+keep_as_dead_letter(const RqQueue *queue, RqJob *job, int64 by)
+{
+	log_superseded(queue, job, by);
+	job->form->flags |= RQ_JOB_SUPERSEDED;
+	rq_put(queue, job, RQ_DEAD, job->form->claim_at);
+	rq_order_removed(queue, job);
+}
+
+/* Can the follower not be claimed until something happens to this job? */
+static bool
+waits_for(const RqJob *follower, const RqJob *job)
+{
+	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+
+	if (key != NULL &&
+		rq_keys_equal(key, rq_job_text(follower, RQ_ORDERING_KEY)))
+		return rq_state_has(job->form->state, RQ_HOLDS_ORDERING_KEY);
+	return !RQ_IS_DEAD(job->form->state) &&
+		   rq_is_parked_for(follower, RQ_PARK_UNIQUE_KEY);
+}
+
+static Replaced
+supersede_if_replaced(const RqQueue *queue, RqJob *job)
+{
+	Replaced replaced = NOT_REPLACED;
+	ListCell *cell;
+
+	foreach (cell, rq_jobs_holding(queue->id, rq_job_unique_key(job)))
+	{
+		RqJob *follower = lfirst(cell);
+
+		if (!(follower->form->flags & RQ_JOB_FOLLOWER) ||
+			follower->form->id <= job->form->id || !waits_for(follower, job) ||
+			rq_requests_include(follower, RQ_REQUEST_CANCEL))
+			continue;
+
+		if (follower->tuple_status != RQ_TUPLE_LIVE ||
+			!rq_take(queue, job, RQ_HOLD_REMOVE))
+		{
+			replaced = TOO_EARLY;
+			continue;
+		}
+
+		if (RQ_IS_DEAD(job->form->state) &&
+			!(follower->form->flags & RQ_JOB_BY_MANAGER))
+			keep_as_dead_letter(queue, job, follower->form->id);
+		else
+			rq_supersede(queue, job, follower->form->id);
+		return SUPERSEDED;
+	}
+	return replaced;
+}
+
+/* This transaction has just put a job that ran, and is not done, in the table. */
+void
+rq_supersede_after_run(const RqQueue *queue, RqJob *job)
+{
+	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+
+	Assert(job->mine && job->hold == RQ_HOLD_NONE);
+
+	/* With no ordering key between them, the follower's claim will see to it. */
+	if (supersede_if_replaced(queue, job) == TOO_EARLY && key != NULL)
+		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
+}
+
+/*
+ * Supersede an ordering key's head for as long as it has a follower.  Returns
+ * false if another transaction is in the way, and this must be done again.
+ */
+bool
+rq_supersede_heads(const RqQueue *queue, const text *ordering_key)
+{
+	Replaced replaced = SUPERSEDED;
+
+	while (replaced == SUPERSEDED)
+	{
+		RqJob *head = rq_order_head(queue, ordering_key);
+
+		/* Whoever settles a running job will look for its follower then. */
+		if (head == NULL || (rq_unique_is_running(head) &&
+							 head->tuple_status != RQ_TUPLE_DELETING))
+			return true;
+		replaced = supersede_if_replaced(queue, head);
+	}
+	return replaced != TOO_EARLY;
+}
