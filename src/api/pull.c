@@ -9,20 +9,16 @@
 #include "access/xact.h"
 #include "port/pg_bswap.h"
 #include "utils/formatting.h"
-#include "utils/memutils.h"
 
 #include "api/access.h"
 #include "api/rows.h"
 #include "policy/errclass.h"
 #include "queue/lease.h"
-#include "queue/settle.h"
-#include "queue/steer.h"
-#include "queue/transition.h"
+#include "queue/receive.h"
 
 #define DEFAULT_LEASE (30 * RQ_SECOND)
 #define MAX_WAIT (30 * RQ_SECOND)
 #define RECEIPT_LENGTH (2 * sizeof(RqReceipt))
-#define ACKS_AT_ONCE 256
 
 static text *
 receipt_text(const RqJob *job)
@@ -46,6 +42,10 @@ parse_receipt(Datum datum)
 		strspn(digits, "0123456789abcdef") != RECEIPT_LENGTH)
 		rq_refuse("receipt", given, "Pass the receipt that receive returned.");
 	hex_decode(digits, RECEIPT_LENGTH, (char *) words);
+
+	/* ack_batch may pass a great many. */
+	pfree(given);
+	pfree(digits);
 	return (RqReceipt){(int64) pg_ntoh64(words[0]),
 					   (int64) pg_ntoh64(words[1])};
 }
@@ -68,6 +68,10 @@ deliver(const RqJob *job, void *fcinfo)
 	rq_result_set_add(fcinfo, &row);
 }
 
+/*
+ * A waiter must see the jobs that commit while it sleeps, and must not keep
+ * others waiting for rows that it has written.
+ */
 static int64
 read_wait(FunctionCallInfo fcinfo, int n)
 {
@@ -86,7 +90,8 @@ read_wait(FunctionCallInfo fcinfo, int n)
 	return wait;
 }
 
-RQ_SQL_FUNCTION(receive)
+static RqQueue *
+open_queue(void *fcinfo)
 {
 	RqQueue *queue;
 
@@ -98,139 +103,58 @@ RQ_SQL_FUNCTION(receive)
 				errmsg("queue \"%s\" has a handler, so workers run its jobs",
 					   queue->name),
 				errhint("Receive from a queue that has none."));
+	return queue;
+}
 
+RQ_SQL_FUNCTION(receive)
+{
 	rq_result_set_begin(fcinfo);
-	rq_lease_receive(&(RqReceive){
-		.queue_id = queue->id,
+	rq_receive(&(RqReceive){
 		.max_jobs = rq_arg_int(fcinfo, 1, 1, 1, PG_INT32_MAX),
 		.lease = rq_arg_duration(fcinfo, 2, DEFAULT_LEASE, RQ_MILLISECOND),
 		.wait = read_wait(fcinfo, 3),
+		.open = open_queue,
 		.deliver = deliver,
 		.arg = fcinfo});
 	PG_RETURN_VOID();
 }
 
-/*
- * Take the job that a receipt is for.  If the receipt is stale, return NULL
- * or, if strict, raise an error.  *queue is NULL or the last job's, and is
- * set to this one's.
- */
-static RqJob *
-redeem(RqScan *by_id, Datum text_form, bool strict, RqQueue **queue)
+static RqQueue *
+queue_of_job(const RqJob *job)
 {
-	RqReceipt receipt = parse_receipt(text_form);
-	RqJob *job;
-
-	while ((job = rq_job_find_with(by_id, receipt.job_id)) != NULL)
-	{
-		if (*queue == NULL || (*queue)->id != job->form->queue_id)
-			*queue = rq_access_queue_of_job(job, RQ_MAY_CONSUME);
-		if (*queue == NULL || !rq_lease_is_current(job, receipt))
-			break;
-		if (rq_steer_take(*queue, job))
-			return job;
-		rq_scan_refresh(by_id);
-	}
-
-	if (strict)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the receipt for job " INT64_FORMAT " is stale",
-				   receipt.job_id),
-			errdetail("Its lease has lapsed, or was ended already."),
-			errhint(
-				"Roll back, since the job may go to another consumer. Ask for a longer lease, or call extend_lease in time."));
-	return NULL;
+	return rq_access_queue_of_job(job, RQ_MAY_CONSUME);
 }
 
-/* For a function whose first argument is a receipt. */
-static RqJob *
-redeem_argument(FunctionCallInfo fcinfo, RqQueue **queue)
+/* Begin a function whose first argument is a receipt, and return that. */
+static RqReceipt
+begin_with_receipt(FunctionCallInfo fcinfo)
 {
-	RqScan by_id;
-	RqJob *job;
-
 	rq_access_begin_writing(fcinfo);
 	rq_arg_require(fcinfo, 0);
-	*queue = NULL;
-	rq_scan_open(&by_id, RQ_JOB_BY_ID);
-	job = redeem(&by_id, PG_GETARG_DATUM(0), true, queue);
-	rq_scan_close(&by_id);
-	return job;
-}
-
-static void
-finish(const RqQueue *queue, RqJob **jobs, int njobs, Jsonb **results)
-{
-	if (njobs == 0)
-		return;
-	rq_lease_ended(queue, jobs, njobs);
-	rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
+	return parse_receipt(PG_GETARG_DATUM(0));
 }
 
 RQ_SQL_FUNCTION(ack)
 {
 	Jsonb *result = rq_arg_payload(fcinfo, 1);
-	RqQueue *queue;
-	RqJob *job = redeem_argument(fcinfo, &queue);
 
-	finish(queue, &job, 1, &result);
+	rq_lease_ack(begin_with_receipt(fcinfo), queue_of_job, result);
 	PG_RETURN_VOID();
-}
-
-/* Ack up to ACKS_AT_ONCE jobs, and return how many were not stale. */
-static int
-ack_some(const Datum *receipts, int count, bool strict)
-{
-	RqJob *jobs[ACKS_AT_ONCE];
-	RqQueue *queue = NULL;
-	RqQueue *pending = NULL; /* the queue of "jobs" */
-	int njobs = 0;
-	int acked = 0;
-	RqScan by_id;
-
-	rq_scan_open(&by_id, RQ_JOB_BY_ID);
-	for (int i = 0; i < count; i++)
-	{
-		RqJob *job = redeem(&by_id, receipts[i], strict, &queue);
-
-		if (job == NULL)
-			continue;
-		if (queue != pending)
-		{
-			finish(pending, jobs, njobs, NULL);
-			pending = queue;
-			njobs = 0;
-		}
-		jobs[njobs++] = job;
-		acked++;
-	}
-	rq_scan_close(&by_id);
-	finish(pending, jobs, njobs, NULL);
-	return acked;
 }
 
 RQ_SQL_FUNCTION(ack_batch)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "retry_queue acks", ALLOCSET_DEFAULT_SIZES);
-	RqArray receipts;
-	int acked = 0;
+	RqArray given;
+	RqReceipt *receipts;
 
 	rq_access_begin_writing(fcinfo);
-	receipts = rq_arg_full_array(fcinfo, 0);
-	for (int i = 0; i < receipts.length; i += ACKS_AT_ONCE)
-	{
-		MemoryContext old = MemoryContextSwitchTo(scratch);
+	given = rq_arg_full_array(fcinfo, 0);
+	receipts = palloc(given.length * sizeof(RqReceipt));
+	for (int i = 0; i < given.length; i++)
+		receipts[i] = parse_receipt(given.values[i]);
 
-		acked += ack_some(receipts.values + i,
-						  Min(receipts.length - i, ACKS_AT_ONCE),
-						  rq_arg_bool(fcinfo, 1, true));
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	PG_RETURN_INT32(acked);
+	PG_RETURN_INT32(rq_lease_ack_batch(receipts, given.length, queue_of_job,
+									   rq_arg_bool(fcinfo, 1, true)));
 }
 
 /* A SQLSTATE, given as one or as a condition name. */
@@ -254,35 +178,27 @@ RQ_SQL_FUNCTION(nack)
 	RqFailure failure =
 		rq_failure(PG_ARGISNULL(2) ? RQ_SQLSTATE_NACK : read_code(fcinfo, 2),
 				   error ? error : "the consumer reported a failure");
-	RqQueue *queue;
-	RqJob *job;
 
 	failure.delay = rq_arg_duration(fcinfo, 3, RQ_NO_DELAY, 0);
 	failure.unclassified = PG_ARGISNULL(2);
 	failure.final = rq_arg_bool(fcinfo, 4, false);
 
-	job = redeem_argument(fcinfo, &queue);
-	rq_lease_ended(queue, &job, 1);
-	rq_settle_failure(queue, job, &failure);
+	rq_lease_nack(begin_with_receipt(fcinfo), queue_of_job, &failure);
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(release)
 {
 	int64 delay = rq_arg_duration(fcinfo, 1, 0, 0);
-	RqQueue *queue;
-	RqJob *job = redeem_argument(fcinfo, &queue);
 
-	rq_settle_later(queue, job, delay);
+	rq_lease_release(begin_with_receipt(fcinfo), queue_of_job, delay);
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(extend_lease)
 {
 	int64 lease = rq_arg_duration(fcinfo, 1, DEFAULT_LEASE, RQ_MILLISECOND);
-	RqQueue *queue;
-	RqJob *job = redeem_argument(fcinfo, &queue);
 
-	rq_put(queue, job, RQ_LEASED, rq_now() + lease);
-	PG_RETURN_TIMESTAMPTZ(job->form->claim_at);
+	PG_RETURN_TIMESTAMPTZ(
+		rq_lease_extend(begin_with_receipt(fcinfo), queue_of_job, lease));
 }

@@ -12,11 +12,12 @@
 #include "api/access.h"
 #include "api/rows.h"
 #include "handler/resolve.h"
+#include "queue/admission.h"
 #include "queue/stats.h"
+#include "shared/figures.h"
 #include "shared/locks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
-#include "shared/xact_state.h"
 
 typedef void (*Describe)(FunctionCallInfo fcinfo, const RqQueue *queue);
 
@@ -27,7 +28,10 @@ describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
 	RqQueue detached = *queue;
 	bool described = false;
 
-	/* Neither wait for a drop, nor fill the lock table. */
+	/*
+	 * Monitoring should not wait for a drop_queue, so the lock is only tried.
+	 * It is released at once, or thousands of queues would fill the lock table.
+	 */
 	if (!RecoveryInProgress() && queue->active)
 	{
 		bool busy;
@@ -84,22 +88,22 @@ static void
 add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 {
 	int64 counts[RQ_STATES];
-	int64 in_workers = 0; /* held by them, of which a few are running */
+	int64 in_workers = 0; /* claimed by them; only some are running */
 	int64 running = 0;
 	int64 scheduled;
 	ListCell *cell;
 
 	rq_stats_counts(queue, counts);
-	foreach (cell, rq_pool_holdings())
+	foreach (cell, rq_pool_worker_jobs())
 	{
-		RqHolding *holding = lfirst(cell);
+		RqWorkerJobs *jobs = lfirst(cell);
 
-		if (holding->queue_id != queue->id)
+		if (jobs->queue_id != queue->id)
 			continue;
-		running += holding->njobs;
+		running += jobs->njobs;
 		for (int state = 0; RQ_IS_CLAIMABLE(state); state++)
 		{
-			int64 held = Min(holding->held[state], counts[state]);
+			int64 held = Min(jobs->held[state], counts[state]);
 
 			counts[state] -= held;
 			in_workers += held;
@@ -148,13 +152,7 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 		   oldest <= now);
 
 	if (queue->entry != NULL)
-	{
-		LWLockAcquire(&queue->entry->lock, LW_SHARED);
-		meter = queue->entry->meter;
-		LWLockRelease(&queue->entry->lock);
-		rq_xact_add_totals(queue->entry, meter.totals);
-		rq_meter_fade(&meter, now);
-	}
+		meter = rq_figures_read(queue->entry, now);
 	for (size_t i = 0; i < lengthof(totals); i++)
 		rq_add_bigint(&row, meter.totals[totals[i]]);
 	for (int i = 0; i < 3; i++)
@@ -178,36 +176,44 @@ obstacle(List *obstacles, const char *name, const char *detail)
 										 unconstify(char *, detail)));
 }
 
+/* Why the queue's gate is shut, if it is.  explain.sql words each name. */
 static List *
-add_limits(List *obstacles, const RqQueue *queue, TimestampTz now)
+add_gate(List *obstacles, const RqQueue *queue)
 {
-	const RqLimits *limits = &queue->limits;
-	int64 counts[RQ_STATES];
-	RqRateWindow rate;
-
-	if (limits->max_concurrency > 0)
+	static const struct
 	{
-		rq_stats_counts(queue, counts);
-		if (counts[RQ_LEASED] + rq_limits_reserved_elsewhere(queue->entry) >=
-			limits->max_concurrency)
-			obstacles = obstacle(obstacles, "max_concurrency", NULL);
-	}
+		const char *name;
+		const char *detail;
+	} reasons[RQ_BLOCK_REASONS] = {
+		[RQ_BLOCK_INACTIVE] =
+			{"inactive",
+			 "restored from a dump, and inactive until retry_queue.activate()"},
+		[RQ_BLOCK_PAUSED] = {"paused"},
+		[RQ_BLOCK_CONCURRENCY] = {"max_concurrency"},
+		[RQ_BLOCK_RATE] = {"rate_limit"},
+		[RQ_BLOCK_THROTTLED] = {"throttled"},
+		[RQ_BLOCK_TURNS] = {NULL}, /* a turn lasts only milliseconds */
+		[RQ_BLOCK_WORKER_SHARE] = {"worker_share"},
+	};
+	RqGate gate = rq_admission_gate(queue);
 
-	LWLockAcquire(&queue->entry->lock, LW_SHARED);
-	rate = queue->entry->rate;
-	LWLockRelease(&queue->entry->lock);
-	if (limits->rate_limit > 0 &&
-		rq_rate_next_start(&rate, limits->rate_limit, limits->rate_period,
-						   now) > now)
-		obstacles = obstacle(obstacles, "rate_limit", NULL);
+	/* Workers often put a queue aside for a moment, which needs no explaining. */
+	if (gate.reasons != 1U << RQ_BLOCK_THROTTLED ||
+		gate.until <= GetCurrentTimestamp() + RQ_SECOND)
+		gate.reasons &= ~(1U << RQ_BLOCK_THROTTLED);
+
+	for (RqBlockReason reason = 0; reason < RQ_BLOCK_REASONS; reason++)
+		if (rq_gate_has_reason(gate, reason) && reasons[reason].name != NULL)
+			obstacles = obstacle(obstacles, reasons[reason].name,
+								 reasons[reason].detail);
 	return obstacles;
 }
 
+/* Why no worker would run the queue's jobs, even with the gate open. */
 static List *
-add_hindrances(List *obstacles, const RqQueue *queue)
+add_worker_obstacles(List *obstacles, const RqQueue *queue,
+					 RqLaunchStatus status)
 {
-	RqHindrance hindrance =
-		queue->entry ? queue->entry->hindrance : RQ_UNHINDERED;
 	RqResolution resolution = rq_resolve(queue->handler, queue->acl.owner);
 
 	if (resolution.problem != NULL)
@@ -215,11 +221,11 @@ add_hindrances(List *obstacles, const RqQueue *queue)
 	if (!rq_run_workers)
 		obstacles = obstacle(obstacles, "workers_off",
 							 "retry_queue.run_workers is off");
-	else if (hindrance == RQ_WORKERS_OFF)
+	else if (status == RQ_LAUNCH_WORKERS_OFF)
 		obstacles = obstacle(
 			obstacles, "workers_off",
 			"retry_queue.run_workers is off, or the database is a template or read-only");
-	else if (hindrance == RQ_CANNOT_CONNECT)
+	else if (status == RQ_LAUNCH_CANNOT_CONNECT)
 		obstacles =
 			obstacle(obstacles, "cannot_connect",
 					 "workers cannot run as its owner; see the server log");
@@ -229,25 +235,19 @@ add_hindrances(List *obstacles, const RqQueue *queue)
 static void
 describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	RqEntryInfo info =
+		queue->entry ? rq_entry_info(queue->entry) : (RqEntryInfo){0};
 	List *obstacles = NIL;
 	ListCell *cell;
 
 	if (RecoveryInProgress())
 		obstacles = obstacle(obstacles, "standby", NULL);
-	if (!queue->active)
-		obstacles = obstacle(
-			obstacles, "inactive",
-			"restored from a dump, and inactive until retry_queue.activate()");
-	if (queue->paused_until > now)
-		obstacles = obstacle(obstacles, "paused", NULL);
-	if (queue->entry != NULL)
-		obstacles = add_limits(obstacles, queue, now);
+	obstacles = add_gate(obstacles, queue);
 	if (!OidIsValid(queue->acl.owner))
 		obstacles =
 			obstacle(obstacles, "no_owner", "its owner has been dropped");
 	else if (queue->handler != NULL)
-		obstacles = add_hindrances(obstacles, queue);
+		obstacles = add_worker_obstacles(obstacles, queue, info.launch_status);
 
 	foreach (cell, obstacles ? obstacles : obstacle(NIL, NULL, NULL))
 	{
@@ -256,7 +256,7 @@ describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 		rq_add_string(&row, queue->name);
 		rq_add_string(&row, linitial(lfirst(cell)));
 		rq_add_string(&row, lsecond(lfirst(cell)));
-		rq_add_time(&row, queue->entry ? queue->entry->started_at : 0);
+		rq_add_time(&row, info.started_at);
 		rq_result_set_add(fcinfo, &row);
 	}
 }

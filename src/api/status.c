@@ -64,21 +64,22 @@ is_worker(const RqSlot *slot)
 RQ_SQL_FUNCTION(pool_status)
 {
 	RqResultRow row = {0};
+	RqPoolStatus status = rq_pool_status();
 	int workers = 0;
 	int busy = 0;
 
 	rq_catalog_enter();
-	for (int i = 0; i < rq_pool->nslots; i++)
+	for (int i = 0; i < rq_pool_size(); i++)
 	{
 		RqSlot slot = rq_pool_slot(i);
 
 		workers += is_worker(&slot);
 		busy += is_worker(&slot) && slot.state == RQ_SLOT_BUSY;
 	}
-	rq_add(&row, BoolGetDatum(rq_pool->launcher != NULL), true);
+	rq_add(&row, BoolGetDatum(status.launcher_running), true);
 	rq_add_int(&row, workers);
 	rq_add_int(&row, busy);
-	rq_add_time(&row, rq_pool->no_slot_since);
+	rq_add_time(&row, status.no_slot_since);
 	return rq_result_datum(fcinfo, &row);
 }
 
@@ -91,7 +92,7 @@ RQ_SQL_FUNCTION(worker_status)
 
 	rq_catalog_enter();
 	rq_result_set_begin(fcinfo);
-	for (int i = 0; i < rq_pool->nslots; i++)
+	for (int i = 0; i < rq_pool_size(); i++)
 	{
 		RqSlot slot = rq_pool_slot(i);
 		RqResultRow row = {0};
@@ -99,8 +100,8 @@ RQ_SQL_FUNCTION(worker_status)
 
 		if (!is_worker(&slot))
 			continue;
-		if (slot.group.database == MyDatabaseId && slot.holding.njobs > 0)
-			queue = rq_queue_by_id(slot.holding.queue_id);
+		if (slot.group.database == MyDatabaseId && slot.jobs.njobs > 0)
+			queue = rq_queue_by_id(slot.jobs.queue_id);
 		if (!rq_access_monitors() &&
 			!has_privs_of_role(GetUserId(), slot.group.role) &&
 			!(queue != NULL && rq_access_watches(queue)))
@@ -111,9 +112,7 @@ RQ_SQL_FUNCTION(worker_status)
 		rq_add_string(&row, GetUserNameFromId(slot.group.role, true));
 		rq_add_string(&row, states[slot.state]);
 		rq_add_string(&row, queue ? queue->name : NULL);
-		rq_add_id(&row, slot.holding.njobs > 0
-							? rq_crash_running_job(i)->job_id
-							: 0);
+		rq_add_id(&row, slot.jobs.njobs > 0 ? rq_crash_job_in_slot(i) : 0);
 		rq_add_time(&row, slot.since);
 		rq_result_set_add(fcinfo, &row);
 	}

@@ -39,6 +39,19 @@ rq_meter_fade(RqMeter *meter, int64 now)
 	}
 }
 
+/*
+ * The clock has been set back.  The meter keeps its age, which the rates are
+ * divided by, and goes on fading from the new time.
+ */
+void
+rq_meter_rewind(RqMeter *meter, int64 now)
+{
+	int64 step = Max(meter->faded_at - now, 0);
+
+	meter->since -= step;
+	meter->faded_at -= step;
+}
+
 void
 rq_meter_count(RqMeter *meter, const int64 *totals)
 {

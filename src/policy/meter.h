@@ -39,6 +39,7 @@ typedef struct RqMeter
 
 extern void rq_meter_init(RqMeter *meter, int64 now);
 extern void rq_meter_fade(RqMeter *meter, int64 now);
+extern void rq_meter_rewind(RqMeter *meter, int64 now);
 extern void rq_meter_count(RqMeter *meter, const int64 *totals);
 extern double rq_meter_rate(const RqMeter *meter, RqTotal total, int64 now);
 

@@ -3,10 +3,10 @@
  *		No more than so many starts in any period.
  *
  * A token bucket would let twice the limit through in one period, and a log of
- * every start has no fixed size.  So starts are kept in a ring of buckets,
- * each a sixteenth of the period wide, and a bucket counts in full until a
- * whole period after its last start.  That errs only on the safe side, by at
- * most a sixteenth of the rate.
+ * every start has no fixed size.  So starts are kept in a circular array
+ * of buckets, each a sixteenth of the period wide, and a bucket counts in full
+ * until a whole period after its last start.  That errs only on the safe side,
+ * by at most a sixteenth of the rate.
  */
 #include "c.h"
 
@@ -22,7 +22,7 @@ counts(const RqRateWindow *window, int bucket, int64 period, int64 now)
 }
 
 static int64
-room(const RqRateWindow *window, int limit, int64 period, int64 now)
+starts_left(const RqRateWindow *window, int limit, int64 period, int64 now)
 {
 	int64 left = limit;
 
@@ -46,7 +46,7 @@ int
 rq_rate_take(RqRateWindow *window, int limit, int64 period, int64 now,
 			 int wanted, uint64 *ticket)
 {
-	int64 left = room(window, limit, period, now);
+	int64 left = starts_left(window, limit, period, now);
 	int granted = (int) Max(Min(wanted, left), 0);
 	int bucket;
 
@@ -88,6 +88,18 @@ rq_rate_restamp(RqRateWindow *window, uint64 ticket, int64 started_by)
 		*last = Max(*last, started_by);
 }
 
+/*
+ * The clock has been set back.  Starts that it puts in the future would count
+ * until it has caught up, so take them to have happened just now.
+ */
+void
+rq_rate_rewind(RqRateWindow *window, int64 now)
+{
+	window->opened_at = Min(window->opened_at, now);
+	for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
+		window->last_start[bucket] = Min(window->last_start[bucket], now);
+}
+
 /* No start is possible before the time returned. */
 int64
 rq_rate_next_start(const RqRateWindow *window, int limit, int64 period,
@@ -95,7 +107,7 @@ rq_rate_next_start(const RqRateWindow *window, int limit, int64 period,
 {
 	int64 next = RQ_NEVER;
 
-	if (room(window, limit, period, now) > 0)
+	if (starts_left(window, limit, period, now) > 0)
 		return now;
 	for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
 		if (counts(window, bucket, period, now))

@@ -23,6 +23,7 @@ extern int rq_rate_take(RqRateWindow *window, int limit, int64 period,
 extern void rq_rate_refund(RqRateWindow *window, uint64 ticket, int unused);
 extern void rq_rate_restamp(RqRateWindow *window, uint64 ticket,
 							int64 started_by);
+extern void rq_rate_rewind(RqRateWindow *window, int64 now);
 extern int64 rq_rate_next_start(const RqRateWindow *window, int limit,
 								int64 period, int64 now);
 

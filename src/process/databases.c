@@ -4,7 +4,7 @@
  *
  * Only a process connected to a database can tell whether it has queues, so
  * each gets one visit from a keeper, its "probe".  From then on whoever makes
- * a queue puts it on the board.
+ * a queue makes its entry too.
  */
 #include "postgres.h"
 
@@ -80,10 +80,13 @@ rq_databases_list(void)
 	HASH_SEQ_STATUS status;
 	RqDatabase *database;
 
-	/* Only one that had an entry before we looked can be said to be gone. */
+	/*
+	 * Note the databases that have entries before reading the catalog.  One that
+	 * gets its first entry later may be too new for us to see, and is not gone.
+	 */
 	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		Oid oid = rq_entry_at(i)->key.database;
+		Oid oid = rq_entry_info(rq_entry_at(i)).key.database;
 
 		if (OidIsValid(oid))
 			enter(oid);

@@ -13,7 +13,7 @@ typedef struct RqDatabase
 	bool listed;	  /* in pg_database, the last time */
 	bool connectable; /* and not a template */
 	bool workers_off; /* its keeper has said so */
-	bool probed;	  /* its queues are on the board */
+	bool probed;	  /* its queues have entries */
 } RqDatabase;
 
 static inline bool

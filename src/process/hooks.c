@@ -26,7 +26,9 @@
 #include "process/hooks.h"
 #include "shared/pool.h"
 #include "shared/prepared.h"
+#include "shared/xact_state.h"
 #include "store/catalog.h"
+#include "store/ddl.h"
 #include "store/schedules.h"
 
 /* As long as the server itself waits for a database's sessions to go. */
@@ -106,7 +108,10 @@ drops_extension(const DropStmt *statement)
 	return false;
 }
 
-/* Take the lock that all others take first, so as not to deadlock with them. */
+/*
+ * The extension is about to be dropped or updated.  Send our processes away, and
+ * take the lock that everyone else takes first, so as not to deadlock with them.
+ */
 static void
 shut_everyone_out(void)
 {
@@ -125,6 +130,29 @@ shut_everyone_out(void)
 	unblock_database(0, 0);
 }
 
+/*
+ * A role or database has changed in a way that a session notices only when it
+ * connects, so the processes in this RQ_SCOPE are replaced.  Most roles have
+ * nothing to do with us, and a change to one of them costs the queues nothing.
+ */
+static void
+reconnect(int64 scope)
+{
+	bool concerns_us = !OidIsValid((Oid) scope);
+
+	for (int i = 0; i < rq_entries_count() && !concerns_us; i++)
+	{
+		RqEntryInfo info = rq_entry_info(rq_entry_at(i));
+
+		concerns_us =
+			rq_scope_includes(scope, info.key.database, info.profile.run_as);
+	}
+
+	rq_pool_dismiss(scope);
+	if (concerns_us)
+		rq_pool_ask_launcher(RQ_LAUNCHER_FORGET_SETTINGS);
+}
+
 /* A NULL role or database stands for all; one that does not exist, for none. */
 static void
 reconnect_at_commit(const char *database_name, const RoleSpec *role_spec)
@@ -137,10 +165,13 @@ reconnect_at_commit(const char *database_name, const RoleSpec *role_spec)
 		role = get_rolespec_oid(role_spec, true);
 	if ((database_name == NULL || OidIsValid(database)) &&
 		(role_spec == NULL || OidIsValid(role)))
-		rq_xact_at_commit(rq_pool_reconnect, RQ_SCOPE(database, role));
+		rq_xact_at_commit(reconnect, RQ_SCOPE(database, role));
 }
 
-/* A grant by someone without the right is only a warning. */
+/*
+ * CONNECT may have been granted or revoked.  Anyone can issue the statement, for
+ * a mere warning, so only the database's owner gets to restart our processes.
+ */
 static void
 notice_grant(const GrantStmt *statement)
 {
@@ -156,7 +187,7 @@ notice_grant(const GrantStmt *statement)
 	}
 }
 
-/* What is left for the commit is forgotten if the statement fails. */
+/* The commit actions noted here are forgotten if the statement fails. */
 static void
 before_statement(Node *statement)
 {
@@ -177,7 +208,7 @@ before_statement(Node *statement)
 					   RQ_EXTENSION) == 0)
 			{
 				shut_everyone_out();
-				rq_xact_at_commit(rq_pool_reconnect,
+				rq_xact_at_commit(reconnect,
 								  RQ_SCOPE(MyDatabaseId, InvalidOid));
 			}
 			break;
@@ -262,7 +293,9 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		CARRY_ON();
 
 	if (tag == T_CreatedbStmt || tag == T_DropdbStmt)
-		rq_xact_at_commit(rq_pool_rediscover, 0);
+		rq_xact_at_commit(rq_pool_ask_launcher, RQ_LAUNCHER_LIST_DATABASES);
+	else if (tag == T_ReassignOwnedStmt)
+		rq_ddl_reassign_owned((ReassignOwnedStmt *) statement);
 }
 
 static void
@@ -275,6 +308,7 @@ static void
 object_access(ObjectAccessType access, Oid class, Oid object, int sub_id,
 			  void *arg)
 {
+	rq_ddl_check(access, class, object);
 	if (access == OAT_DROP && class == ExtensionRelationId &&
 		object == get_extension_oid(RQ_EXTENSION, true))
 	{

@@ -2,8 +2,12 @@
  * keeper.c
  *		The process that looks after the queues of one database.
  *
- * It puts them on the board, does their chores when those come due, and sweeps
- * each now and then.  It is a superuser's session, and never runs users' code.
+ * It makes their entries in shared memory, and then visits each queue whose
+ * timers have expired, to run its maintenance tasks in a transaction.  It is a
+ * superuser's session, and never runs users' code.
+ *
+ * Invariant: a timer that the keeper has cleared is set again before the keeper
+ * goes on or exits, whether or not the visit succeeded.
  */
 #include "postgres.h"
 
@@ -15,29 +19,24 @@
 
 #include "process/pool_process.h"
 #include "queue/maintenance.h"
-#include "queue/resync.h"
 #include "shared/locks.h"
 #include "shared/settings.h"
 #include "store/catalog.h"
-#include "store/define.h"
 
+/* The pool has one keeper, so an idle one soon frees its slot for another. */
 #define PATIENCE (10 * RQ_SECOND)
-#define SETBACK (5 * RQ_SECOND)
 
-/* Sweeping a queue takes no more than this fraction of the time. */
-#define SWEEP_SHARE 200
+/* How long a queue is left after a visit that failed, or found it missing. */
+#define RETRY_AFTER_ERROR (5 * RQ_SECOND)
+#define RETRY_WHEN_MISSING RQ_SECOND
 
 typedef struct Visit
 {
-	RqQueueEntry *entry;
-	RqQueueKey key;
-	bool sweep;
-	TimestampTz maintenance_at; /* the next ones */
-	TimestampTz sweep_at;
+	RqQueueEntry *entry; /* NULL between visits */
+	RqTimers timers;
 } Visit;
 
-static Visit *visiting;
-static bool tidy_wanted;
+static Visit visit;
 
 static void
 attach_queues(void *arg)
@@ -59,10 +58,9 @@ attach_queues(void *arg)
 }
 
 static void
-tidy(void *arg)
+maintain_database(void *arg)
 {
-	if (rq_catalog_try_enter())
-		rq_define_tidy();
+	rq_maintain_database();
 }
 
 static void
@@ -81,28 +79,10 @@ report_inactive(const RqQueue *queue)
 	reported = true;
 }
 
-static void
-sweep(Visit *visit, const RqQueue *queue)
-{
-	TimestampTz began = GetCurrentTimestamp();
-	TimestampTz now;
-
-	/* After a restart, get every queue running before counting any. */
-	if (visit->entry->marks_epoch != visit->entry->epoch)
-	{
-		rq_resync_marks(queue);
-		visit->sweep_at = RQ_ALWAYS;
-		return;
-	}
-
-	rq_resync_sweep(queue);
-	now = GetCurrentTimestamp();
-	visit->sweep_at =
-		now + Max(rq_entries_sweep_interval(list_length(rq_process_queues())),
-				  (now - began) * SWEEP_SHARE);
-}
-
-/* Free the entry of a queue that is gone, and not just yet to be committed. */
+/*
+ * Free the entry of a queue that we cannot see, if it is really gone.  The locks
+ * tell that from a queue whose creation has yet to commit.
+ */
 static void
 forget_queue(RqQueueKey key)
 {
@@ -114,101 +94,79 @@ forget_queue(RqQueueKey key)
 }
 
 static void
-look_after(void *arg)
+maintain_queue(void *arg)
 {
-	Visit *visit = arg;
+	RqQueueKey key = visit.timers.key;
 	RqQueue *queue = NULL;
 	bool busy;
 
-	if (rq_catalog_try_reenter(visit->key.install))
-		queue = rq_queue_try_use(visit->key.queue_id, &busy);
+	if (rq_catalog_try_reenter(key.install))
+		queue = rq_queue_try_use(key.queue_id, &busy);
 
 	if (queue == NULL)
 	{
-		forget_queue(visit->key);
-		visit->sweep_at = GetCurrentTimestamp() + RQ_SECOND;
+		forget_queue(key);
+		visit.timers.next[RQ_TIMER_SWEEP] =
+			GetCurrentTimestamp() + RETRY_WHEN_MISSING;
 	}
 	else if (!queue->active)
 		report_inactive(queue);
 	else
 	{
-		TimestampTz pruning;
-
 		pgstat_report_activity(STATE_RUNNING, queue->name);
-		if (visit->sweep)
-			sweep(visit, queue);
-		visit->maintenance_at = rq_maintain_jobs(queue);
-		pruning = rq_maintain_history(queue);
-		visit->maintenance_at = Min(visit->maintenance_at, pruning);
+		rq_maintain_for_keeper(queue, &visit.timers);
 	}
 }
 
 static void
 end_visit(void)
 {
-	const Visit *visit = visiting;
-	RqQueueEntry *entry = visit->entry;
+	RqQueueEntry *entry = visit.entry;
 
-	visiting = NULL;
-	rq_entry_lock(entry);
-	if (rq_entry_is(entry, visit->key))
-	{
-		entry->maintenance_at =
-			Min(entry->maintenance_at, visit->maintenance_at);
-		entry->sweep_at = Min(entry->sweep_at, visit->sweep_at);
-	}
-	rq_entry_unlock(entry);
+	visit.entry = NULL;
+	rq_timers_restart(entry, &visit.timers);
 }
 
-/* On exit.  Another keeper will start over. */
+/* What the visit did is undone, so leave everything to a sweep at that time. */
+static void
+fail_visit(TimestampTz retry_at)
+{
+	for (int timer = 0; timer < RQ_TIMERS; timer++)
+		visit.timers.next[timer] =
+			timer == RQ_TIMER_SWEEP ? retry_at : RQ_NEVER;
+	end_visit();
+}
+
+/* We are exiting, and another keeper will start over. */
 static void
 abandon_visit(int code, Datum arg)
 {
-	if (visiting != NULL)
-	{
-		visiting->sweep_at = RQ_ALWAYS;
-		end_visit();
-	}
+	if (visit.entry != NULL)
+		fail_visit(RQ_ALWAYS);
 }
 
-/* The entry's times are cleared first, so that one set meanwhile is kept. */
+/* Returns false if the transaction failed. */
+static bool
+transact_or_log(void (*work)(void *arg))
+{
+	ErrorData *error = rq_process_transaction(work, NULL);
+
+	if (error != NULL)
+		rq_process_log_error(error);
+	return error == NULL;
+}
+
 static void
 visit_queue(RqQueueEntry *entry, TimestampTz now)
 {
-	Visit visit = {entry, .maintenance_at = RQ_NEVER, .sweep_at = RQ_NEVER};
-	ErrorData *error;
-
-	rq_entry_lock(entry);
-	visit.key = entry->key;
-	visit.sweep = entry->sweep_at <= now;
-	if (visit.key.database == MyDatabaseId)
-	{
-		entry->maintenance_at = RQ_NEVER;
-		if (visit.sweep)
-		{
-			entry->sweep_at = RQ_NEVER;
-			entry->pruned_to = RQ_ALWAYS;
-		}
-		if (visit.sweep && entry->tidy_at <= now)
-		{
-			entry->tidy_at =
-				entry->last_tidy_at > now ? entry->last_tidy_at : RQ_NEVER;
-			tidy_wanted = true;
-		}
-	}
-	rq_entry_unlock(entry);
-	if (visit.key.database != MyDatabaseId)
+	if (!rq_timers_take(entry, now, &visit.timers))
 		return;
 
-	visiting = &visit;
-	error = rq_process_transaction(look_after, &visit);
-	if (error != NULL)
-	{
-		rq_process_log_error(error);
-		visit.maintenance_at = RQ_NEVER;
-		visit.sweep_at = GetCurrentTimestamp() + SETBACK;
-	}
-	end_visit();
+	visit.entry = entry;
+	if (transact_or_log(maintain_queue))
+		end_visit();
+	else
+		fail_visit(GetCurrentTimestamp() + RETRY_AFTER_ERROR);
 }
 
 /* The next queue that is due, in turn, or NULL. */
@@ -225,16 +183,6 @@ next_entry(TimestampTz now)
 			return list_nth(entries, position);
 	}
 	return NULL;
-}
-
-static bool
-transact_or_log(void (*work)(void *arg))
-{
-	ErrorData *error = rq_process_transaction(work, NULL);
-
-	if (error != NULL)
-		rq_process_log_error(error);
-	return error == NULL;
 }
 
 void
@@ -257,10 +205,10 @@ rq_keeper_main(Datum arg)
 		proc_exit(0);
 	if (!transact_or_log(attach_queues))
 	{
-		rq_process_report(RQ_REPORT_FAILED);
+		rq_slot_report(RQ_REPORT_FAILED);
 		proc_exit(0);
 	}
-	rq_my_slot->probed = true;
+	rq_slot_report_probed();
 
 	while (rq_process_continues() && rq_process_queues() != NIL)
 	{
@@ -269,11 +217,8 @@ rq_keeper_main(Datum arg)
 
 		if (entry != NULL)
 			visit_queue(entry, now);
-		else if (tidy_wanted)
-		{
-			transact_or_log(tidy);
-			tidy_wanted = false;
-		}
+		else if (rq_maintain_database_is_due())
+			transact_or_log(maintain_database);
 		else if (!rq_process_sleep(
 					 rq_entry_keeper_at,
 					 Min(PATIENCE, rq_idle_timeout_ms * RQ_MILLISECOND)))

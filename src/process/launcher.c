@@ -2,10 +2,11 @@
  * launcher.c
  *		The process that starts all the others.
  *
- * It connects to no database.  It reads the board to see which crews have work
- * that nobody is free to do, and leaves the rest to worker_alloc.c.  Between
- * passes it sleeps until the next queue comes due, or it is rung.  While work
- * is waiting it polls instead, so that producers need not keep ringing.
+ * It connects to no database.  In each pass it reads the queues' entries to see
+ * which groups have work that no process is free to do, and leaves the rest to
+ * worker_alloc.c.  Between passes it sleeps until the next queue comes due, or
+ * it is woken.  While work is waiting it polls instead, so that producers need
+ * not keep waking it.
  *
  * Whatever it knows can be learned again, so it may be ended at any time.
  */
@@ -25,13 +26,19 @@
 #include "process/launcher.h"
 #include "process/worker_alloc.h"
 #include "process/worker_groups.h"
+#include "shared/pool_control.h"
+#include "shared/queue_entry.h"
 #include "shared/settings.h"
+#include "shared/steady_clock.h"
 
 #define POLL_INTERVAL (10 * RQ_MILLISECOND)
 #define PASS_SHARE 20 /* it rests so many times as long as a pass took */
 #define RESIGNAL_INTERVAL (200 * RQ_MILLISECOND)
 
-/* A crew with no process gets one this long before it is needed. */
+/* The clock counts as set back if it has lost this much between passes. */
+#define CLOCK_STEP (100 * RQ_MILLISECOND)
+
+/* A group with no process gets one this long before it is needed. */
 #define LEAD_TIME (100 * RQ_MILLISECOND)
 
 void
@@ -44,73 +51,82 @@ rq_launcher_register(void)
 }
 
 static void
-announce(Latch *latch, TimestampTz wake_at)
-{
-	SpinLockAcquire(&rq_pool->mutex);
-	rq_pool->launcher = latch;
-	rq_pool->launcher_wake_at = wake_at;
-	SpinLockRelease(&rq_pool->mutex);
-	pg_memory_barrier();
-}
-
-static void
 resign(int code, Datum arg)
 {
-	announce(NULL, RQ_ALWAYS);
+	rq_pool_set_launcher(NULL, RQ_ALWAYS);
 }
 
-static bool
-take_flag(bool *flag)
-{
-	bool was;
-
-	SpinLockAcquire(&rq_pool->mutex);
-	was = *flag;
-	*flag = false;
-	SpinLockRelease(&rq_pool->mutex);
-	return was;
-}
-
-/* What kept processes from working may be gone, and owners may be too. */
+/*
+ * A setting, role or database has changed.  Whatever kept processes from
+ * working may be gone, and so may a queue's owner.
+ */
 static void
 forget_settings(void)
 {
 	rq_databases_forget_settings();
 	rq_groups_forget_failures();
-
 	for (int i = 0; i < rq_entries_count(); i++)
-	{
-		RqQueueEntry *entry = rq_entry_at(i);
-
-		rq_entry_lock(entry);
-		entry->hindrance = RQ_UNHINDERED;
-		entry->throttled_until = RQ_ALWAYS;
-		entry->generation++;
-		rq_entry_unlock(entry);
-	}
+		rq_entry_forget_settings(rq_entry_at(i));
 }
 
-static void
-heed_requests(void)
+/*
+ * Has the clock been set back since the last call?  The steady clock is read
+ * inside the interval that the other one measures, so being descheduled between
+ * two readings cannot look like a step.
+ */
+static bool
+clock_went_back(void)
 {
-	static TimestampTz listed_at;
+	static TimestampTz last_time;
+	static int64 last_steady;
+	int64 elapsed = rq_steady_clock() - last_steady;
 	TimestampTz now = GetCurrentTimestamp();
-	bool reload = ConfigReloadPending;
+	bool went_back =
+		last_time != 0 && now < last_time + Max(elapsed, 0) - CLOCK_STEP;
 
-	if (reload)
+	last_time = now;
+	last_steady = rq_steady_clock();
+	return went_back;
+}
+
+/*
+ * Our sleeps are for a duration, and end on time whatever the clock does.  So
+ * it falls to us to mend the times that everyone else goes by.
+ */
+static void
+rewind_clock(void)
+{
+	rq_groups_forget_failures();
+	rq_pool_rewind_clock(GetCurrentTimestamp());
+	for (int i = 0; i < rq_entries_count(); i++)
+		rq_entry_rewind_clock(rq_entry_at(i));
+}
+
+/* Take in what has happened since the last pass. */
+static void
+prepare_pass(void)
+{
+	static int64 listed_at;
+	uint32 flags = rq_pool_take_launcher_flags();
+
+	if (ConfigReloadPending)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
+		flags |= RQ_LAUNCHER_FORGET_SETTINGS;
 	}
-	if (take_flag(&rq_pool->forget_settings) || reload)
+	if (clock_went_back())
+		rewind_clock();
+
+	if (flags & RQ_LAUNCHER_FORGET_SETTINGS)
 		forget_settings();
-	if (take_flag(&rq_pool->probe_databases))
+	if (flags & RQ_LAUNCHER_PROBE_DATABASES)
 		rq_databases_probe_all();
-	if (take_flag(&rq_pool->list_databases) ||
-		now >= listed_at + rq_sweep_interval_ms * RQ_MILLISECOND)
+	if ((flags & RQ_LAUNCHER_LIST_DATABASES) ||
+		rq_steady_clock() >= listed_at + rq_sweep_interval_ms * RQ_MILLISECOND)
 	{
 		rq_databases_list();
-		listed_at = now;
+		listed_at = rq_steady_clock();
 	}
 }
 
@@ -120,40 +136,44 @@ consider(RqQueueEntry *entry, TimestampTz now)
 {
 	TimestampTz worker_at = rq_entry_worker_at(entry);
 	TimestampTz keeper_at = rq_entry_keeper_at(entry);
-	RqQueueKey key = entry->key;
-	RqProfile profile = entry->profile;
+	RqEntryInfo info;
 	RqDatabase *database;
 	TimestampTz next;
 
 	if (worker_at > now + LEAD_TIME && keeper_at > now)
 		return Min(worker_at - LEAD_TIME, keeper_at);
-	if (!OidIsValid(key.database) || entry->hindrance == RQ_WORKERS_OFF)
+
+	info = rq_entry_info(entry);
+	if (!OidIsValid(info.key.database) ||
+		info.launch_status == RQ_LAUNCH_WORKERS_OFF)
 		return RQ_NEVER;
 
-	database = rq_databases_find(key.database);
+	database = rq_databases_find(info.key.database);
 	if (database == NULL || !rq_database_is_open(database))
 	{
-		entry->hindrance = RQ_WORKERS_OFF;
+		rq_entry_set_launch_status(entry, info.key, RQ_LAUNCH_WORKERS_OFF);
 		return RQ_NEVER;
 	}
 
 	next = keeper_at;
 	if (keeper_at <= now)
-		next = rq_worker_alloc_need((RqGroupKey){key.database}, 0, keeper_at,
-									now);
+		next = rq_worker_alloc_need((RqGroupKey){info.key.database}, 0,
+									keeper_at, now);
 
-	if (worker_at > now + LEAD_TIME || !OidIsValid(profile.run_as))
+	if (worker_at > now + LEAD_TIME || !OidIsValid(info.profile.run_as))
 		worker_at -= LEAD_TIME;
 	else
 	{
-		RqGroupKey group = {key.database, profile.run_as, key.queue_id};
+		RqGroupKey group = {info.key.database, info.profile.run_as,
+							info.key.queue_id};
+		int reserved = info.profile.reserved_workers;
+		RqLaunchStatus status = rq_worker_alloc_is_failing(group, reserved)
+									? RQ_LAUNCH_CANNOT_CONNECT
+									: RQ_LAUNCH_OK;
 
-		worker_at = rq_worker_alloc_need(group, profile.reserved_workers,
-										 worker_at, now);
-		entry->hindrance =
-			rq_worker_alloc_is_failing(group, profile.reserved_workers)
-				? RQ_CANNOT_CONNECT
-				: RQ_UNHINDERED;
+		worker_at = rq_worker_alloc_need(group, reserved, worker_at, now);
+		if (status != info.launch_status)
+			rq_entry_set_launch_status(entry, info.key, status);
 	}
 	return Min(next, worker_at);
 }
@@ -163,7 +183,6 @@ static TimestampTz
 make_pass(TimestampTz now)
 {
 	TimestampTz next = now + rq_sweep_interval_ms * RQ_MILLISECOND;
-	int reserved = 0;
 	ListCell *cell;
 
 	rq_groups_count_slots(now);
@@ -177,19 +196,19 @@ make_pass(TimestampTz now)
 	}
 	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqQueueEntry *entry = rq_entry_at(i);
-		TimestampTz at = consider(entry, now);
+		TimestampTz at = consider(rq_entry_at(i), now);
 
 		next = Min(next, at);
-		if (OidIsValid(entry->profile.run_as))
-			reserved += entry->profile.reserved_workers;
 	}
 
-	rq_worker_alloc_finish(reserved, now);
+	rq_worker_alloc_finish(rq_entries_reserved_in_use(), now);
 	return rq_pool_resignal() ? Min(next, now + RESIGNAL_INTERVAL) : next;
 }
 
-/* Whatever the latch says: among many busy queues every pass is rung. */
+/*
+ * Among many busy queues we are woken again during every pass.  So rest in
+ * proportion to its length whatever the latch says, to leave the CPU to others.
+ */
 static void
 rest_after_pass(TimestampTz began)
 {
@@ -226,17 +245,19 @@ rq_launcher_main(Datum arg)
 		MemoryContextSwitchTo(pass_context);
 		MemoryContextReset(pass_context);
 
-		/* Whatever changes during the pass must ring. */
-		announce(MyLatch, RQ_NEVER);
-		heed_requests();
+		/* Whatever changes during the pass must wake us for another. */
+		rq_pool_set_launcher(MyLatch, RQ_NEVER);
+		prepare_pass();
 		now = GetCurrentTimestamp();
 		next = make_pass(now);
-		announce(MyLatch, next < now + POLL_INTERVAL ? RQ_ALWAYS : next);
+		rq_pool_set_launcher(MyLatch,
+							 next < now + POLL_INTERVAL ? RQ_ALWAYS : next);
 
 		rest_after_pass(now);
+		next = Max(next, now + POLL_INTERVAL);
+		now = Max(now, GetCurrentTimestamp());
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  TimestampDifferenceMilliseconds(
-					  GetCurrentTimestamp(), Max(next, now + POLL_INTERVAL)),
+				  TimestampDifferenceMilliseconds(now, next),
 				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}

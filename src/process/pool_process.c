@@ -1,6 +1,11 @@
 /*
  * pool_process.c
  *		The life that workers and keepers have in common.
+ *
+ * A process takes the slot that the launcher set aside for it, connects, and
+ * then alternates between transactions and sleep until it is dismissed or has
+ * been idle for long enough.  An error aborts its transaction and is handed to
+ * the caller; it does not end the process.
  */
 #include "postgres.h"
 
@@ -27,101 +32,60 @@
 /* Table statistics are flushed after this long at rest, for autovacuum. */
 #define STATS_DELAY RQ_SECOND
 
-static int slot_number;
-static MemoryContext
-	cycle_context; /* lasts from one transaction to the next */
+/* This lasts from one call of rq_process_continues to the next. */
+static MemoryContext cycle_context;
+
 static TimeoutId alarm_clock;
 static TimestampTz last_worked;
 static bool stats_pending;
 
-/* This runs before the abort that lets go of the job. */
+/*
+ * We are exiting, perhaps because of the job that we were running.  This runs
+ * before the abort that lets go of it, so the next claimer is sure to know.
+ */
 static void
 record_death(int code, Datum arg)
 {
 	if (PostmasterIsAlive())
-		rq_crash_note_death(slot_number);
+		rq_crash_note_death();
 	else
-		rq_crash_running_job(slot_number)->job_id = 0;
+		rq_crash_acquit_job();
 }
 
 static void
 leave_slot(int code, Datum arg)
 {
-	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->state = RQ_SLOT_LEFT;
-	rq_my_slot->pid = 0;
-	SpinLockRelease(&rq_pool->mutex);
-	rq_pool_wake_launcher();
-}
-
-/* The launcher may have given up on us, or been restarted. */
-static bool
-take_slot(void)
-{
-	RqProcessArgs args;
-	bool ours;
-
-	memcpy(&args, MyBgworkerEntry->bgw_extra, sizeof(args));
-	slot_number = args.slot;
-	rq_my_slot = &rq_pool->slots[slot_number];
-
-	SpinLockAcquire(&rq_pool->mutex);
-	ours = rq_my_slot->state == RQ_SLOT_STARTING &&
-		   rq_my_slot->generation == args.generation;
-	if (ours)
-	{
-		rq_my_slot->pid = MyProcPid;
-		rq_my_slot->latch = MyLatch;
-	}
-	SpinLockRelease(&rq_pool->mutex);
-	return ours;
-}
-
-static void
-set_state(RqSlotState state, TimestampTz since)
-{
-	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->state = state;
-	rq_my_slot->since = since;
-	rq_my_slot->wake_at = RQ_NEVER;
-	SpinLockRelease(&rq_pool->mutex);
-	pg_memory_barrier();
-}
-
-void
-rq_process_report(RqReport report)
-{
-	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->report = report;
-	SpinLockRelease(&rq_pool->mutex);
+	rq_slot_leave();
 }
 
 static void
 alarm_expired(void)
 {
-	/* The timer has set our latch, which is all. */
+	/* The server sets our latch after any timeout, and nothing more is needed. */
 }
 
 /* Take our slot and connect, or else exit. */
 void
 rq_process_start(void)
 {
+	RqProcessArgs args;
 	RqGroupKey group;
 
-	if (!take_slot())
+	memcpy(&args, MyBgworkerEntry->bgw_extra, sizeof(args));
+	if (!rq_slot_take(args.slot, args.generation))
 		proc_exit(0);
 	on_shmem_exit(leave_slot, 0);
-	group = rq_my_slot->group;
+	group = rq_slot_group();
 
-	rq_crash_adopt_slot(slot_number);
-	rq_interrupt_adopt_slot(slot_number);
+	rq_crash_adopt_slot(args.slot);
+	rq_interrupt_adopt_slot(args.slot);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 
 	if (rq_pool_is_blocked(group.database))
 	{
-		rq_process_report(RQ_REPORT_NONE);
+		rq_slot_report(RQ_REPORT_NONE);
 		proc_exit(0);
 	}
 	BackgroundWorkerInitializeConnectionByOid(group.database, group.role,
@@ -130,31 +94,20 @@ rq_process_start(void)
 
 	SetConfigOption("application_name", MyBgworkerEntry->bgw_type, PGC_USERSET,
 					PGC_S_SESSION);
+
+	/*
+	 * From PostgreSQL 17 this setting ends a session whose transaction runs
+	 * long, which would count as a crash.  The queue's timeout governs instead.
+	 */
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+
 	alarm_clock = RegisterTimeout(USER_TIMEOUT, alarm_expired);
 	cycle_context = AllocSetContextCreate(
 		TopMemoryContext, "retry_queue cycle", ALLOCSET_DEFAULT_SIZES);
 	last_worked = GetCurrentTimestamp();
-	set_state(RQ_SLOT_BUSY, last_worked);
-	rq_process_report(RQ_REPORT_NONE);
-}
-
-static bool
-asked_to_leave(void)
-{
-	RqSlot *slot = rq_my_slot;
-	bool leave;
-
-	SpinLockAcquire(&rq_pool->mutex);
-	if (!slot->must_leave && slot->may_leave && rq_pool->vacancies_wanted > 0)
-	{
-		rq_pool->vacancies_wanted--;
-		slot->must_leave = true;
-	}
-	leave = slot->must_leave;
-	slot->preempted = false;
-	slot->abort_job = 0;
-	SpinLockRelease(&rq_pool->mutex);
-	return leave;
+	rq_slot_set_state(RQ_SLOT_BUSY, last_worked);
+	rq_slot_report(RQ_REPORT_NONE);
 }
 
 /* Call this between transactions.  Returns false when it is time to exit. */
@@ -171,11 +124,11 @@ rq_process_continues(void)
 		ProcessConfigFile(PGC_SIGHUP);
 	}
 
-	if (asked_to_leave())
+	if (rq_slot_should_leave())
 		return false;
 	if (!rq_run_workers || DefaultXactReadOnly)
 	{
-		rq_process_report(RQ_REPORT_WORKERS_OFF);
+		rq_slot_report(RQ_REPORT_WORKERS_OFF);
 		return false;
 	}
 	return true;
@@ -196,7 +149,7 @@ rq_process_queues(void)
 		list_free(entries);
 		entries = NIL;
 		for (int i = 0; i < rq_entries_count(); i++)
-			if (rq_group_serves(rq_my_slot->group, rq_entry_at(i)))
+			if (rq_entry_is_served_by(rq_entry_at(i), rq_slot_group()))
 				entries = lappend(entries, rq_entry_at(i));
 		MemoryContextSwitchTo(old);
 		listed = version;
@@ -204,38 +157,31 @@ rq_process_queues(void)
 	return entries;
 }
 
-/* Returns false if someone has rung since we went idle. */
-static bool
-announce_wake_time(TimestampTz at)
-{
-	bool woken;
-
-	SpinLockAcquire(&rq_pool->mutex);
-	woken = rq_my_slot->wake_at != RQ_NEVER || rq_my_slot->must_leave;
-	if (!woken)
-		rq_my_slot->wake_at = at;
-	SpinLockRelease(&rq_pool->mutex);
-	return !woken;
-}
-
 /*
- * Sleep until a queue is due or we are rung.  Returns false instead if there has
- * been nothing to do for "patience", and nothing is about to come due.
+ * Sleep until one of our queues is due or we are woken.  Returns false instead
+ * if there has been nothing to do for "patience", and nothing is about to come
+ * due.
  */
 bool
 rq_process_sleep(TimestampTz (*due_at)(RqQueueEntry *entry), int64 patience)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz until = last_worked + patience;
+	TimestampTz until;
 	TimestampTz due = RQ_NEVER;
 	ListCell *cell;
+
+	rq_crash_acquit_job();
+
+	/* The clock may have been set back. */
+	last_worked = Min(last_worked, now);
+	until = last_worked + patience;
 
 	if (stats_pending && now >= last_worked + STATS_DELAY)
 		stats_pending = pgstat_report_stat(true) > 0;
 	if (stats_pending)
 		until = Min(until, last_worked + STATS_DELAY);
 
-	set_state(RQ_SLOT_IDLE, last_worked);
+	rq_slot_set_state(RQ_SLOT_IDLE, last_worked);
 	foreach (cell, rq_process_queues())
 		due = Min(due, due_at(lfirst(cell)));
 	if (now >= last_worked + patience)
@@ -246,7 +192,7 @@ rq_process_sleep(TimestampTz (*due_at)(RqQueueEntry *entry), int64 patience)
 	}
 
 	/* WaitLatch would round the time up to a millisecond. */
-	if (due > now && announce_wake_time(due))
+	if (due > now && rq_slot_announce_wake_time(due))
 	{
 		enable_timeout_at(alarm_clock, Min(due, until));
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1,
@@ -254,13 +200,16 @@ rq_process_sleep(TimestampTz (*due_at)(RqQueueEntry *entry), int64 patience)
 		disable_timeout(alarm_clock, false);
 		ResetLatch(MyLatch);
 	}
-	set_state(RQ_SLOT_BUSY, last_worked);
+	rq_slot_set_state(RQ_SLOT_BUSY, last_worked);
 	return true;
 }
 
 /*
- * Call "work" in a transaction, with a snapshot that is not one the transaction
- * would keep.  Returns the error that aborted it, good until rq_process_continues.
+ * Call "work" in a transaction.  Returns NULL if that committed, or else the
+ * error, which is good until rq_process_continues.
+ *
+ * At REPEATABLE READ the transaction's own snapshot is not taken here.  It must
+ * be taken after the claim, or the handler might not see what the producer wrote.
  */
 ErrorData *
 rq_process_transaction(void (*work)(void *arg), void *arg)

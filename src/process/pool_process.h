@@ -5,6 +5,7 @@
 #ifndef RQ_POOL_PROCESS_H
 #define RQ_POOL_PROCESS_H
 
+#include "shared/queue_entry.h"
 #include "shared/slot.h"
 
 /* What the launcher passes in bgw_extra. */
@@ -18,7 +19,6 @@ extern PGDLLEXPORT void rq_worker_main(Datum arg);
 extern PGDLLEXPORT void rq_keeper_main(Datum arg);
 
 extern void rq_process_start(void);
-extern void rq_process_report(RqReport report);
 extern bool rq_process_continues(void);
 extern List *rq_process_queues(void);
 extern bool rq_process_sleep(TimestampTz (*due_at)(RqQueueEntry *entry),

@@ -15,7 +15,6 @@
 #include "utils/timestamp.h"
 
 #include "handler/session.h"
-#include "policy/priority.h"
 #include "process/pool_process.h"
 #include "process/worker_xact.h"
 #include "shared/settings.h"
@@ -26,7 +25,10 @@
 #define RANKING_SHARE 10
 #define MAX_RANKING_AGE (10 * RQ_MILLISECOND)
 
-/* A nap ends early if the queue rings.  This concerns us alone. */
+/*
+ * The queues that this worker, unlike the others, is leaving alone for a moment,
+ * by entry number.  A wake-up of the queue ends the nap early.
+ */
 static struct
 {
 	TimestampTz until;
@@ -39,7 +41,8 @@ due_for_us(RqQueueEntry *entry)
 	TimestampTz due = rq_entry_worker_at(entry);
 	int number = rq_entry_number(entry);
 
-	return due < naps[number].until && entry->wakeups == naps[number].wakeups
+	return due < naps[number].until &&
+				   rq_entry_wakeups(entry) == naps[number].wakeups
 			   ? naps[number].until
 			   : due;
 }
@@ -62,15 +65,9 @@ candidate(RqQueueEntry *entry, TimestampTz now)
 {
 	Candidate result = {entry};
 
-	LWLockAcquire(&entry->lock, LW_SHARED);
-	result.key = entry->key;
-	result.served_at = entry->served_at;
+	result.served_at = rq_entry_served_at(entry);
 	result.priority =
-		rq_priority_choose(entry->marks, entry->profile.priority_aging, now)
-			.priority;
-	if (!rq_group_serves(rq_my_slot->group, entry))
-		result.priority = -1;
-	LWLockRelease(&entry->lock);
+		rq_entry_priority(entry, rq_slot_group(), now, &result.key);
 	return result;
 }
 
@@ -93,8 +90,7 @@ first_ranked(void)
 										   binaryheap_first(ranking));
 }
 
-/* These two return the queue to serve next, or NULL. */
-
+/* Rank the due queues afresh, and return the first, or NULL. */
 static const Candidate *
 rank_queues(TimestampTz now)
 {
@@ -118,6 +114,7 @@ rank_queues(TimestampTz now)
 	return first_ranked();
 }
 
+/* The next queue of the last ranking, or NULL if that is no longer good. */
 static const Candidate *
 reuse_ranking(TimestampTz now)
 {
@@ -126,8 +123,8 @@ reuse_ranking(TimestampTz now)
 	while (now < ranked_until && (best = first_ranked()) != NULL &&
 		   best->priority == ranked_priority)
 	{
-		/* Other workers are going through much the same one. */
-		if (best->entry->served_at == best->served_at &&
+		/* Other workers have much the same ranking, and may have been first. */
+		if (rq_entry_served_at(best->entry) == best->served_at &&
 			due_for_us(best->entry) <= now)
 			return best;
 		binaryheap_remove_first(ranking);
@@ -154,7 +151,10 @@ choose_queue(RqWorkerXact *xact)
 	return true;
 }
 
-/* A reserved worker goes when the reservation changes, to be counted anew. */
+/*
+ * A reserved worker exits when its queue's reservation shrinks.  The launcher
+ * then starts as many as are still wanted.
+ */
 static bool
 reservation_holds(void)
 {
@@ -162,12 +162,11 @@ reservation_holds(void)
 	List *entries = rq_process_queues();
 	int reserved;
 
-	if (rq_my_slot->group.queue_id == 0)
+	if (rq_slot_group().queue_id == 0)
 		return true;
-	reserved =
-		entries
-			? ((RqQueueEntry *) linitial(entries))->profile.reserved_workers
-			: 0;
+	reserved = entries
+				   ? rq_entry_info(linitial(entries)).profile.reserved_workers
+				   : 0;
 	if (first_seen == 0)
 		first_seen = reserved;
 	return reserved > 0 && reserved >= first_seen;
@@ -189,7 +188,7 @@ rq_worker_main(Datum arg)
 		{
 			int number = rq_entry_number(xact.entry);
 
-			naps[number].wakeups = xact.entry->wakeups;
+			naps[number].wakeups = rq_entry_wakeups(xact.entry);
 			rq_worker_xact_run(&xact);
 			naps[number].until =
 				xact.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;

@@ -1,14 +1,15 @@
 /*
  * worker_alloc.c
- *		Sharing the pool out among crews.
+ *		Sharing the pool out among groups of processes.
  *
- * A crew that has work and no process free for it gets one more, the crew with
- * the fewest first.  If there is no room, another crew gives a process up: an
- * idle one, or one of more than its share, or, for a crew that has none at
- * all, any that has had its turn.  Nobody is interrupted for this.
+ * A group that has work and no process free for it gets one more, the group
+ * with the fewest first.  If the pool is full, another group gives a process
+ * up: an idle one, or one of more than its share, or, for a group that has none
+ * at all, any that has had its turn.  Nobody is interrupted for this.
  *
  * Workers reserved for a queue, shared workers and the keeper each have their
- * own room.  They compete only when the server itself runs out of slots.
+ * own partition of the pool.  They compete only when the server itself runs out
+ * of slots.  All of this runs in the launcher.
  */
 #include "postgres.h"
 
@@ -16,12 +17,16 @@
 
 #include "process/worker_alloc.h"
 #include "process/worker_groups.h"
+#include "shared/pool_control.h"
 #include "shared/settings.h"
+#include "shared/steady_clock.h"
 
+/* How long a process keeps its slot while another group has none. */
 #define TURN (250 * RQ_MILLISECOND)
 #define FAILURES_TO_REPORT 3
 
-static List *wanting; /* in this pass */
+/* The groups that want another process, in this pass. */
+static List *wanting;
 
 static RqWorkerGroup *
 shared_group_of(RqGroupKey id)
@@ -30,7 +35,7 @@ shared_group_of(RqGroupKey id)
 }
 
 /*
- * This crew, or the shared one of its owner, has work at this time, which is
+ * This group, or the shared one of its owner, has work at this time, which is
  * now or soon.  Returns when to look again.
  */
 TimestampTz
@@ -53,7 +58,7 @@ rq_worker_alloc_need(RqGroupKey id, int reserved_workers, TimestampTz at,
 	if (group->retry_at > now)
 		return group->retry_at;
 
-	/* One keeper is enough, and only a crew with none starts ahead of time. */
+	/* One keeper is enough, and only a group with none starts ahead of time. */
 	if (group->processes > 0 && (rq_group_is_keeper(id) || at > now))
 		return at;
 
@@ -64,6 +69,7 @@ rq_worker_alloc_need(RqGroupKey id, int reserved_workers, TimestampTz at,
 	return at;
 }
 
+/* Have the group's last few processes all failed to start? */
 bool
 rq_worker_alloc_is_failing(RqGroupKey id, int reserved_workers)
 {
@@ -87,74 +93,60 @@ should_yield(const RqSlot *slot, const RqWorkerGroup *to, TimestampTz now)
 }
 
 /*
- * Have a process in this room, or with RQ_PARTITIONS any, leave for a crew's sake, or
- * with NULL regardless.  An idle one goes at once.  Of busy ones, the first to
- * finish goes, and the result says whether that is to be waited for.
+ * Have a process leave this partition, or with RQ_PARTITIONS any partition, so
+ * that "group" can have its slot.  With no group, the partition has shrunk and
+ * any process will do.
+ *
+ * An idle process goes at once.  Busy ones are all offered, and the first to
+ * finish its transaction goes; the result says whether that is to happen.
  */
 static bool
-ask_for_vacancy(RqPartition room, const RqWorkerGroup *group, TimestampTz now)
+ask_for_vacancy(RqPartition partition, const RqWorkerGroup *group,
+				TimestampTz now)
 {
-	bool asked = false;
+	bool offered = false;
 
-	for (RqPartition r = 0; r < RQ_PARTITIONS; r++)
-		if ((r == room || room == RQ_PARTITIONS) &&
-			rq_slot_counts.leaving[r] > 0)
+	/* One that is leaving anyway makes the vacancy. */
+	for (RqPartition p = 0; p < RQ_PARTITIONS; p++)
+		if ((p == partition || partition == RQ_PARTITIONS) &&
+			rq_slot_counts.leaving[p] > 0)
 		{
-			rq_slot_counts.leaving[r]--;
+			rq_slot_counts.leaving[p]--;
 			return false;
 		}
 
-	for (int i = 0; i < rq_pool->nslots; i++)
+	for (int i = 0; i < rq_pool_size(); i++)
 	{
 		RqSlot slot = rq_pool_slot(i);
 
 		if ((slot.state != RQ_SLOT_IDLE && slot.state != RQ_SLOT_BUSY) ||
 			slot.must_leave ||
-			(room != RQ_PARTITIONS &&
-			 rq_groups_partition(slot.group) != room) ||
+			(partition != RQ_PARTITIONS &&
+			 rq_groups_partition(slot.group) != partition) ||
 			(group != NULL && !should_yield(&slot, group, now)))
 			continue;
 
-		SpinLockAcquire(&rq_pool->mutex);
 		if (slot.state == RQ_SLOT_IDLE || rq_group_is_keeper(slot.group))
-			rq_pool->slots[i].must_leave = slot.must_leave = true;
-		else
-			rq_pool->slots[i].may_leave = asked = true;
-		SpinLockRelease(&rq_pool->mutex);
-
-		if (slot.must_leave)
 		{
-			SetLatch(slot.latch);
+			rq_pool_dismiss_slot(i);
 			rq_groups_find(slot.group)->processes--;
 			return false;
 		}
+		rq_pool_offer_slot(i);
+		offered = true;
 	}
-	return asked;
-}
-
-static void
-set_vacancies_wanted(int count)
-{
-	SpinLockAcquire(&rq_pool->mutex);
-	rq_pool->vacancies_wanted = count;
-	for (int i = 0; count == 0 && i < rq_pool->nslots; i++)
-		rq_pool->slots[i].may_leave = false;
-	SpinLockRelease(&rq_pool->mutex);
+	return offered;
 }
 
 static void
 report_shortage(bool short_of_slots, TimestampTz now)
 {
-	static TimestampTz warned_at;
+	static int64 quiet_until;
 
-	SpinLockAcquire(&rq_pool->mutex);
-	if (!short_of_slots || rq_pool->no_slot_since == 0)
-		rq_pool->no_slot_since = short_of_slots ? now : 0;
-	SpinLockRelease(&rq_pool->mutex);
-
-	if (short_of_slots && now - warned_at >= RQ_MINUTE)
+	rq_pool_set_shortage(short_of_slots, now);
+	if (short_of_slots && rq_steady_clock() >= quiet_until)
 	{
-		warned_at = now;
+		quiet_until = rq_steady_clock() + RQ_MINUTE;
 		ereport(
 			WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("retry_queue: out of background worker slots"),
@@ -174,24 +166,24 @@ neediest_first(const ListCell *a, const ListCell *b)
 	return timestamp_cmp_internal(x->started_at, y->started_at);
 }
 
-/* Start processes for the crews that want them, or make room to. */
+/* Start processes for the groups that want them, or have others leave. */
 void
 rq_worker_alloc_finish(int reserved_workers, TimestampTz now)
 {
 	int reserved = Min(reserved_workers, rq_max_workers - 1);
-	int room[RQ_PARTITIONS] = {[RQ_PARTITION_SHARED] =
-								   rq_max_workers - reserved,
-							   [RQ_PARTITION_RESERVED] = reserved,
-							   [RQ_PARTITION_KEEPER] = 1};
+	int capacity[RQ_PARTITIONS] = {[RQ_PARTITION_SHARED] =
+									   rq_max_workers - reserved,
+								   [RQ_PARTITION_RESERVED] = reserved,
+								   [RQ_PARTITION_KEEPER] = 1};
 	bool short_of_slots = false;
 	int vacancies = 0;
 	ListCell *cell;
 
-	set_vacancies_wanted(0);
-	for (RqPartition r = 0; r < RQ_PARTITIONS; r++)
-		for (int excess = rq_slot_counts.occupied[r] - room[r]; excess > 0;
+	rq_pool_set_vacancies_wanted(0);
+	for (RqPartition p = 0; p < RQ_PARTITIONS; p++)
+		for (int excess = rq_slot_counts.occupied[p] - capacity[p]; excess > 0;
 			 excess--)
-			vacancies += ask_for_vacancy(r, NULL, now);
+			vacancies += ask_for_vacancy(p, NULL, now);
 
 	list_sort(wanting, neediest_first);
 	foreach (cell, wanting)
@@ -199,7 +191,7 @@ rq_worker_alloc_finish(int reserved_workers, TimestampTz now)
 		RqWorkerGroup *group = lfirst(cell);
 		RqPartition full = rq_groups_partition(group->id);
 
-		if (rq_slot_counts.occupied[full] < room[full])
+		if (rq_slot_counts.occupied[full] < capacity[full])
 		{
 			if (!short_of_slots && rq_groups_start_process(group, now))
 				continue;
@@ -210,6 +202,6 @@ rq_worker_alloc_finish(int reserved_workers, TimestampTz now)
 			vacancies += ask_for_vacancy(full, group, now);
 	}
 	wanting = NIL;
-	set_vacancies_wanted(vacancies);
+	rq_pool_set_vacancies_wanted(vacancies);
 	report_shortage(short_of_slots, now);
 }

@@ -1,13 +1,13 @@
 /*
  * worker_alloc.h
- *		Sharing the pool out among crews.
+ *		Sharing the pool out among groups of processes.
  */
 #ifndef RQ_WORKER_ALLOC_H
 #define RQ_WORKER_ALLOC_H
 
 #include "shared/pool.h"
 
-/* Each pass of the launcher takes a census, and then calls these. */
+/* Each pass of the launcher calls rq_groups_count_slots, and then these. */
 extern TimestampTz rq_worker_alloc_need(RqGroupKey id, int reserved_workers,
 										TimestampTz at, TimestampTz now);
 extern void rq_worker_alloc_finish(int reserved_workers, TimestampTz now);

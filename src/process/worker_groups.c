@@ -1,8 +1,8 @@
 /*
  * worker_groups.c
- *		The launcher's record of each crew and its processes.
+ *		The launcher's record of each group and its processes.
  *
- * A crew whose processes fail to start is tried again less and less often.
+ * A group whose processes fail to start is tried again less and less often.
  */
 #include "postgres.h"
 
@@ -11,16 +11,17 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "policy/backoff.h"
 #include "process/databases.h"
 #include "process/pool_process.h"
 #include "process/worker_groups.h"
+#include "shared/pool_control.h"
 
 #define MIN_SETBACK (50 * RQ_MILLISECOND)
 #define MAX_SETBACK RQ_MINUTE
 
 RqSlotCounts rq_slot_counts;
 
-static HTAB *groups;
 static BackgroundWorkerHandle **handles; /* by slot, if we started it */
 static TimestampTz settings_changed_at;
 
@@ -48,23 +49,32 @@ rq_groups_partition(RqGroupKey id)
 	return id.queue_id != 0 ? RQ_PARTITION_RESERVED : RQ_PARTITION_SHARED;
 }
 
-RqWorkerGroup *
-rq_groups_find(RqGroupKey id)
+static HTAB *
+group_table(void)
 {
+	static HTAB *groups;
 	HASHCTL info = {.keysize = sizeof(RqGroupKey),
 					.entrysize = sizeof(RqWorkerGroup)};
-	RqWorkerGroup *group;
-	bool found;
 
 	if (groups == NULL)
 		groups = hash_create("retry_queue worker groups", 16, &info,
 							 HASH_ELEM | HASH_BLOBS);
-	group = hash_search(groups, &id, HASH_ENTER, &found);
+	return groups;
+}
+
+/* A group's record, made on first use. */
+RqWorkerGroup *
+rq_groups_find(RqGroupKey id)
+{
+	bool found;
+	RqWorkerGroup *group = hash_search(group_table(), &id, HASH_ENTER, &found);
+
 	if (!found)
 		*group = (RqWorkerGroup){id};
 	return group;
 }
 
+/* Learn what we can from the way a process left. */
 static void
 read_report(const RqSlot *slot, TimestampTz now)
 {
@@ -85,8 +95,10 @@ read_report(const RqSlot *slot, TimestampTz now)
 	{
 		if (slot->report == RQ_REPORT_WORKERS_OFF)
 			database->probed = false;
-		group->retry_at =
-			now + Min(MIN_SETBACK << Min(group->failures, 20), MAX_SETBACK);
+		group->setback =
+			rq_backoff_double(group->failures > 0 ? group->setback : 0,
+							  MIN_SETBACK, MAX_SETBACK);
+		group->retry_at = now + group->setback;
 		group->failures++;
 	}
 }
@@ -95,7 +107,6 @@ read_report(const RqSlot *slot, TimestampTz now)
 static bool
 try_to_free(int number, TimestampTz now)
 {
-	RqSlot *slot = &rq_pool->slots[number];
 	BackgroundWorkerHandle *handle = handles[number];
 	RqSlot last;
 	pid_t pid;
@@ -103,12 +114,7 @@ try_to_free(int number, TimestampTz now)
 	if (handle != NULL && GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED)
 		return false;
 
-	SpinLockAcquire(&rq_pool->mutex);
-	last = *slot;
-	if (last.pid == 0)
-		slot->state = RQ_SLOT_FREE;
-	SpinLockRelease(&rq_pool->mutex);
-	if (last.pid != 0)
+	if (!rq_pool_try_free_slot(number, &last))
 		return false;
 
 	if (handle != NULL)
@@ -147,18 +153,17 @@ rq_groups_count_slots(TimestampTz now)
 										 max_worker_processes *
 											 sizeof(BackgroundWorkerHandle *));
 
-	rq_groups_find((RqGroupKey){0});
-	hash_seq_init(&status, groups);
+	hash_seq_init(&status, group_table());
 	while ((group = hash_seq_search(&status)) != NULL)
 	{
 		group->processes = 0;
 		group->has_free = group->wanting = group->urgent = false;
 		if (Max(group->started_at, group->retry_at) < now - MAX_SETBACK)
-			hash_search(groups, &group->id, HASH_REMOVE, NULL);
+			hash_search(group_table(), &group->id, HASH_REMOVE, NULL);
 	}
 	memset(&rq_slot_counts, 0, sizeof(rq_slot_counts));
 
-	for (int i = 0; i < rq_pool->nslots; i++)
+	for (int i = 0; i < rq_pool_size(); i++)
 	{
 		RqSlot slot = rq_pool_slot(i);
 		RqDatabase *database;
@@ -172,17 +177,21 @@ rq_groups_count_slots(TimestampTz now)
 	}
 }
 
+/* Let every group try again at once: settings have changed, or the clock has. */
 void
 rq_groups_forget_failures(void)
 {
+	TimestampTz now = GetCurrentTimestamp();
 	HASH_SEQ_STATUS status;
 	RqWorkerGroup *group;
 
-	rq_groups_find((RqGroupKey){0});
-	hash_seq_init(&status, groups);
+	hash_seq_init(&status, group_table());
 	while ((group = hash_seq_search(&status)) != NULL)
+	{
 		group->retry_at = group->failures = 0;
-	settings_changed_at = GetCurrentTimestamp();
+		group->started_at = Min(group->started_at, now);
+	}
+	settings_changed_at = now;
 }
 
 /* Returns false if the server has no slot for it. */
@@ -191,27 +200,14 @@ rq_groups_start_process(RqWorkerGroup *group, TimestampTz now)
 {
 	BackgroundWorker worker = rq_groups_describe(
 		rq_group_is_keeper(group->id) ? "keeper" : "worker");
-	RqProcessArgs args = {0};
+	RqProcessArgs args;
 	MemoryContext old;
-	RqSlot *slot;
+	RqSlot unused;
 	bool started;
 
-	while (args.slot < rq_pool->nslots &&
-		   rq_pool->slots[args.slot].state != RQ_SLOT_FREE)
-		args.slot++;
-	if (args.slot == max_worker_processes)
+	args.slot = rq_pool_assign_slot(group->id, now, &args.generation);
+	if (args.slot < 0)
 		return false;
-	slot = &rq_pool->slots[args.slot];
-	args.generation = slot->generation + 1;
-
-	SpinLockAcquire(&rq_pool->mutex);
-	*slot = (RqSlot){.state = RQ_SLOT_STARTING,
-					 .generation = args.generation,
-					 .group = group->id,
-					 .started_at = now,
-					 .since = now};
-	rq_pool->nslots = Max(rq_pool->nslots, args.slot + 1);
-	SpinLockRelease(&rq_pool->mutex);
 
 	worker.bgw_notify_pid = MyProcPid;
 	memcpy(worker.bgw_extra, &args, sizeof(args));
@@ -225,10 +221,6 @@ rq_groups_start_process(RqWorkerGroup *group, TimestampTz now)
 		rq_slot_counts.occupied[rq_groups_partition(group->id)]++;
 	}
 	else
-	{
-		SpinLockAcquire(&rq_pool->mutex);
-		slot->state = RQ_SLOT_FREE;
-		SpinLockRelease(&rq_pool->mutex);
-	}
+		rq_pool_try_free_slot(args.slot, &unused);
 	return started;
 }

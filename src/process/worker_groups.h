@@ -1,6 +1,6 @@
 /*
  * worker_groups.h
- *		The launcher's record of each crew and its processes.
+ *		The launcher's record of each group and its processes.
  */
 #ifndef RQ_WORKER_GROUPS_H
 #define RQ_WORKER_GROUPS_H
@@ -21,18 +21,19 @@ typedef enum RqPartition
 typedef struct RqWorkerGroup
 {
 	RqGroupKey id;
-	int failures; /* to start, in a row */
+	int failures;  /* to start, in a row */
+	int64 setback; /* the wait after the last of those */
 	TimestampTz retry_at;
 	TimestampTz started_at; /* its latest process */
 
 	/* These hold for one pass. */
 	int processes;
 	bool has_free; /* an idle or starting process */
-	bool wanting;
-	bool urgent;
+	bool wanting;  /* another process */
+	bool urgent;   /* for work that is due already */
 } RqWorkerGroup;
 
-/* This holds for one pass too. */
+/* The slots of each partition, as counted at the start of a pass. */
 typedef struct RqSlotCounts
 {
 	int occupied[RQ_PARTITIONS];

@@ -1,40 +1,66 @@
 /*
  * lease.c
- *		Lending jobs to pull consumers.
+ *		Lending jobs to pull consumers, and the ends of their leases.
  *
- * A lease is a state of the job's row, in a lane ordered by when leases end,
- * so nothing about it depends on a connection.
+ * A lease is a state of the job's row, in a lane ordered by when leases end, so
+ * nothing about it depends on a connection.  The attempt is charged when the
+ * lease begins, since the consumer may never be heard from again.
+ *
+ * Each lease has a random secret, which its receipt repeats.  A lease ends in
+ * one way only: whoever ends it must first take the row, and a receipt is good
+ * only while the row has its secret and its time has not run out.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
-#include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "policy/errclass.h"
-#include "queue/claim.h"
 #include "queue/lane.h"
 #include "queue/lease.h"
-#include "queue/maintenance.h"
 #include "queue/resync.h"
 #include "queue/settle.h"
+#include "queue/steer.h"
 #include "queue/transition.h"
-#include "shared/settings.h"
+#include "shared/figures.h"
 
-#define MAX_AT_ONCE 256
-
-/* Each death may take a subtransaction id. */
+/*
+ * A job that dies of its lapse may use a subtransaction id, and a transaction
+ * with more than 64 of those slows every snapshot on the server.
+ */
 #define MAX_LAPSED 48
 
-/* Leases that end within this of each other are looked at together. */
-#define LAPSE_INTERVAL (10 * RQ_MILLISECOND)
+#define ACKS_AT_ONCE 256
+
+/* Put claimed jobs back as leased, each with a new receipt. */
+void
+rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs, int64 duration)
+{
+	TimestampTz now = rq_now();
+	int64 secrets[RQ_MAX_LENT_AT_ONCE];
+
+	Assert(njobs > 0 && njobs <= RQ_MAX_LENT_AT_ONCE);
+
+	if (!pg_strong_random(secrets, njobs * sizeof(int64)))
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not generate random receipts"));
+
+	for (int i = 0; i < njobs; i++)
+	{
+		rq_job_set_receipt(jobs[i], secrets[i]);
+		jobs[i]->form->attempts++;
+		rq_stage(queue, jobs[i], RQ_LEASED, now + duration);
+	}
+	rq_jobs_insert(jobs, njobs);
+	rq_figures_add_durations(queue->entry, now - jobs[0]->form->run_at,
+							 RQ_NOT_MEASURED, njobs);
+}
 
 /* Fail the attempts whose leases have ended.  Returns when to call again. */
 TimestampTz
-rq_lease_lapse(const RqQueue *queue, TimestampTz now)
+rq_lease_lapse(const RqQueue *queue)
 {
+	TimestampTz now = rq_now();
 	RqFailure failure = rq_failure(
 		RQ_SQLSTATE_LEASE_LAPSED, "the lease lapsed before the job was acked");
 	RqPosition fronts[RQ_MARKED_LANES];
@@ -55,157 +81,194 @@ rq_lease_lapse(const RqQueue *queue, TimestampTz now)
 
 	for (int i = 0; i < njobs; i++)
 		rq_settle_failure(queue, jobs[i], &failure);
-	return front->at <= now ? RQ_ALWAYS : Max(front->at, now + LAPSE_INTERVAL);
+	return front->at <= now ? RQ_ALWAYS
+							: Max(front->at, now + RQ_LAPSE_INTERVAL);
 }
 
-/* Is this receipt for the job's present lease, and that still running? */
-bool
-rq_lease_is_current(const RqJob *job, RqReceipt receipt)
+static bool
+is_current(const RqJob *job, RqReceipt receipt)
 {
 	return job->form->state == RQ_LEASED &&
 		   rq_job_receipt(job) == receipt.secret &&
 		   job->form->claim_at > rq_now();
 }
 
-/* Note how long consumers took over these jobs, which they have given up. */
-void
-rq_lease_ended(const RqQueue *queue, RqJob **jobs, int njobs)
+/* The state that is kept between the receipts of one call. */
+typedef struct Redemption
 {
-	RqMeter *meter = &queue->entry->meter;
-	TimestampTz now = GetCurrentTimestamp();
-
-	rq_entry_lock(queue->entry);
-	rq_meter_fade(meter, now);
-	rq_histogram_add(&meter->run, now - jobs[0]->form->updated_at, njobs);
-	rq_entry_unlock(queue->entry);
-}
+	RqLeaseAccess access;
+	bool strict;
+	RqScan by_id;
+	RqQueue *queue; /* of the last job, or NULL */
+} Redemption;
 
 static void
-lend(const RqReceive *receive, const RqClaim *claim)
+begin_redemption(Redemption *redemption, RqLeaseAccess access, bool strict)
 {
-	const RqQueue *queue = claim->queue;
-	TimestampTz now = rq_now();
-	int64 secrets[MAX_AT_ONCE];
-
-	if (!pg_strong_random(secrets, claim->njobs * sizeof(int64)))
-		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-				errmsg("could not generate random receipts"));
-
-	for (int i = 0; i < claim->njobs; i++)
-	{
-		RqJob *job = claim->jobs[i];
-
-		rq_job_set_receipt(job, secrets[i]);
-		job->form->attempts++;
-		rq_stage(queue, job, RQ_LEASED, now + receive->lease);
-	}
-	rq_jobs_insert(claim->jobs, claim->njobs);
-
-	for (int i = 0; i < claim->njobs; i++)
-	{
-		rq_order_unlock(claim->jobs[i]);
-		receive->deliver(claim->jobs[i], receive->arg);
-	}
-	rq_limits_started(&claim->admission);
-
-	rq_entry_lock(queue->entry);
-	rq_meter_fade(&queue->entry->meter, now);
-	rq_histogram_add(&queue->entry->meter.wait,
-					 now - claim->jobs[0]->form->run_at, claim->njobs);
-	rq_entry_unlock(queue->entry);
+	redemption->access = access;
+	redemption->strict = strict;
+	redemption->queue = NULL;
+	rq_scan_open(&redemption->by_id, RQ_JOB_BY_ID);
 }
 
 /*
- * Deliver what is due.  Returns RQ_ALWAYS if that was anything, and otherwise
- * when to look again, short of a wake-up.
+ * Take the job that a receipt is for.  If the receipt is stale, return NULL or,
+ * if strict, raise an error.
  */
-static TimestampTz
-deliver_due(const RqReceive *receive, const RqQueue *queue, bool will_wait)
+static RqJob *
+redeem(Redemption *redemption, RqReceipt receipt)
 {
-	RqClaim claim = {.queue = queue,
-					 .claimer = RQ_BY_CONSUMER,
-					 .kind = RQ_ADMIT_LEASES,
-					 .hold = RQ_HOLD_REMOVE,
-					 .read_only = will_wait};
-	TimestampTz next = RQ_NEVER;
-	int left = receive->max_jobs;
+	RqJob *job;
 
-	/* What it wrote would stay locked while it sleeps; leave that to a keeper. */
-	if (!rq_run_workers)
+	while ((job = rq_job_find_with(&redemption->by_id, receipt.job_id)) !=
+		   NULL)
 	{
-		next = rq_maintain_jobs(queue);
-		rq_maintain_history(queue);
-	}
-	else if (!will_wait)
-		next = rq_lease_lapse(queue, rq_now());
-
-	claim.horizon = rq_now();
-	if (!rq_claim_is_open(queue, claim.horizon))
-		return queue->paused_until;
-
-	do
-	{
-		int wanted = Min(left, MAX_AT_ONCE);
-
-		MemoryContextReset(CurrentMemoryContext);
-		if (rq_claim(&claim, wanted) > 0)
-			lend(receive, &claim);
-		left -= claim.njobs;
-		claim.read_only &= claim.njobs == 0;
-
-		/* With jobs in hand, leave a long run of chores to the next call. */
-		if (claim.njobs == 0 && left < receive->max_jobs)
+		if (redemption->queue == NULL ||
+			redemption->queue->id != job->form->queue_id)
+			redemption->queue = redemption->access(job);
+		if (redemption->queue == NULL || !is_current(job, receipt))
 			break;
-		claim.more |= claim.njobs == wanted;
-	} while (left > 0 && claim.more);
+		if (rq_steer_take(redemption->queue, job))
+			return job;
 
-	if (left < receive->max_jobs)
-		return RQ_ALWAYS;
-	if (claim.admission.granted == 0 &&
-		queue->entry->throttled_until > claim.horizon)
-		return Min(next, queue->entry->throttled_until);
-	if (claim.blocked)
-		return claim.horizon + LAPSE_INTERVAL;
-	return Min(next, claim.next_due);
+		/* Someone changed the row first, but may only have extended the lease. */
+		rq_scan_refresh(&redemption->by_id);
+	}
+
+	if (redemption->strict)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the receipt for job " INT64_FORMAT " is stale",
+				   receipt.job_id),
+			errdetail("Its lease has lapsed, or was ended already."),
+			errhint(
+				"Roll back, since the job may go to another consumer. Ask for a longer lease, or call extend_lease in time."));
+	return NULL;
 }
 
-/* Lease due jobs, waiting for the first if asked to. */
-void
-rq_lease_receive(const RqReceive *receive)
+static RqJob *
+redeem_one(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
 {
-	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "retry_queue receive", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(context);
-	TimestampTz deadline = GetCurrentTimestamp() + receive->wait;
+	Redemption redemption;
+	RqJob *job;
+
+	begin_redemption(&redemption, access, true);
+	job = redeem(&redemption, receipt);
+	rq_scan_close(&redemption.by_id);
+	*queue = redemption.queue;
+	return job;
+}
+
+/* Note how long a consumer took over these jobs, going by the first. */
+static void
+note_run_time(const RqQueue *queue, RqJob **jobs, int njobs)
+{
+	rq_figures_add_durations(queue->entry, RQ_NOT_MEASURED,
+							 GetCurrentTimestamp() - jobs[0]->form->updated_at,
+							 njobs);
+}
+
+static void
+finish(const RqQueue *queue, RqJob **jobs, int njobs, Jsonb **results)
+{
+	if (njobs == 0)
+		return;
+	note_run_time(queue, jobs, njobs);
+	rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
+}
+
+void
+rq_lease_ack(RqReceipt receipt, RqLeaseAccess access, Jsonb *result)
+{
 	RqQueue *queue;
+	RqJob *job = redeem_one(receipt, access, &queue);
 
-	while ((queue = rq_queue_use(receive->queue_id)) != NULL &&
-		   queue->handler == NULL)
+	finish(queue, &job, 1, &result);
+}
+
+/* Each run of jobs of one queue is finished together, to pack their history. */
+static int
+ack_some(const RqReceipt *receipts, int count, RqLeaseAccess access,
+		 bool strict)
+{
+	Redemption redemption;
+	RqJob *jobs[ACKS_AT_ONCE];
+	RqQueue *queue = NULL; /* that of "jobs" */
+	int njobs = 0;
+	int acked = 0;
+
+	Assert(count <= ACKS_AT_ONCE);
+
+	begin_redemption(&redemption, access, strict);
+	for (int i = 0; i < count; i++)
 	{
-		RqQueueEntry *entry = queue->entry;
-		uint32 wakeups = entry->wakeups;
-		bool will_wait = GetCurrentTimestamp() < deadline;
-		TimestampTz next;
+		RqJob *job = redeem(&redemption, receipts[i]);
 
-		pg_read_barrier();
-		next = deliver_due(receive, queue, will_wait);
-		if (next == RQ_ALWAYS || !will_wait)
-			break;
+		if (job == NULL)
+			continue;
+		if (redemption.queue != queue)
+		{
+			finish(queue, jobs, njobs, NULL);
+			queue = redemption.queue;
+			njobs = 0;
+		}
+		jobs[njobs++] = job;
+		acked++;
+	}
+	rq_scan_close(&redemption.by_id);
+	finish(queue, jobs, njobs, NULL);
+	return acked;
+}
 
-		/* Better to return early than to sleep on rows that others need. */
-		if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && rq_run_workers)
-			break;
+/* Returns how many of the receipts were not stale. */
+int
+rq_lease_ack_batch(const RqReceipt *receipts, int count, RqLeaseAccess access,
+				   bool strict)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue acks", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	int acked = 0;
 
-		ConditionVariablePrepareToSleep(&entry->changed);
-		if (entry->wakeups == wakeups &&
-			entry->generation == queue->generation)
-			ConditionVariableTimedSleep(
-				&entry->changed,
-				TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
-												Min(next, deadline)),
-				PG_WAIT_EXTENSION);
-		ConditionVariableCancelSleep();
+	for (int i = 0; i < count; i += ACKS_AT_ONCE)
+	{
+		acked += ack_some(receipts + i, Min(count - i, ACKS_AT_ONCE), access,
+						  strict);
+		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(old);
-	MemoryContextDelete(context);
+	MemoryContextDelete(scratch);
+	return acked;
+}
+
+void
+rq_lease_nack(RqReceipt receipt, RqLeaseAccess access,
+			  const RqFailure *failure)
+{
+	RqQueue *queue;
+	RqJob *job = redeem_one(receipt, access, &queue);
+
+	note_run_time(queue, &job, 1);
+	rq_settle_failure(queue, job, failure);
+}
+
+/* Give a job back, with no attempt spent. */
+void
+rq_lease_release(RqReceipt receipt, RqLeaseAccess access, int64 delay)
+{
+	RqQueue *queue;
+	RqJob *job = redeem_one(receipt, access, &queue);
+
+	rq_settle_later(queue, job, delay);
+}
+
+/* Make a lease end so long from now, and return when.  Its receipt stays good. */
+TimestampTz
+rq_lease_extend(RqReceipt receipt, RqLeaseAccess access, int64 duration)
+{
+	RqQueue *queue;
+	RqJob *job = redeem_one(receipt, access, &queue);
+
+	rq_put(queue, job, RQ_LEASED, rq_now() + duration);
+	return job->form->claim_at;
 }

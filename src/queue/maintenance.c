@@ -2,9 +2,14 @@
  * maintenance.c
  *		What has to happen to a queue though nobody asks for a job.
  *
- * The keeper does these, and dispatch where there is none.  Each does a
- * bounded amount of work, waits for nobody, and returns when it is next due:
- * RQ_ALWAYS if it has more to do right away.
+ * The tasks are listed in one table, with the timer that makes the keeper run
+ * each and the other callers that run it too.  dispatch and receive run those
+ * that can make a job due, so that what they find does not depend on how prompt
+ * the keeper is.  Where workers are off there is no keeper, and they stand in.
+ *
+ * A task runs in its caller's transaction, waits for no other, and returns when
+ * it is next due.  One that could take long does a bounded part of the work, and
+ * returns RQ_ALWAYS.  Running a task early or twice does no harm.
  */
 #include "postgres.h"
 
@@ -14,27 +19,38 @@
 #include "queue/lease.h"
 #include "queue/maintenance.h"
 #include "queue/order.h"
+#include "queue/resync.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
 #include "shared/settings.h"
+#include "store/catalog.h"
+#include "store/define.h"
 #include "store/history.h"
 #include "store/requests.h"
 
 #define MAX_EXPIRED 1000
 #define MAX_PRUNED 10000
 
-/* When to look again at a job that has been in the way since then. */
+/*
+ * When to look again at a job that has been in another transaction's hands since
+ * then: the longer that has lasted, the less likely it is to end soon.
+ */
 static TimestampTz
 retry_time(TimestampTz since)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	return now + Min(Max((now - since) / 2, RQ_MILLISECOND), RQ_SECOND);
+	/* It lies in the future if the clock has been set back. */
+	int64 lasted = since <= now ? now - since : RQ_NEVER;
+
+	return now + Min(Max(lasted / 2, RQ_MILLISECOND), RQ_SECOND);
 }
 
+/* Finish the jobs that have not started by their expires_at. */
 static TimestampTz
-expire(const RqQueue *queue, TimestampTz now)
+expire_jobs(const RqQueue *queue)
 {
+	TimestampTz now = rq_now();
 	TimestampTz next = RQ_NEVER;
 	int expired = 0;
 	RqScan scan;
@@ -63,7 +79,10 @@ expire(const RqQueue *queue, TimestampTz now)
 	return next;
 }
 
-/* The job was forgotten before the request, and its event, had committed. */
+/*
+ * A request is logged as an event of its job.  If the job finished and left
+ * history before that committed, nothing else would ever delete the event.
+ */
 static void
 forget_late_events(int64 job_id)
 {
@@ -75,7 +94,7 @@ forget_late_events(int64 job_id)
 		rq_events_delete(&job, 1);
 }
 
-/* Returns false if it is still too early. */
+/* Returns false if the request has to wait, since its job or key is in use. */
 static bool
 carry_out(const RqQueue *queue, RqRequest *request)
 {
@@ -114,41 +133,17 @@ carry_out_requests(const RqQueue *queue)
 	return next;
 }
 
-/* Requests, lapsed leases and expired jobs. */
-TimestampTz
-rq_maintain_jobs(const RqQueue *queue)
+/* Remove the history that is past the queue's retention. */
+static TimestampTz
+prune_history(const RqQueue *queue)
 {
-	TimestampTz requests = carry_out_requests(queue);
-	TimestampTz leases = rq_lease_lapse(queue, rq_now());
-	TimestampTz expiries = expire(queue, rq_now());
-
-	return Min(requests, Min(leases, expiries));
-}
-
-/*
- * History past its time.  How far that got is a hint to save walking over dead
- * rows; each sweep resets it, for the sake of jobs that committed very late.
- */
-TimestampTz
-rq_maintain_history(const RqQueue *queue)
-{
-	RqQueueEntry *entry = queue->entry;
 	TimestampTz cutoff = GetCurrentTimestamp() - rq_queue_retention(queue);
-	TimestampTz since;
-	TimestampTz oldest;
-	int64 pruned;
-
-	rq_entry_lock(entry);
-	since = entry->pruned_to;
-	rq_entry_unlock(entry);
-
-	pruned =
+	TimestampTz since = rq_timers_pruned_to(queue->entry);
+	int64 pruned =
 		rq_history_remove(queue->id, since, cutoff, MAX_PRUNED, NULL, NULL);
-	oldest = rq_history_oldest(queue->id, since);
+	TimestampTz oldest = rq_history_oldest(queue->id, since);
 
-	rq_entry_lock(entry);
-	entry->pruned_to = Min(oldest, cutoff);
-	rq_entry_unlock(entry);
+	rq_timers_set_pruned_to(queue->entry, Min(oldest, cutoff));
 
 	if (pruned >= MAX_PRUNED)
 		return RQ_ALWAYS;
@@ -157,6 +152,101 @@ rq_maintain_history(const RqQueue *queue)
 			   : rq_settle_prune_time(queue, Max(oldest, cutoff));
 }
 
+/* Who runs a task besides the keeper, which runs them all. */
+#define BY_DISPATCH 0x01
+#define BY_CONSUMER 0x02 /* before it claims, unless it may go on to sleep */
+
+/* Where workers are off, dispatch runs these too, and receive does: */
+#define STAND_IN_FIRST 0x04 /* before it claims */
+#define STAND_IN_LAST 0x08	/* as it returns */
+
+typedef struct Task
+{
+	RqTimer timer;
+	int runners;
+
+	/*
+	 * A task is for one queue, or else for the whole database.  The keeper puts
+	 * the latter off until no queue needs it, and then runs it once for all.
+	 */
+	TimestampTz (*for_queue)(const RqQueue *queue);
+	void (*for_database)(void);
+} Task;
+
+/* They run in this order. */
+static const Task tasks[] = {
+	{RQ_TIMER_SWEEP, 0, rq_resync_sweep},
+	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, carry_out_requests},
+	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST | BY_CONSUMER,
+	 rq_lease_lapse},
+	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, expire_jobs},
+	{RQ_TIMER_JOBS, STAND_IN_LAST, prune_history},
+	{RQ_TIMER_TIDY, 0, .for_database = rq_define_tidy},
+};
+
+/* The tasks for the database that the keeper has put off, a bit for each. */
+static uint32 put_off;
+
+StaticAssertDecl(lengthof(tasks) <= 32, "put_off needs a bit for each task");
+
+/*
+ * Run the tasks of the expired timers, or with NULL those of these runners.
+ * Returns when the first of them is next due.
+ */
+static TimestampTz
+run_tasks(const RqQueue *queue, RqTimers *timers, int runners)
+{
+	TimestampTz first = RQ_NEVER;
+
+	for (size_t i = 0; i < lengthof(tasks); i++)
+	{
+		const Task *task = &tasks[i];
+		TimestampTz next = RQ_NEVER;
+
+		if (timers ? !timers->expired[task->timer]
+				   : !(task->runners & runners))
+			continue;
+
+		if (task->for_queue != NULL)
+			next = task->for_queue(queue);
+		else
+			put_off |= 1U << i;
+
+		first = Min(first, next);
+		if (timers != NULL)
+			timers->next[task->timer] = Min(timers->next[task->timer], next);
+	}
+	return first;
+}
+
+/* Act on the timers that rq_timers_take found expired, and set their "next". */
+void
+rq_maintain_for_keeper(const RqQueue *queue, RqTimers *timers)
+{
+	run_tasks(queue, timers, 0);
+}
+
+bool
+rq_maintain_database_is_due(void)
+{
+	return put_off != 0;
+}
+
+/* Run the tasks that have been put off.  If that fails, it is not repeated. */
+void
+rq_maintain_database(void)
+{
+	uint32 due = put_off;
+
+	put_off = 0;
+	if (!rq_catalog_try_enter())
+		return;
+	for (size_t i = 0; i < lengthof(tasks); i++)
+		if (due & (1U << i))
+			tasks[i].for_database();
+}
+
+/* Do all that is due, so that a test which moves the clock sees its full effect. */
 void
 rq_maintain_for_dispatch(const RqQueue *queue)
 {
@@ -164,11 +254,44 @@ rq_maintain_for_dispatch(const RqQueue *queue)
 		AllocSetContextCreate(CurrentMemoryContext, "retry_queue maintenance",
 							  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(scratch);
+	int runners =
+		BY_DISPATCH | (rq_run_workers ? 0 : STAND_IN_FIRST | STAND_IN_LAST);
 
-	while (rq_maintain_jobs(queue) == RQ_ALWAYS)
+	while (run_tasks(queue, NULL, runners) == RQ_ALWAYS)
+	{
 		MemoryContextReset(scratch);
-	if (!rq_run_workers)
-		rq_maintain_history(queue);
+		runners = BY_DISPATCH;
+	}
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
+}
+
+/*
+ * Returns when the consumer should call again.  One that may go on to sleep
+ * writes as little as it can, since it must not sleep once it has written.
+ */
+TimestampTz
+rq_maintain_before_receive(const RqQueue *queue, bool will_wait)
+{
+	return run_tasks(queue, NULL,
+					 (will_wait ? 0 : BY_CONSUMER) |
+						 (rq_run_workers ? 0 : STAND_IN_FIRST));
+}
+
+void
+rq_maintain_after_receive(const RqQueue *queue)
+{
+	run_tasks(queue, NULL, rq_run_workers ? 0 : STAND_IN_LAST);
+}
+
+TimestampTz
+rq_maintain_jobs(const RqQueue *queue)
+{
+	return run_tasks(queue, NULL, BY_DISPATCH);
+}
+
+TimestampTz
+rq_maintain_history(const RqQueue *queue)
+{
+	return prune_history(queue);
 }

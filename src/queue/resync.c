@@ -2,12 +2,17 @@
  * resync.c
  *		Rebuilding marks and counts from the tables.
  *
- * Counts are corrected, not replaced.  A recount takes its snapshot and notes
- * the shared counts at one instant, when no commit is between becoming visible
- * and applying its ledger.  Then it counts at leisure and adds the difference.
+ * Whoever first needs a queue's marks or counts after a restart rebuilds them.
+ * Finding the marks is cheap, and several processes may do it at once.  Counting
+ * reads every job, so one process does it, under RQ_LOCK_RECOUNT, and the rest
+ * wait for its result.  shared/counts.c says how it allows for commits meanwhile.
+ *
+ * The keeper's sweep repeats the search now and then, so that a wake-up that was
+ * lost, whatever the cause, delays a job and does not strand it.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -16,11 +21,16 @@
 #include "queue/lane.h"
 #include "queue/order.h"
 #include "queue/resync.h"
+#include "shared/counts.h"
 #include "shared/locks.h"
 #include "shared/marks.h"
+#include "shared/steady_clock.h"
 #include "shared/xact_state.h"
 
-/* The first free job of each marked lane. */
+/* A queue is left at least so many times as long as its last sweep took. */
+#define SWEEP_SHARE 200
+
+/* Find the first job of each marked lane that no transaction holds. */
 void
 rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 {
@@ -55,34 +65,24 @@ rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 static bool
 sweep_marks(const RqQueue *queue)
 {
-	RqQueueEntry *entry = queue->entry;
-	uint32 epoch = entry->epoch;
+	uint32 epoch = rq_marks_epoch(queue->entry);
 	RqPosition before[RQ_MARKED_LANES];
 	RqPosition fronts[RQ_MARKED_LANES];
-	bool missed = false;
 
 	rq_lane_fronts(queue, before);
 	rq_resync_find_fronts(queue, fronts);
-
-	rq_entry_lock(entry);
-	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
-	{
-		missed |= rq_position_precedes(fronts[lane], before[lane]) &&
-				  rq_position_precedes(fronts[lane], entry->marks[lane]);
-		rq_marks_lower(entry, lane, fronts[lane]);
-	}
-	entry->marks_epoch = epoch;
-	rq_entry_unlock_and_wake(entry);
-	return missed;
+	return rq_marks_found(queue->entry, epoch, before, fronts);
 }
 
+/* See to it that the marks are known. */
 void
 rq_resync_marks(const RqQueue *queue)
 {
-	if (queue->entry->marks_epoch != queue->entry->epoch)
+	if (!rq_marks_are_known(queue->entry))
 		sweep_marks(queue);
 }
 
+/* Count the jobs in each state that a snapshot sees, or with NULL a fresh one. */
 void
 rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
 {
@@ -96,54 +96,52 @@ rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
 	rq_scan_close(&scan);
 }
 
-/* The shared counts, with this transaction's own changes. */
-void
-rq_resync_read_counts(RqQueueEntry *entry, int64 *counts)
-{
-	LWLockAcquire(&entry->lock, LW_SHARED);
-	memcpy(counts, entry->counts, sizeof(entry->counts));
-	LWLockRelease(&entry->lock);
-	rq_xact_add_counts(entry, counts);
-}
-
+/*
+ * Correct the counts: if they are in doubt, and otherwise only if they are still
+ * unknown once it is our turn.  Unless told to wait, this leaves them to any
+ * process that is counting already.
+ */
 static void
-recount(const RqQueue *queue)
+correct_counts(const RqQueue *queue, bool in_doubt, bool wait)
 {
 	RqQueueEntry *entry = queue->entry;
-	uint32 epoch = entry->epoch;
-	uint32 recounts = entry->recounts;
-	int64 believed[RQ_STATES];
-	int64 counted[RQ_STATES];
-	Snapshot snapshot;
 
-	rq_lock(RQ_LOCK_COUNTS, 0, ExclusiveLock, true);
-	snapshot = RegisterSnapshot(rq_fresh_snapshot());
-	rq_resync_read_counts(entry, believed);
-	rq_unlock(RQ_LOCK_COUNTS, 0, ExclusiveLock);
+	/* Others will wait for us, so do our own waiting for the table first. */
+	rq_table_close(rq_table_open(RQ_TABLE_JOB, AccessShareLock));
+	if (rq_lock(RQ_LOCK_RECOUNT, queue->id, ExclusiveLock, wait) ==
+		LOCKACQUIRE_NOT_AVAIL)
+		return;
 
-	rq_resync_count_rows(queue, snapshot, counted);
-	UnregisterSnapshot(snapshot);
-
-	/* Someone else may have made the same correction meanwhile. */
-	rq_entry_lock(entry);
-	if (entry->recounts == recounts)
+	if (in_doubt || !rq_counts_are_known(entry))
 	{
-		for (int state = 0; state < RQ_STATES; state++)
-			entry->counts[state] += counted[state] - believed[state];
-		entry->recounts++;
-		entry->counts_epoch = epoch;
+		RqRecount recount;
+		int64 counted[RQ_STATES];
+
+		/* This leaves rq_fresh_snapshot nothing to do but take the snapshot. */
+		if (!IsInParallelMode())
+			CommandCounterIncrement();
+		recount = rq_counts_begin_recount(entry, rq_fresh_snapshot);
+
+		/* The snapshot sees our own uncommitted changes too. */
+		rq_xact_add_counts(entry, recount.believed);
+		rq_resync_count_rows(queue, recount.snapshot, counted);
+		rq_counts_end_recount(&recount, counted);
 	}
-	rq_entry_unlock_and_wake(entry);
+	rq_unlock(RQ_LOCK_RECOUNT, queue->id, ExclusiveLock);
 }
 
+/* See to it that the counts are known. */
 void
 rq_resync_counts(const RqQueue *queue)
 {
-	while (queue->entry->counts_epoch != queue->entry->epoch)
-		recount(queue);
+	while (!rq_counts_are_known(queue->entry))
+		correct_counts(queue, false, true);
 }
 
-/* Unpark the head of any key whose remover's word was lost. */
+/*
+ * Whoever removes the head of an ordering key unparks the next job.  Look at
+ * each key that has parked jobs, in case that has somehow failed to happen.
+ */
 static void
 review_parked(const RqQueue *queue)
 {
@@ -178,13 +176,32 @@ review_parked(const RqQueue *queue)
 	MemoryContextDelete(info.hcxt);
 }
 
-/* Find whatever the wake-ups have missed.  If anything, count again too. */
-void
+/* Find whatever the wake-ups have missed.  Returns when to sweep again. */
+TimestampTz
 rq_resync_sweep(const RqQueue *queue)
 {
-	if (sweep_marks(queue))
-		recount(queue);
-	rq_resync_counts(queue);
-	if (queue->entry->counts[RQ_PARKED] > 0)
+	int64 began = rq_steady_clock();
+	int64 counts[RQ_STATES];
+	bool missed;
+	int64 took;
+
+	/* After a restart, get every queue running before counting any. */
+	if (!rq_marks_are_known(queue->entry))
+	{
+		sweep_marks(queue);
+		return RQ_ALWAYS;
+	}
+
+	/* A commit whose job the marks have missed is not in the counts either. */
+	missed = sweep_marks(queue);
+	if (missed || !rq_counts_are_known(queue->entry))
+		correct_counts(queue, missed, missed);
+
+	rq_counts_read(queue->entry, counts);
+	if (counts[RQ_PARKED] > 0 || !rq_counts_are_known(queue->entry))
 		review_parked(queue);
+
+	took = rq_steady_clock() - began;
+	return GetCurrentTimestamp() +
+		   Max(rq_entries_sweep_interval(), took * SWEEP_SHARE);
 }

@@ -9,13 +9,12 @@
 
 #include "store/queues.h"
 
-extern void rq_resync_sweep(const RqQueue *queue);
+extern TimestampTz rq_resync_sweep(const RqQueue *queue);
 extern void rq_resync_marks(const RqQueue *queue);
 extern void rq_resync_counts(const RqQueue *queue);
 
 extern void rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts);
 extern void rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot,
 								 int64 *counts);
-extern void rq_resync_read_counts(RqQueueEntry *entry, int64 *counts);
 
 #endif /* RQ_RESYNC_H */

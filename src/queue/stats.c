@@ -12,10 +12,12 @@
 #include "queue/lane.h"
 #include "queue/resync.h"
 #include "queue/stats.h"
+#include "shared/counts.h"
 #include "shared/pool.h"
+#include "shared/xact_state.h"
 #include "store/requests.h"
 
-/* The number of jobs in each state. */
+/* The number of jobs in each state, with this transaction's own changes. */
 void
 rq_stats_counts(const RqQueue *queue, int64 *counts)
 {
@@ -24,7 +26,8 @@ rq_stats_counts(const RqQueue *queue, int64 *counts)
 	else
 	{
 		rq_resync_counts(queue);
-		rq_resync_read_counts(queue->entry, counts);
+		rq_counts_read(queue->entry, counts);
+		rq_xact_add_counts(queue->entry, counts);
 	}
 }
 
@@ -73,17 +76,17 @@ has_key_to_review(const RqQueue *queue)
 }
 
 /*
- * Is no job due or running?  One that slips from one test to another while we
- * look does so in a transaction that still has its place, or has rung.
+ * Is no job due or running?  The tests are not made at one instant, so a job
+ * could change state between two of them and escape both.  But the transaction
+ * that changed it then either still has its place, or has made a wake-up.
  */
 bool
 rq_stats_is_idle(const RqQueue *queue)
 {
 	RqQueueEntry *entry = queue->entry;
-	uint32 wakeups = entry->wakeups;
+	uint32 wakeups = rq_entry_wakeups(entry);
 	int64 counts[RQ_STATES];
 
-	pg_read_barrier();
 	if (rq_limits_reserved_elsewhere(entry) > 0 ||
 		rq_stats_oldest_due(queue, GetCurrentTimestamp()) != RQ_NEVER)
 		return false;
@@ -91,7 +94,8 @@ rq_stats_is_idle(const RqQueue *queue)
 	return counts[RQ_LEASED] + counts[RQ_DEFERRED] == 0 &&
 		   !has_key_to_review(queue) &&
 		   rq_limits_reserved_elsewhere(entry) == 0 &&
-		   !rq_pool_is_at_work_on(queue->id) && entry->wakeups == wakeups;
+		   !rq_pool_is_at_work_on(queue->id) &&
+		   rq_entry_wakeups(entry) == wakeups;
 }
 
 static void
@@ -105,9 +109,10 @@ open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low,
 }
 
 /*
- * Of so many timed jobs that no worker holds, how many are still in the
- * future?  No count can know.  Both sides of the present are counted in step,
- * and the one that ends first, which is usually at once, tells the other.
+ * Of so many timed jobs that no worker holds, how many are still in the future?
+ * Nothing is written when a job comes due, so the counts cannot tell.  The due
+ * ones and the future ones are counted in step, and whichever side ends first,
+ * usually at once, gives the other by subtraction.
  */
 int64
 rq_stats_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)

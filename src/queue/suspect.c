@@ -2,7 +2,7 @@
  * suspect.c
  *		Jobs during which a worker died.
  *
- * The black box tells which job a dead worker was running, but not that the
+ * The crash record tells which job a dead worker was running, but not that the
  * job was the cause: an operator may have ended the worker, or the whole
  * server may have been killed with several jobs under way.  So a first death
  * is free, and makes the job a suspect.  Only one suspect runs at a time in

@@ -8,9 +8,11 @@
 typedef enum RqDeathCause
 {
 	RQ_DEATH_UNKNOWN,
-	RQ_DEATH_TIMEOUT, /* the handler would not stop at its timeout */
-	RQ_DEATH_ABORT,	  /* or at abort_job */
-	RQ_DEATH_INNOCENT /* or when asked to make way */
+
+	/* The worker ended itself, since its handler would not stop: */
+	RQ_DEATH_TIMEOUT, /* at its timeout */
+	RQ_DEATH_ABORT,	  /* at abort_job */
+	RQ_DEATH_INNOCENT /* when it was preempted, which is not the job's fault */
 } RqDeathCause;
 
 /* An attempt at a job. */
@@ -26,12 +28,16 @@ typedef struct RqRunningJob
 
 extern void rq_crash_record_open(void);
 extern volatile RqRunningJob *rq_crash_running_job(int slot);
+extern int64 rq_crash_job_in_slot(int slot);
+
+/* For a process of the pool.  All but the first are safe in signal handlers. */
 extern void rq_crash_adopt_slot(int slot);
-extern void rq_crash_begin_job(const RqRunningJob *job, bool save);
+extern void rq_crash_begin_job(const RqRunningJob *job, bool save_to_file);
 extern void rq_crash_set_cause(RqDeathCause cause);
 extern void rq_crash_end_job(void);
 extern void rq_crash_acquit_job(void);
-extern void rq_crash_note_death(int slot);
+extern void rq_crash_note_death(void);
+
 extern bool rq_crash_find_death(RqRunningJob *running);
 extern void rq_crash_forget_death(int64 job_id);
 

@@ -2,15 +2,19 @@
  * queue_entry.c
  *		What shared memory knows of each queue.
  *
- * The board is an array of entries, made on first use and found through a hash
- * table.  Everything in an entry can be rebuilt from the tables, or does not
- * matter after a restart.
+ * Each queue has an entry in one array, made on first use and found through a
+ * hash table.  Everything in an entry can be rebuilt from the tables, or does
+ * not matter after a restart.  This file makes and frees entries and keeps
+ * their copy of the configuration; queue_entry_private.h says which file looks
+ * after each of the other fields.
  *
  * An entry is freed only by someone who holds the queue's lock exclusively, or
  * when its database or extension is gone.  So whoever holds RQ_LOCK_QUEUE may
- * keep a pointer.  Anyone else must check the key under the entry's lock.
+ * keep a pointer.  Anyone else must check the key under the entry's lock.  The
+ * memory itself, with its lock, stays an entry for good.
  *
- * The board's lock comes before an entry's.
+ * The table's lock comes before an entry's, and no two entries are ever locked
+ * at once.
  */
 #include "postgres.h"
 
@@ -19,8 +23,7 @@
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
-#include "shared/pool.h"
-#include "shared/queue_entry.h"
+#include "shared/queue_entry_private.h"
 #include "shared/settings.h"
 #include "shared/shmem.h"
 
@@ -30,7 +33,8 @@ typedef struct EntryTable
 {
 	LWLock lock;
 	pg_atomic_uint32 size;	  /* entries that have ever been used */
-	pg_atomic_uint32 version; /* advances when who serves what changes */
+	pg_atomic_uint32 version; /* see rq_entries_version */
+	RqPoolDemand demand;
 	int nfree;
 	int free[RQ_MAX_QUEUES];
 	RqQueueEntry entries[RQ_MAX_QUEUES];
@@ -61,6 +65,9 @@ entry_table_init(void *memory)
 	LWLockInitialize(&table->lock, rq_shmem_tranche());
 	pg_atomic_init_u32(&table->size, 0);
 	pg_atomic_init_u32(&table->version, 1);
+	pg_atomic_init_u32(&table->demand.unreserved_queues, 0);
+	pg_atomic_init_u32(&table->demand.reserved_workers, 0);
+	rq_pool_demand = &table->demand;
 	table->nfree = 0;
 	directory = ShmemInitHash("retry_queue directory", RQ_MAX_QUEUES,
 							  RQ_MAX_QUEUES, &info, HASH_ELEM | HASH_BLOBS);
@@ -97,67 +104,19 @@ rq_entry_number(const RqQueueEntry *entry)
 	return (int) (entry - table->entries);
 }
 
-uint32
-rq_entries_version(void)
+RqEntryInfo
+rq_entry_info(RqQueueEntry *entry)
 {
-	return pg_atomic_read_u32(&table->version);
-}
+	RqEntryInfo info;
 
-void
-rq_entry_lock(RqQueueEntry *entry)
-{
-	LWLockAcquire(&entry->lock, LW_EXCLUSIVE);
-}
-
-static TimestampTz
-next_for_worker(const RqQueueEntry *entry)
-{
-	const RqProfile *profile = &entry->profile;
-	TimestampTz at = RQ_NEVER;
-
-	if (!OidIsValid(profile->run_as))
-		return RQ_NEVER;
-
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		at = Min(at, entry->marks[lane].at);
-	at = Max(at, entry->throttled_until);
-
-	/* If the profile is out of date, a worker should come and renew it. */
-	if (entry->profile_generation != entry->generation)
-		return at;
-
-	if (profile->max_concurrency > 0 &&
-		entry->admitted + entry->counts[RQ_LEASED] >= profile->max_concurrency)
-		return RQ_NEVER;
-	if (entry->admitted > 0)
-		at = Max(at, entry->narrow_until);
-	return Max(at, profile->paused_until);
-}
-
-/* Release an entry's lock, bringing its two hints up to date. */
-void
-rq_entry_unlock(RqQueueEntry *entry)
-{
-	bool in_use = OidIsValid(entry->key.database);
-
-	pg_atomic_write_u64(&entry->worker_at,
-						in_use ? next_for_worker(entry) : RQ_NEVER);
-	pg_atomic_write_u64(&entry->keeper_at,
-						in_use ? Min(entry->maintenance_at, entry->sweep_at)
-							   : RQ_NEVER);
+	LWLockAcquire(&entry->lock, LW_SHARED);
+	info = (RqEntryInfo){entry->key, entry->profile, entry->launch_status,
+						 entry->started_at};
 	LWLockRelease(&entry->lock);
+	return info;
 }
 
-/* The same after a change that may have given someone something to do. */
-void
-rq_entry_unlock_and_wake(RqQueueEntry *entry)
-{
-	entry->wakeups++;
-	rq_entry_unlock(entry);
-	rq_pool_wake(entry);
-	ConditionVariableBroadcast(&entry->changed);
-}
-
+/* NULL if the queue has no entry. */
 RqQueueEntry *
 rq_entry_find(RqQueueKey key)
 {
@@ -177,41 +136,49 @@ unused_entry(void)
 	int size = rq_entries_count();
 	RqQueueEntry *entry;
 
+	Assert(LWLockHeldByMeInMode(&table->lock, LW_EXCLUSIVE));
+
 	if (table->nfree > 0)
 		return &table->entries[table->free[--table->nfree]];
 
+	Assert(size < RQ_MAX_QUEUES);
 	entry = &table->entries[size];
 	memset(entry, 0, sizeof(RqQueueEntry));
 	pg_atomic_init_u64(&entry->worker_at, RQ_NEVER);
 	pg_atomic_init_u64(&entry->keeper_at, RQ_NEVER);
-	ConditionVariableInit(&entry->changed);
+	pg_atomic_init_u32(&entry->flags, 0);
+	pg_atomic_init_u32(&entry->wakeups, 0);
+	pg_atomic_init_u64(&entry->served_at, 0);
 	LWLockInitialize(&entry->lock, rq_shmem_tranche());
+	dlist_init(&entry->waiters);
 	dlist_init(&entry->scanners);
 
+	/* Others go through the entries without the table's lock. */
 	pg_write_barrier();
 	pg_atomic_write_u32(&table->size, size + 1);
 	return entry;
 }
 
-/* The tables may have changed behind our back.  The entry is locked. */
+/* Have all that the entry knows read from the tables again. */
 static void
 invalidate(RqQueueEntry *entry)
 {
-	entry->generation++;
+	rq_entry_change_config(entry);
 	entry->epoch++;
-	entry->maintenance_at = entry->sweep_at = RQ_ALWAYS;
-	entry->pruned_to = entry->tidy_at = RQ_ALWAYS;
+	for (int timer = 0; timer < RQ_TIMERS; timer++)
+		entry->timers[timer] = RQ_ALWAYS;
+	entry->pruned_to = RQ_ALWAYS;
 }
 
 static void
 occupy(RqQueueEntry *entry, RqQueueKey key)
 {
 	rq_entry_lock(entry);
+	Assert(!OidIsValid(entry->key.database));
 	entry->key = key;
-	entry->hindrance = RQ_UNHINDERED;
-	memset(&entry->profile, 0, sizeof(entry->profile));
-	memset(entry->marks, 0,
-		   sizeof(RqQueueEntry) - offsetof(RqQueueEntry, marks));
+	memset(&entry->profile, 0,
+		   sizeof(RqQueueEntry) - offsetof(RqQueueEntry, profile));
+	pg_atomic_write_u64(&entry->served_at, 0);
 	dlist_init(&entry->scanners);
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
 		entry->marks[lane] = RQ_LANE_END;
@@ -220,7 +187,7 @@ occupy(RqQueueEntry *entry, RqQueueKey key)
 	rq_entry_unlock(entry);
 }
 
-/* Find or make a queue's entry.  NULL if the board is full. */
+/* Find or make a queue's entry.  Returns NULL if all are in use. */
 RqQueueEntry *
 rq_entry_attach(RqQueueKey key)
 {
@@ -248,6 +215,35 @@ rq_entry_attach(RqQueueKey key)
 	return entry;
 }
 
+/* Add a profile to the demand on the pool, or with a sign of -1 take it out. */
+static void
+count_demand(const RqProfile *profile, int sign)
+{
+	if (!OidIsValid(profile->run_as))
+		return;
+	if (profile->reserved_workers == 0)
+		pg_atomic_fetch_add_u32(&table->demand.unreserved_queues, sign);
+	pg_atomic_fetch_add_u32(&table->demand.reserved_workers,
+							sign * profile->reserved_workers);
+}
+
+static void
+replace_profile(RqQueueEntry *entry, const RqProfile *profile)
+{
+	RqProfile old = entry->profile;
+
+	Assert(rq_entry_is_locked(entry));
+
+	entry->profile = *profile;
+	if (old.run_as == profile->run_as &&
+		old.reserved_workers == profile->reserved_workers)
+		return;
+	count_demand(profile, 1);
+	count_demand(&old, -1);
+	pg_atomic_fetch_add_u32(&table->version, 1);
+}
+
+/* Free a queue's entry, if it has one. */
 void
 rq_entry_detach(RqQueueKey key)
 {
@@ -261,8 +257,8 @@ rq_entry_detach(RqQueueKey key)
 
 		rq_entry_lock(entry);
 		memset(&entry->key, 0, sizeof(entry->key));
-		memset(&entry->profile, 0, sizeof(entry->profile));
-		rq_entry_unlock(entry);
+		replace_profile(entry, &(RqProfile){0});
+		rq_entry_unlock_and_wake(entry);
 		table->free[table->nfree++] = rq_entry_number(entry);
 		pg_atomic_fetch_add_u32(&table->version, 1);
 	}
@@ -275,12 +271,32 @@ rq_entries_detach(Oid database, Oid install)
 {
 	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqQueueKey key = table->entries[i].key;
+		RqQueueKey key = rq_entry_info(rq_entry_at(i)).key;
 
 		if (key.database == database &&
 			(!OidIsValid(install) || key.install == install))
 			rq_entry_detach(key);
 	}
+}
+
+/*
+ * Advances with each committed change of the queue's configuration.  What is
+ * read from the tables after this call is at least as new as the result.
+ */
+uint32
+rq_entry_generation(RqQueueEntry *entry)
+{
+	uint32 generation = entry->generation;
+
+	pg_read_barrier();
+	return generation;
+}
+
+/* Has a profile of that generation been published? */
+bool
+rq_entry_has_profile(RqQueueEntry *entry, uint32 generation)
+{
+	return entry->profile_generation == generation;
 }
 
 /* Publish a profile that was read after the given generation began. */
@@ -289,24 +305,59 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 					 uint32 generation)
 {
 	rq_entry_lock(entry);
-	if (entry->generation == generation)
+	if (rq_entry_generation(entry) == generation)
 	{
-		bool changes_hands = entry->profile.run_as != profile->run_as;
-
-		entry->profile = *profile;
-		entry->profile.max_concurrency =
+		replace_profile(entry, profile);
+		entry->profile.limits.max_concurrency =
 			Max(profile->max_concurrency, profile->limits.max_concurrency);
 		entry->profile_generation = generation;
-		if (changes_hands)
-			pg_atomic_fetch_add_u32(&table->version, 1);
 	}
 	rq_entry_unlock_and_wake(entry);
 }
 
+/*
+ * Advances whenever a queue comes or goes, or needs other workers than before,
+ * so that each process knows when to list its queues again.
+ */
+uint32
+rq_entries_version(void)
+{
+	return pg_atomic_read_u32(&table->version);
+}
+
+/* The workers that the queues of all other databases have reserved. */
+int
+rq_entries_reserved_workers(Oid other_than_database)
+{
+	int reserved = 0;
+
+	for (int i = 0; i < rq_entries_count(); i++)
+	{
+		RqEntryInfo info = rq_entry_info(rq_entry_at(i));
+
+		if (info.key.database != other_than_database)
+			reserved += info.profile.reserved_workers;
+	}
+	return reserved;
+}
+
+/* The workers that are reserved by queues which have a handler to run. */
+int
+rq_entries_reserved_in_use(void)
+{
+	return (int) pg_atomic_read_u32(&table->demand.reserved_workers);
+}
+
 /* Among many queues each is swept less often, to keep an idle server quiet. */
 int64
-rq_entries_sweep_interval(int nqueues)
+rq_entries_sweep_interval(void)
 {
+	int64 nqueues;
+
+	LWLockAcquire(&table->lock, LW_SHARED);
+	nqueues = hash_get_num_entries(directory);
+	LWLockRelease(&table->lock);
+
 	return rq_sweep_interval_ms * RQ_MILLISECOND *
 		   (1 + nqueues / QUEUES_PER_SWEEP_INTERVAL);
 }
@@ -315,34 +366,19 @@ rq_entries_sweep_interval(int nqueues)
 void
 rq_entry_set_empty(RqQueueEntry *entry)
 {
+	TimestampTz sweep_at = GetCurrentTimestamp() + rq_entries_sweep_interval();
+
 	rq_entry_lock(entry);
 	entry->marks_epoch = entry->counts_epoch = entry->epoch;
-	entry->maintenance_at = entry->tidy_at = RQ_NEVER;
-	entry->sweep_at =
-		GetCurrentTimestamp() +
-		rq_entries_sweep_interval((int) hash_get_num_entries(directory));
+	for (int timer = 0; timer < RQ_TIMERS; timer++)
+		entry->timers[timer] = timer == RQ_TIMER_SWEEP ? sweep_at : RQ_NEVER;
 	rq_entry_unlock(entry);
 }
 
-/* Tidying takes SQL, so an idle keeper does none unless asked. */
-void
-rq_entry_ask_tidy(RqQueueEntry *entry, TimestampTz at)
-{
-	rq_entry_lock(entry);
-	entry->tidy_at = Min(entry->tidy_at, at);
-	entry->last_tidy_at = Max(entry->last_tidy_at, at);
-	rq_entry_unlock(entry);
-}
-
-/* A role has been dropped, which any database may have had a use for. */
-void
-rq_entries_ask_tidy(int64 unused)
-{
-	for (int i = 0; i < rq_entries_count(); i++)
-		rq_entry_ask_tidy(&table->entries[i], RQ_ALWAYS);
-}
-
-/* Have all that is known of a database's queues rebuilt.  Returns their number. */
+/*
+ * A database's tables may have changed without shared memory being told, so
+ * have all that is known of its queues rebuilt.  Returns their number.
+ */
 int
 rq_entries_invalidate(Oid database)
 {
@@ -350,50 +386,17 @@ rq_entries_invalidate(Oid database)
 
 	for (int i = 0; i < rq_entries_count(); i++)
 	{
-		RqQueueEntry *entry = &table->entries[i];
+		RqQueueEntry *entry = rq_entry_at(i);
 
-		if (entry->key.database != database)
-			continue;
 		rq_entry_lock(entry);
+		if (entry->key.database != database)
+		{
+			rq_entry_unlock(entry);
+			continue;
+		}
 		invalidate(entry);
 		rq_entry_unlock_and_wake(entry);
 		count++;
 	}
 	return count;
-}
-
-uint32
-rq_entry_generation(RqQueueEntry *entry)
-{
-	return entry->generation;
-}
-
-bool
-rq_entry_has_profile(RqQueueEntry *entry, uint32 generation)
-{
-	return entry->profile_generation == generation;
-}
-
-bool
-rq_entry_may_have_leases(RqQueueEntry *entry)
-{
-	return entry->counts[RQ_LEASED] != 0 ||
-		   entry->counts_epoch != entry->epoch;
-}
-
-int
-rq_entries_reserved_workers(Oid other_than_database)
-{
-	int reserved = 0;
-
-	for (int i = 0; i < rq_entries_count(); i++)
-		if (table->entries[i].key.database != other_than_database)
-			reserved += table->entries[i].profile.reserved_workers;
-	return reserved;
-}
-
-void
-rq_entry_wake_processes(RqQueueEntry *entry)
-{
-	rq_pool_wake(entry);
 }

@@ -6,16 +6,14 @@
 #define RQ_QUEUE_ENTRY_H
 
 #include "datatype/timestamp.h"
-#include "lib/ilist.h"
-#include "port/atomics.h"
-#include "storage/condition_variable.h"
-#include "storage/lwlock.h"
 
-#include "policy/meter.h"
-#include "policy/pace.h"
-#include "policy/rate.h"
+#include "policy/gate.h"
+#include "shared/pool.h"
 
 #define RQ_MAX_QUEUES 10000
+
+/* Only src/shared sees the fields, which are in queue_entry_private.h. */
+typedef struct RqQueueEntry RqQueueEntry;
 
 typedef struct RqQueueKey
 {
@@ -24,17 +22,13 @@ typedef struct RqQueueKey
 	int32 queue_id;
 } RqQueueKey;
 
-typedef struct RqLimits
-{
-	int max_concurrency; /* 0 for none */
-	int rate_limit;		 /* 0 for none */
-	int64 rate_period;
-} RqLimits;
-
-/* The part of a queue's configuration that scheduling needs. */
+/*
+ * The part of a queue's configuration that is needed to schedule workers, by
+ * processes that cannot read its tables or have no transaction open.
+ */
 typedef struct RqProfile
 {
-	Oid run_as; /* InvalidOid if workers have no business with it */
+	Oid run_as; /* InvalidOid if the queue is inactive or has no handler */
 	int max_concurrency;
 	RqLimits limits;
 	int reserved_workers;
@@ -42,109 +36,88 @@ typedef struct RqProfile
 	int64 priority_aging;
 } RqProfile;
 
-/* Why the launcher starts no worker for a queue. */
-typedef enum RqHindrance
+/* What the launcher found when it last wanted a worker for the queue. */
+typedef enum RqLaunchStatus
 {
-	RQ_UNHINDERED,
-	RQ_WORKERS_OFF,
-	RQ_CANNOT_CONNECT
-} RqHindrance;
+	RQ_LAUNCH_OK,
+	RQ_LAUNCH_WORKERS_OFF,
+	RQ_LAUNCH_CANNOT_CONNECT
+} RqLaunchStatus;
 
-typedef struct RqQueueEntry
+/* Each maintenance task (queue/maintenance.c) is run by one of these. */
+typedef enum RqTimer
 {
-	/* These may be read without the lock, as hints. */
+	RQ_TIMER_SWEEP, /* periodic */
+	RQ_TIMER_JOBS,	/* set by the transactions that leave something to do */
+	RQ_TIMER_TIDY	/* waits for the next sweep, and wakes nobody */
+} RqTimer;
+
+#define RQ_TIMERS (RQ_TIMER_TIDY + 1)
+
+/* A consistent copy of what an entry says about its queue. */
+typedef struct RqEntryInfo
+{
 	RqQueueKey key;
-	pg_atomic_uint64 worker_at; /* when a worker has something to do */
-	pg_atomic_uint64 keeper_at; /* when the keeper has */
 	RqProfile profile;
-	uint32 generation; /* advances with each change of configuration */
-	RqHindrance hindrance;
+	RqLaunchStatus launch_status;
+	TimestampTz started_at; /* when a job last started, or 0 */
+} RqEntryInfo;
 
-	ConditionVariable changed; /* consumers wait on this */
-	uint32 wakeups;			   /* how often it has been signalled */
-
-	/* The lock guards the rest. */
-	LWLock lock;
-	uint32 profile_generation;
-
-	/* Marks and counts are good if their epoch is the current one. */
-	uint32 epoch;
-	uint32 marks_epoch;
-	uint32 counts_epoch;
-	uint32 recounts;
-
-	RqPosition marks[RQ_MARKED_LANES];
-	dlist_head scanners;
-	int64 counts[RQ_STATES];
-
-	int admitted; /* jobs that transactions are running or about to lease */
-	int sessions; /* transactions that have used dispatch or try_now */
-	bool refused; /* someone has been, since places were last given back */
-	TimestampTz throttled_until;
-	TimestampTz narrow_until; /* one worker at a time until then */
-	TimestampTz served_at;	  /* when jobs were last admitted */
-	TimestampTz started_at;	  /* when one last started */
-	int64 stuck_on; /* the last job, or negated xid, to hold up a claim */
-	TimestampTz stuck_since;
-	RqPace pace;
-	RqRateWindow rate;
-
-	TimestampTz maintenance_at;
-	TimestampTz sweep_at;
-	TimestampTz pruned_to;
-	TimestampTz tidy_at;	  /* from when a sweep is to tidy the database */
-	TimestampTz last_tidy_at; /* the latest time that has been asked for */
-
-	TimestampTz death_logged_at;
-	int64 deaths_unlogged;
-	RqMeter meter;
-} RqQueueEntry;
-
+/*
+ * Is this still that queue's entry?  The caller holds either RQ_LOCK_QUEUE on
+ * the queue or the entry's lock.  An entry begins with its key.
+ */
 static inline bool
 rq_entry_is(const RqQueueEntry *entry, RqQueueKey key)
 {
-	return memcmp(&entry->key, &key, sizeof(key)) == 0;
+	return memcmp(entry, &key, sizeof(key)) == 0;
 }
 
-static inline TimestampTz
-rq_entry_worker_at(RqQueueEntry *entry)
-{
-	return (TimestampTz) pg_atomic_read_u64(&entry->worker_at);
-}
-
-static inline TimestampTz
-rq_entry_keeper_at(RqQueueEntry *entry)
-{
-	return (TimestampTz) pg_atomic_read_u64(&entry->keeper_at);
-}
-
+/* The table of entries. */
 extern RqQueueEntry *rq_entry_find(RqQueueKey key);
 extern RqQueueEntry *rq_entry_attach(RqQueueKey key);
 extern void rq_entry_detach(RqQueueKey key);
 extern void rq_entries_detach(Oid database, Oid install);
-
 extern int rq_entries_count(void);
 extern RqQueueEntry *rq_entry_at(int number);
 extern int rq_entry_number(const RqQueueEntry *entry);
-extern uint32 rq_entries_version(void);
+extern RqEntryInfo rq_entry_info(RqQueueEntry *entry);
 
+/* Configuration. */
 extern uint32 rq_entry_generation(RqQueueEntry *entry);
 extern bool rq_entry_has_profile(RqQueueEntry *entry, uint32 generation);
-extern bool rq_entry_may_have_leases(RqQueueEntry *entry);
-extern int rq_entries_reserved_workers(Oid other_than_database);
-extern void rq_entry_wake_processes(RqQueueEntry *entry);
-
-extern void rq_entry_lock(RqQueueEntry *entry);
-extern void rq_entry_unlock(RqQueueEntry *entry);
-extern void rq_entry_unlock_and_wake(RqQueueEntry *entry);
-
 extern void rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 								 uint32 generation);
-extern int64 rq_entries_sweep_interval(int nqueues);
-extern void rq_entry_set_empty(RqQueueEntry *entry);
+extern uint32 rq_entries_version(void);
+extern int rq_entries_reserved_workers(Oid other_than_database);
+extern int rq_entries_reserved_in_use(void);
 
+/* Whether the entry is in step with the tables. */
+extern void rq_entry_set_empty(RqQueueEntry *entry);
+extern int rq_entries_invalidate(Oid database);
+extern int64 rq_entries_sweep_interval(void);
+
+/* These two are in timers.c. */
 extern void rq_entry_ask_tidy(RqQueueEntry *entry, TimestampTz at);
 extern void rq_entries_ask_tidy(int64 unused);
-extern int rq_entries_invalidate(Oid database);
+
+/* The rest is in entry_schedule.c: when the queue needs a process. */
+extern TimestampTz rq_entry_worker_at(RqQueueEntry *entry);
+extern TimestampTz rq_entry_keeper_at(RqQueueEntry *entry);
+extern TimestampTz rq_entry_served_at(RqQueueEntry *entry);
+extern uint32 rq_entry_wakeups(RqQueueEntry *entry);
+extern bool rq_entry_may_have_leases(RqQueueEntry *entry);
+
+extern bool rq_entry_is_served_by(RqQueueEntry *entry, RqGroupKey group);
+extern int64 rq_entry_priority(RqQueueEntry *entry, RqGroupKey group,
+							   TimestampTz now, RqQueueKey *key);
+extern void rq_entry_wake_processes(RqQueueEntry *entry);
+extern void rq_entry_set_launch_status(RqQueueEntry *entry, RqQueueKey key,
+									   RqLaunchStatus status);
+extern void rq_entry_forget_settings(RqQueueEntry *entry);
+extern void rq_entry_rewind_clock(RqQueueEntry *entry);
+
+#include "shared/queue_entry_private.h"
+#define rq_pool_wake rq_entry_wake_processes
 
 #endif /* RQ_QUEUE_ENTRY_H */

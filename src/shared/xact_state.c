@@ -3,12 +3,13 @@
  *		What a transaction will do to shared memory when it ends.
  *
  * Marks, counts and wake-ups must change only once the rows behind them are
- * visible.  So each subtransaction keeps a tally for each queue that it
- * touches.  A subtransaction that commits adds its queues to its parent's,
- * and any other end applies them: the server calls us after it has made the
- * outcome visible, and before it releases locks.
+ * visible.  So each subtransaction keeps a record of its pending changes for
+ * each queue that it touches.  A subtransaction that commits adds its records
+ * to its parent's, and any other end applies them: xact_end.c calls us after
+ * the server has made the outcome visible, and before it releases locks.
  *
- * Nothing here may fail once the outcome is settled.
+ * The records are private to the backend.  Applying one takes the lock of its
+ * entry, and nothing here may fail once the outcome is settled.
  */
 #include "postgres.h"
 
@@ -16,17 +17,16 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "shared/limits.h"
-#include "shared/locks.h"
+#include "shared/counts.h"
 #include "shared/marks.h"
-#include "shared/prepared.h"
+#include "shared/queue_entry_private.h"
 #include "shared/xact_state.h"
 
 typedef struct PendingChanges
 {
 	RqQueueChanges changes;
 	int level;					  /* of nesting */
-	struct PendingChanges *older; /* in "lines" */
+	struct PendingChanges *older; /* in pending_list */
 	struct PendingChanges *outer; /* the same queue's, at an outer level */
 } PendingChanges;
 
@@ -42,7 +42,7 @@ typedef struct Action
 static PendingChanges *pending_list;
 static Action *actions;
 
-/* Each queue's innermost line, by its number on the board. */
+/* Each queue's record at the deepest level, by the number of its entry. */
 static PendingChanges *innermost[RQ_MAX_QUEUES];
 
 static PendingChanges *
@@ -54,7 +54,7 @@ innermost_pending(const RqQueueEntry *entry)
 															   : NULL;
 }
 
-/* The current subtransaction's tally for a queue. */
+/* The current subtransaction's pending changes to a queue. */
 RqQueueChanges *
 rq_xact_changes(RqQueueEntry *entry)
 {
@@ -78,21 +78,21 @@ rq_xact_changes(RqQueueEntry *entry)
 }
 
 static bool
-has_lane(const RqLanePositions *wakeups, int lane)
+has_lane(const RqLanePositions *positions, int lane)
 {
-	return (wakeups->lanes & (1U << lane)) != 0;
+	return (positions->lanes & (1U << lane)) != 0;
 }
 
 static void
-note_position(RqLanePositions *wakeups, int lane, RqPosition position)
+note_position(RqLanePositions *positions, int lane, RqPosition position)
 {
 	if (lane >= RQ_MARKED_LANES)
 		return;
-	if (has_lane(wakeups, lane))
-		rq_position_lower(&wakeups->least[lane], position);
+	if (has_lane(positions, lane))
+		rq_position_lower(&positions->least[lane], position);
 	else
-		wakeups->least[lane] = position;
-	wakeups->lanes |= 1U << lane;
+		positions->least[lane] = position;
+	positions->lanes |= 1U << lane;
 }
 
 /* A job's row has been inserted. */
@@ -128,9 +128,10 @@ rq_xact_schedule_maintenance(RqQueueEntry *entry, TimestampTz at)
 
 /*
  * A scan is about to start at or before all that this subtransaction has
- * written to the lane.  Drop that wake-up, so that later scans need not go
- * back so far.  Returns true if there was one: then the scan must note what it
- * leaves with rq_xact_note_left.  Rows written meanwhile note their own.
+ * written to the lane.  Forget the position of those rows, so that later scans
+ * need not go back so far.  Returns true if there was one: then the scan must
+ * pass the first row that it does not take to rq_xact_note_left.  Rows written
+ * meanwhile note their own positions.
  */
 bool
 rq_xact_hand_over_lane(RqQueueEntry *entry, int lane)
@@ -145,6 +146,7 @@ rq_xact_hand_over_lane(RqQueueEntry *entry, int lane)
 	return true;
 }
 
+/* Such a scan has left nothing claimable before this position. */
 void
 rq_xact_note_left(RqQueueEntry *entry, int lane, RqPosition position)
 {
@@ -161,6 +163,7 @@ rq_xact_add_counts(const RqQueueEntry *entry, int64 *counts)
 			counts[state] += pending->changes.counts[state];
 }
 
+/* Add this transaction's own totals to a copy of the shared ones. */
 void
 rq_xact_add_totals(const RqQueueEntry *entry, int64 *totals)
 {
@@ -170,7 +173,7 @@ rq_xact_add_totals(const RqQueueEntry *entry, int64 *totals)
 			totals[total] += pending->changes.totals[total];
 }
 
-/* The same for a copy of the marks. */
+/* Lower a copy of the marks to the rows that this transaction has written. */
 void
 rq_xact_lower_marks(const RqQueueEntry *entry, RqPosition *marks)
 {
@@ -204,11 +207,15 @@ rq_xact_at_commit(RqCommitAction function, int64 argument)
 	actions = action;
 }
 
+/*
+ * Apply one record.  A commit makes the rows that it wrote claimable, and an
+ * abort those that it held.
+ */
 void
 rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 {
 	RqQueueEntry *entry = changes->entry;
-	const RqLanePositions *wakeups =
+	const RqLanePositions *positions =
 		committed ? &changes->written : &changes->held;
 
 	if (committed ? changes->dropped : changes->created)
@@ -216,7 +223,7 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 		rq_entry_detach(changes->key);
 		return;
 	}
-	if (!committed && wakeups->lanes == 0)
+	if (!committed && positions->lanes == 0)
 		return;
 
 	rq_entry_lock(entry);
@@ -227,21 +234,23 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 	}
 
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
-		if (has_lane(wakeups, lane))
-			rq_marks_lower(entry, lane, wakeups->least[lane]);
+		if (has_lane(positions, lane))
+			rq_marks_lower(entry, lane, positions->least[lane]);
 
 	if (committed)
 	{
-		for (int state = 0; state < RQ_STATES; state++)
-			entry->counts[state] += changes->counts[state];
+		TimestampTz *timer = &entry->timers[RQ_TIMER_JOBS];
+
+		rq_counts_apply(entry, changes->counts);
 		rq_meter_fade(&entry->meter, GetCurrentTimestamp());
 		rq_meter_count(&entry->meter, changes->totals);
-		entry->maintenance_at =
-			Min(entry->maintenance_at, changes->maintenance_at);
+		*timer = Min(*timer, changes->maintenance_at);
+
+		/* The keeper's visit publishes the new profile, if nobody else has. */
 		if (changes->configured)
 		{
-			entry->generation++;
-			entry->maintenance_at = entry->throttled_until = RQ_ALWAYS;
+			rq_entry_change_config(entry);
+			*timer = RQ_ALWAYS;
 		}
 	}
 	rq_entry_unlock_and_wake(entry);
@@ -267,7 +276,7 @@ add_changes(RqQueueChanges *sum, const RqQueueChanges *changes)
 	}
 }
 
-/* Take the line that *link points to out of the ledger. */
+/* Unlink and free the record that *link points to. */
 static void
 remove_pending(PendingChanges **link)
 {
@@ -281,8 +290,9 @@ remove_pending(PendingChanges **link)
 	pfree(pending);
 }
 
-static void
-commit_level(int level)
+/* The subtransaction at this level commits: its parent takes over its records. */
+void
+rq_xact_merge_level(int level)
 {
 	PendingChanges **link = &pending_list;
 
@@ -305,11 +315,10 @@ commit_level(int level)
 		a->level = level - 1;
 }
 
-static void
-close_level(int level, bool committed)
+/* Apply and forget all that was noted at this level of nesting or deeper. */
+void
+rq_xact_end_level(int level, bool committed)
 {
-	rq_marks_abandon_scan();
-
 	while (pending_list != NULL && pending_list->level >= level)
 	{
 		rq_xact_apply_changes(&pending_list->changes, committed);
@@ -321,61 +330,19 @@ close_level(int level, bool committed)
 			actions->function(actions->argument);
 }
 
-static void
-refuse_prepare(void)
+bool
+rq_xact_has_changes(void)
 {
-	if (rq_limits_hold_leases())
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot PREPARE a transaction that has received from a queue with max_concurrency"),
-			errhint("Commit receive in a transaction of its own."));
+	return pending_list != NULL;
 }
 
-static void
-transaction_callback(XactEvent event, void *arg)
-{
-	switch (event)
-	{
-		case XACT_EVENT_PRE_COMMIT:
-			if (pending_list != NULL)
-				rq_lock(RQ_LOCK_COUNTS, 0, ShareLock, true);
-			break;
-		case XACT_EVENT_PRE_PREPARE:
-			refuse_prepare();
-			break;
-		case XACT_EVENT_PREPARE:
-			rq_prepared_begin();
-			for (; pending_list != NULL; remove_pending(&pending_list))
-				rq_prepared_add(&pending_list->changes);
-			for (; actions != NULL; actions = actions->older)
-				rq_prepared_add_action(actions->function, actions->argument);
-			rq_prepared_end();
-			rq_limits_release();
-			break;
-		case XACT_EVENT_COMMIT:
-		case XACT_EVENT_ABORT:
-			close_level(1, event == XACT_EVENT_COMMIT);
-			rq_limits_release();
-			break;
-		default:
-			break;
-	}
-}
-
-static void
-subtransaction_callback(SubXactEvent event, SubTransactionId id,
-						SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_COMMIT_SUB)
-		commit_level(GetCurrentTransactionNestLevel());
-	else if (event == SUBXACT_EVENT_ABORT_SUB)
-		close_level(GetCurrentTransactionNestLevel(), false);
-}
-
+/* Pass everything on to these two functions instead of applying it. */
 void
-rq_xact_install(void)
+rq_xact_transfer(void (*take_changes)(const RqQueueChanges *changes),
+				 void (*take_action)(RqCommitAction function, int64 argument))
 {
-	RegisterXactCallback(transaction_callback, NULL);
-	RegisterSubXactCallback(subtransaction_callback, NULL);
+	for (; pending_list != NULL; remove_pending(&pending_list))
+		take_changes(&pending_list->changes);
+	for (; actions != NULL; actions = actions->older)
+		take_action(actions->function, actions->argument);
 }

@@ -5,16 +5,17 @@
 #ifndef RQ_XACT_STATE_H
 #define RQ_XACT_STATE_H
 
+#include "policy/meter.h"
 #include "shared/queue_entry.h"
 
 /* The least position noted in each of some lanes. */
 typedef struct RqLanePositions
 {
-	uint32 lanes;
+	uint32 lanes; /* a bit for each lane that has one */
 	RqPosition least[RQ_MARKED_LANES];
 } RqLanePositions;
 
-/* One (sub)transaction's dealings with one queue. */
+/* What one transaction or subtransaction has done to one queue. */
 typedef struct RqQueueChanges
 {
 	RqQueueEntry *entry;
@@ -49,6 +50,13 @@ extern bool rq_xact_changed_config(const RqQueueEntry *entry);
 typedef void (*RqCommitAction)(int64 argument);
 extern void rq_xact_at_commit(RqCommitAction function, int64 argument);
 
+/* These are for xact_end.c and prepared.c. */
+extern bool rq_xact_has_changes(void);
+extern void rq_xact_merge_level(int level);
+extern void rq_xact_end_level(int level, bool committed);
+extern void
+rq_xact_transfer(void (*take_changes)(const RqQueueChanges *changes),
+				 void (*take_action)(RqCommitAction function, int64 argument));
 extern void rq_xact_apply_changes(const RqQueueChanges *changes,
 								  bool committed);
 

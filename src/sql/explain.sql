@@ -18,8 +18,9 @@ SELECT string_agg(CASE s.obstacle
                ' until ' || nullif(q.paused_until, 'infinity')::text,
                ' (' || q.pause_reason || ')', q.name)
     WHEN 'bad_handler' THEN
-        format('The queue''s handler cannot be called (%s), so each attempt fails. Restore it, '
-               'or name another with SELECT retry_queue.alter_queue(%L, handler => ...);',
+        format('The queue''s handler cannot be called (%s), so its jobs wait and spend no '
+               'attempts. They go on once it is restored, or after '
+               'SELECT retry_queue.alter_queue(%L, handler => ...);',
                s.detail, q.name)
     WHEN 'workers_off' THEN
         format('No worker runs in this database, because %s. Jobs run by '
@@ -36,6 +37,13 @@ SELECT string_agg(CASE s.obstacle
         format('The queue is at its rate_limit of %s per %s. Raise it with '
                'SELECT retry_queue.alter_queue(%L, rate_limit => ...);',
                q.rate_limit, q.rate_period, q.name)
+    WHEN 'throttled' THEN
+        'Workers have put the queue aside for a few seconds after an error that no job caused; '
+        'the server log says which.'
+    WHEN 'worker_share' THEN
+        'The queue''s jobs have all the workers that one queue may, since one is kept for the '
+        'other queues. Allow more with ALTER SYSTEM SET retry_queue.max_workers = ...; and '
+        'SELECT pg_reload_conf();'
     ELSE CASE
         WHEN q.handler IS NULL THEN
             format('The queue has no handler, so its jobs wait for a consumer to call '

@@ -41,7 +41,8 @@ WITH pool AS (
                WHEN 'inactive' THEN 'restored_queues'
                ELSE 'owners'
            END,
-           format('queue "%s": %s', queue, detail)
+           format('queue "%s": %s%s', queue, detail,
+                  CASE obstacle WHEN 'bad_handler' THEN '; its jobs wait until that is mended' END)
       FROM status
      WHERE obstacle IN ('bad_handler', 'inactive', 'no_owner', 'cannot_connect')
     UNION ALL

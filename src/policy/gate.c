@@ -1,0 +1,71 @@
+/*
+ * gate.c
+ *		May a queue start a job, and if not, why and until when?
+ *
+ * This is the only place that decides.  Claimers ask before they take jobs,
+ * the launcher and idle workers go by the time in the answer, and
+ * explain_queue reports its reasons, so none of them can disagree.
+ *
+ * The facts are passed in and not looked up, so the same question can be put
+ * for any set of jobs that has rules and a load of its own.  A new reason needs
+ * a value in RqBlockReason, a line here, and a name in api/queue_status.c.
+ */
+#include "c.h"
+
+#include "policy/gate.h"
+
+static inline void
+block(RqGate *gate, RqBlockReason reason, int64 until, int64 now)
+{
+	if (until <= now)
+		return;
+	gate->reasons |= 1U << reason;
+	gate->until = Max(gate->until, until);
+	gate->places = 0;
+}
+
+static inline void
+apply_limits(RqGate *gate, const RqLimits *limits, const RqGateLoad *load,
+			 int64 now)
+{
+	if (limits->max_concurrency > 0)
+	{
+		int64 places = limits->max_concurrency - load->running;
+
+		gate->places = (int) Min(gate->places, places);
+		if (places <= 0)
+			block(gate, RQ_BLOCK_CONCURRENCY, RQ_NEVER, now);
+	}
+	if (limits->rate_limit > 0)
+		block(gate, RQ_BLOCK_RATE,
+			  rq_rate_next_start(load->starts, limits->rate_limit,
+								 limits->rate_period, now),
+			  now);
+}
+
+/*
+ * Pass NULL for "load" to leave the limits out of the question, and for
+ * "workers" to ask on behalf of a claimer that is not a worker.
+ */
+RqGate
+rq_gate_decide(const RqGateRules *rules, const RqGateLoad *load,
+			   const RqGateWorkers *workers, int64 now)
+{
+	RqGate gate = {.places = PG_INT32_MAX, .until = RQ_ALWAYS};
+
+	if (!rules->active)
+		block(&gate, RQ_BLOCK_INACTIVE, RQ_NEVER, now);
+	block(&gate, RQ_BLOCK_PAUSED, rules->paused_until, now);
+
+	if (load != NULL)
+		apply_limits(&gate, &rules->limits, load, now);
+
+	if (workers != NULL)
+	{
+		block(&gate, RQ_BLOCK_THROTTLED, workers->throttled_until, now);
+		block(&gate, RQ_BLOCK_TURNS, workers->turns_until, now);
+		if (workers->occupied >= workers->share)
+			block(&gate, RQ_BLOCK_WORKER_SHARE, RQ_NEVER, now);
+	}
+	return gate;
+}
