@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "compat.h"
+#include "handler/search_path.h"
 #include "process/hooks.h"
 #include "process/launcher.h"
 #include "shared/settings.h"
@@ -32,6 +33,7 @@ _PG_init(void)
 	}
 
 	rq_settings_define();
+	rq_search_path_note_server_start();
 	rq_shmem_install();
 	rq_xact_install();
 	if (!IsBinaryUpgrade)

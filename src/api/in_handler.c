@@ -10,11 +10,13 @@
 #include "queue/settle.h"
 
 static void
-describe(RqResultRow *row, const RqQueue *queue, const RqJob *job)
+describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 {
+	const RqQueue *queue = run->queue;
+
 	rq_add_bigint(row, job->form->id);
 	rq_add_string(row, queue->name);
-	rq_add_int(row, job->form->attempts + 1);
+	rq_add_int(row, job->form->attempts + run->uncharged_attempts + 1);
 	rq_add_int(row, rq_settle_max_attempts(queue, job));
 	rq_add_int(row, job->form->priority);
 	rq_add(row, TimestampTzGetDatum(job->form->run_at), true);
@@ -33,7 +35,7 @@ RQ_SQL_FUNCTION(current_job)
 	RqResultRow row = {0};
 
 	if (run->count == 1)
-		describe(&row, run->queue, run->jobs[run->first]);
+		describe(&row, run, run->jobs[run->first]);
 	else
 	{
 		rq_add_id(&row, 0);
@@ -51,7 +53,7 @@ RQ_SQL_FUNCTION(current_jobs)
 	{
 		RqResultRow row = {0};
 
-		describe(&row, run->queue, run->jobs[run->first + i]);
+		describe(&row, run, run->jobs[run->first + i]);
 		rq_result_set_add(fcinfo, &row);
 	}
 	PG_RETURN_VOID();
@@ -90,5 +92,13 @@ RQ_SQL_FUNCTION(snooze)
 
 	rq_arg_require(fcinfo, 0);
 	run->snooze = rq_arg_duration(fcinfo, 0, 0, 0);
+
+	/*
+	 * There is no telling which payload of a batch is meant.  Failing the call
+	 * has it split, at no charge, until one is left.
+	 */
+	if (run->count > 1)
+		rq_run_verdict(run, rq_failure(RQ_SQLSTATE_RETRY_IN,
+									   "one job of the batch snoozes"));
 	PG_RETURN_VOID();
 }

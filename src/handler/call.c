@@ -20,11 +20,13 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "handler/call.h"
+#include "handler/payload_keys.h"
 #include "shared/settings.h"
 
 /* A batch takes no more payloads once it is this large. */
@@ -32,8 +34,8 @@
 
 typedef struct Argument
 {
-	char *name;
-	Expr *default_value; /* or NULL */
+	Oid type_with_fields; /* its type, if that has fields */
+	Expr *default_value;  /* or NULL */
 	ExprState *default_state;
 	FmgrInfo to_record;
 	ReturnSetInfo record_info; /* tells to_record the name and type */
@@ -44,7 +46,9 @@ typedef struct RqBinding
 	FmgrInfo function;
 	FunctionCallInfo call;
 	Oid result_type;
+	bool returns_one_each; /* a batch handler that returns an SQL array */
 	FmgrInfo to_jsonb;
+	RqNames names;
 	Argument *arguments; /* NULL if it takes payloads whole */
 	ExprContext *econtext;
 } RqBinding;
@@ -61,7 +65,7 @@ rq_check_payload_size(const char *what, Size size)
 				"Keep the data in a table and pass its key, or raise retry_queue.max_payload_size."));
 }
 
-/* A handler that is missing or unfit makes each call fail, not this. */
+/* If the handler is missing or unfit, its resolution has a problem. */
 RqHandler *
 rq_handler_for(const RqQueue *queue)
 {
@@ -71,6 +75,18 @@ rq_handler_for(const RqQueue *queue)
 	handler->context = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue handler", ALLOCSET_DEFAULT_SIZES);
 	return handler;
+}
+
+/*
+ * Has the handler been dropped, replaced by another function, or put out of the
+ * owner's reach since it was resolved?  Then a failure is not the job's.
+ */
+bool
+rq_handler_has_changed(const RqHandler *handler, const RqQueue *queue)
+{
+	AcceptInvalidationMessages();
+	return rq_resolve(queue->handler, queue->acl.owner).function !=
+		   handler->resolution.function;
 }
 
 /* After an error, what the function had cached cannot be trusted. */
@@ -83,12 +99,11 @@ rq_handler_unbind(RqHandler *handler)
 }
 
 static Argument *
-bind_arguments(HeapTuple tuple)
+bind_arguments(HeapTuple tuple, char **names)
 {
 	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
 	Argument *arguments = palloc0((proc->pronargs + 1) * sizeof(Argument));
 	int first_default = proc->pronargs - proc->pronargdefaults;
-	char **names = rq_resolve_argument_names(tuple);
 	List *defaults = NIL;
 	bool isnull;
 
@@ -101,7 +116,8 @@ bind_arguments(HeapTuple tuple)
 		Argument *argument = &arguments[i];
 		TupleDesc desc = CreateTemplateTupleDesc(1);
 
-		argument->name = names[i];
+		if (rq_type_has_fields(proc->proargtypes.values[i]))
+			argument->type_with_fields = proc->proargtypes.values[i];
 		if (i >= first_default)
 			argument->default_value = list_nth(defaults, i - first_default);
 
@@ -134,7 +150,14 @@ make_binding(const RqResolution *resolution)
 							 proc->pronargs, DEFAULT_COLLATION_OID, NULL,
 							 NULL);
 	if (!resolution->takes_payloads)
-		binding->arguments = bind_arguments(tuple);
+	{
+		binding->names =
+			(RqNames){rq_resolve_argument_names(tuple), proc->pronargs};
+		binding->arguments = bind_arguments(tuple, binding->names.names);
+	}
+	binding->returns_one_each =
+		resolution->takes_batches &&
+		OidIsValid(get_base_element_type(proc->prorettype));
 
 	/* to_jsonb learns its argument's type from the call's expression. */
 	binding->result_type = proc->prorettype;
@@ -187,37 +210,36 @@ convert(Argument *argument, Jsonb *payload, bool *isnull)
 static void
 set_named_arguments(RqHandler *handler, Jsonb *payload)
 {
+	const RqNames *names = &handler->binding->names;
 	FunctionCallInfo call = handler->binding->call;
 
 	for (int i = 0; i < call->nargs; i++)
 	{
 		Argument *argument = &handler->binding->arguments[i];
 		NullableDatum *slot = &call->args[i];
-		JsonbValue value;
-		bool present;
+		Jsonb *object;
 
-		handler->converting = argument->name;
+		handler->converting = names->names[i];
 		if (!JB_ROOT_IS_OBJECT(payload))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("the payload is not a JSON object"));
 
-		present = getKeyJsonValueFromContainer(&payload->root, argument->name,
-											   (int) strlen(argument->name),
-											   &value) != NULL;
-		if (present)
-			slot->value = convert(argument, payload, &slot->isnull);
+		object = rq_payload_for_argument(payload, names, i,
+										 argument->type_with_fields);
+		if (object != NULL)
+			slot->value = convert(argument, object, &slot->isnull);
 		else if (argument->default_value == NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg(
 					"the payload has no such key, and the argument no default"),
 				errdetail(
-					"Keys must match in spelling and case. To get the whole payload, a handler takes one argument of type jsonb."));
+					"To get the whole payload, a handler takes one argument of type jsonb."));
 		else
 		{
 			handler->converting = NULL; /* an error here is not the job's */
 			slot->value = evaluate_default(handler, argument, &slot->isnull);
-			handler->converting = argument->name;
+			handler->converting = names->names[i];
 		}
 
 		/* SQL would skip the call, and the job would pass for done. */
@@ -255,7 +277,7 @@ rq_handler_set_arguments(RqHandler *handler, RqJob **jobs, int njobs)
 	{
 		MemoryContext old = MemoryContextSwitchTo(handler->context);
 
-		rq_resolve_check(&handler->resolution);
+		Assert(handler->resolution.problem == NULL);
 		handler->binding = make_binding(&handler->resolution);
 		MemoryContextSwitchTo(old);
 	}
@@ -270,21 +292,44 @@ rq_handler_set_arguments(RqHandler *handler, RqJob **jobs, int njobs)
 	return 1;
 }
 
-/* A batch's result is shared out if it is an array with an element for each. */
+/* Give each job the element of the array that is in its payload's place. */
 static void
-share_result(Jsonb *result, Jsonb **results, int njobs)
+share_out(RqBinding *binding, ArrayType *array, Jsonb **results, int njobs)
 {
-	bool one_each = JB_ROOT_IS_ARRAY(result) && !JB_ROOT_IS_SCALAR(result) &&
-					JB_ROOT_COUNT(result) == njobs;
+	int length = ARR_NDIM(array) > 0 ? ARR_DIMS(array)[0] : 0;
+	bits8 *nulls = ARR_NDIM(array) == 1 ? ARR_NULLBITMAP(array) : NULL;
+	JsonbIterator *iterator;
+	JsonbValue element;
 
+	if (length != njobs)
+		ereport(
+			ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+			errmsg(
+				"the handler returned an array of length %d for %d payloads",
+				length, njobs),
+			errhint(
+				"Return one element for each payload, in their order, or return jsonb for a result of the whole call."));
+
+	iterator = JsonbIteratorInit(
+		&DatumGetJsonbP(
+			 FunctionCall1(&binding->to_jsonb, PointerGetDatum(array)))
+			 ->root);
+	JsonbIteratorNext(&iterator, &element, true); /* the array's beginning */
 	for (int i = 0; i < njobs; i++)
-		results[i] = one_each
-						 ? JsonbValueToJsonb(
-							   getIthJsonbValueFromContainer(&result->root, i))
-						 : result;
+	{
+		JsonbIteratorNext(&iterator, &element, true);
+		if (nulls != NULL && att_isnull(i, nulls))
+			continue;
+		results[i] = JsonbValueToJsonb(&element);
+		rq_check_payload_size("result", VARSIZE(results[i]));
+	}
 }
 
-/* Make the prepared call.  "results" has a place for each job in it. */
+/*
+ * Make the prepared call.  "results" has a place for each job in it, which gets
+ * NULL if there is no result.  Where one result is the whole call's, every
+ * place points to it, so that it is held and stored once.
+ */
 void
 rq_handler_call(RqHandler *handler, Jsonb **results, int njobs)
 {
@@ -300,11 +345,16 @@ rq_handler_call(RqHandler *handler, Jsonb **results, int njobs)
 	memset(results, 0, njobs * sizeof(Jsonb *));
 	if (binding->call->isnull || binding->result_type == VOIDOID)
 		return;
+	if (binding->returns_one_each)
+	{
+		share_out(binding, DatumGetArrayTypeP(value), results, njobs);
+		return;
+	}
 
 	if (binding->result_type != JSONBOID)
 		value = FunctionCall1(&binding->to_jsonb, value);
 	results[0] = DatumGetJsonbP(value);
 	rq_check_payload_size("result", VARSIZE(results[0]));
-	if (handler->resolution.takes_batches)
-		share_result(results[0], results, njobs);
+	for (int i = 1; i < njobs; i++)
+		results[i] = results[0];
 }

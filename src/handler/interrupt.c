@@ -18,14 +18,15 @@
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "handler/interrupt.h"
+#include "internals/transaction.h"
+#include "policy/pace.h"
 #include "shared/crash_record.h"
-#include "shared/pool.h"
+#include "shared/slot.h"
 
 #define TICKS_WHEN_SLOW 2
 #define TICK_MS ((int) (RQ_PACE_SLOW / RQ_MILLISECOND / TICKS_WHEN_SLOW))
@@ -35,10 +36,6 @@
 
 static TimeoutId timer = MAX_TIMEOUTS;
 static RqRun *volatile innermost; /* try_now and dispatch can nest */
-
-/* Only a worker has these. */
-static RqSlot *slot;
-static volatile RqRunningJob *running;
 
 static volatile sig_atomic_t sharing;
 static volatile sig_atomic_t ticks;			/* in this transaction */
@@ -84,23 +81,14 @@ rq_interrupt_stop(RqRun *run, RqStop why)
 		run->stopped_at = now;
 		run->stop = why;
 	}
-	if (run->venue != RQ_IN_SESSION && now - run->stopped_at >= GRACE)
+	if (rq_exec(run->mode)->in_worker && now - run->stopped_at >= GRACE)
 	{
-		running->cause = cause_of_death(run->stop);
+		rq_crash_set_cause(cause_of_death(run->stop));
 		ProcDiePending = true;
 	}
 	QueryCancelPending = true;
 	InterruptPending = true;
 	SetLatch(MyLatch);
-}
-
-/* Waiting to extend a relation says nothing about the job. */
-static bool
-waits_for_lock(void)
-{
-	LOCK *lock = MyProc->waitLock;
-
-	return lock != NULL && lock->tag.locktag_type != LOCKTAG_RELATION_EXTEND;
 }
 
 static void
@@ -117,12 +105,12 @@ handle_timer(void)
 	{
 		if (run->stop)
 			rq_interrupt_stop(run, run->stop);
-		else if (run->venue != RQ_SHARING)
+		else if (run->mode != RQ_EXEC_SHARED)
 		{
 			if (now >= run->deadline)
 				rq_interrupt_stop(run, RQ_STOP_TIMEOUT);
 		}
-		else if (ticks_in_call > 1 && waits_for_lock())
+		else if (ticks_in_call > 1 && rq_transaction_waits_for_lock())
 			rq_interrupt_stop(run, RQ_STOP_LOCK_WAIT);
 		else if (ticks_in_call > TICKS_WHEN_SLOW)
 			rq_interrupt_stop(run, RQ_STOP_SLOW);
@@ -133,14 +121,14 @@ handle_timer(void)
 static void
 heed_slot(RqRun *run)
 {
-	int64 job_id = slot->abort_job;
+	int64 job_id = rq_slot_job_to_abort();
 
 	if (job_id != 0 && rq_jobs_search(run->jobs, run->njobs, job_id) >= 0)
 	{
 		run->aborted_job = job_id;
 		rq_interrupt_stop(run, RQ_STOP_ABORT);
 	}
-	else if (slot->preempted)
+	else if (rq_slot_is_preempted())
 		rq_interrupt_stop(run, RQ_STOP_PREEMPTED);
 }
 
@@ -173,17 +161,17 @@ handle_sigusr2(SIGNAL_ARGS)
 static void
 handle_sigint(SIGNAL_ARGS)
 {
-	if (outermost() != NULL || (rq_group_is_keeper(slot->group) &&
+	if (outermost() != NULL || (rq_group_is_keeper(rq_slot_group()) &&
 								get_timeout_indicator(LOCK_TIMEOUT, false)))
 		StatementCancelHandler(postgres_signal_arg);
 }
 
-/* Another process has crashed, and our job is a mere witness. */
+/* Another process has crashed, so our job is not to blame for our exit. */
 static void
 handle_sigquit(SIGNAL_ARGS)
 {
 	if (!is_exiting())
-		running->job_id = 0;
+		rq_crash_acquit_job();
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 
@@ -191,8 +179,6 @@ handle_sigquit(SIGNAL_ARGS)
 void
 rq_interrupt_adopt_slot(int slot_number)
 {
-	slot = &rq_pool->slots[slot_number];
-	running = rq_crash_running_job(slot_number);
 	pqsignal(SIGINT, handle_sigint);
 	pqsignal(SIGUSR2, handle_sigusr2);
 	pqsignal(SIGQUIT, handle_sigquit);
@@ -244,7 +230,7 @@ set_timer_for_deadlines(void)
 void
 rq_interrupt_begin(RqRun *run)
 {
-	if (run->venue == RQ_SHARING)
+	if (run->mode == RQ_EXEC_SHARED)
 		ticks_in_call = 0;
 	else
 		run->deadline = GetCurrentTimestamp() + run->queue->timeout;
@@ -253,7 +239,7 @@ rq_interrupt_begin(RqRun *run)
 	innermost = run;
 
 	set_timer_for_deadlines();
-	if (run->venue != RQ_IN_SESSION)
+	if (rq_exec(run->mode)->in_worker)
 		heed_slot(run);
 }
 
@@ -263,14 +249,16 @@ rq_interrupt_note_call(RqRun *run)
 {
 	const RqJobForm *job = run->jobs[run->first]->form;
 
-	if (run->venue == RQ_IN_SESSION)
+	if (!rq_exec(run->mode)->in_worker)
 		return;
 	ticks_in_call = 0;
-	*running = (RqRunningJob){.job_id = job->id,
-							  .database = MyDatabaseId,
-							  .attempts = job->attempts,
-							  .suspect = (job->flags & RQ_JOB_SUSPECT) != 0,
-							  .in_batch = run->count > 1};
+	rq_crash_begin_job(
+		&(RqRunningJob){.job_id = job->id,
+						.database = MyDatabaseId,
+						.attempts = job->attempts,
+						.suspect = (job->flags & RQ_JOB_SUSPECT) != 0,
+						.in_batch = run->count > 1},
+		run->mode != RQ_EXEC_SHARED);
 }
 
 void
@@ -280,10 +268,10 @@ rq_interrupt_end(RqRun *run)
 	set_timer_for_deadlines();
 
 	/* A cancel that came too late for the handler must not hit what follows. */
-	if (run->venue != RQ_IN_SESSION)
+	if (rq_exec(run->mode)->in_worker)
 	{
 		if (!ProcDiePending)
-			running->job_id = 0;
+			rq_crash_end_job();
 		QueryCancelPending = false;
 	}
 	else if (run->stop)

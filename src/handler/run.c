@@ -4,8 +4,13 @@
  *
  * A run is a subtransaction with one call of the handler in it or, when
  * sharing, several.  It is kept or undone as a whole, and says which call was
- * to blame.  After each call the job's deferred triggers fire, its cursors
- * close, and its settings and role are reset, as a commit would see to.
+ * to blame.
+ *
+ * A handler cannot tell whether it shares a worker's transaction.  Each call
+ * begins as a transaction would, with a clock and a snapshot of its own.  It
+ * ends as one would: its deferred triggers fire, its cursors close, and its
+ * settings and role are reset.  What we cannot make look the same, a tentative
+ * call never does: the run is evicted first, to be made again alone.
  *
  * A handler can catch any error, so no decision rides on one.  Whoever wants a
  * run undone sets a flag in it, which is checked when the handler returns.
@@ -14,19 +19,23 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "storage/proc.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
+#include "handler/cleanup.h"
 #include "handler/interrupt.h"
+#include "handler/search_path.h"
 #include "handler/subxact.h"
+#include "internals/transaction.h"
 #include "policy/errclass.h"
 #include "shared/xact_state.h"
 
-/* Left for settling, and for a job that needs more than the last. */
+/* Subtransaction ids left for settling, and for a job that needs many. */
 #define SUBXID_MARGIN 6
 
 /* A failure that retry_on has no say in. */
@@ -73,15 +82,22 @@ rq_failure_from_error(ErrorData *error)
 	return failure;
 }
 
-/*
- * How many more subtransactions may write before this transaction overflows
- * its cache of their ids, which would slow every snapshot in the cluster.
- */
+void
+rq_failure_raise(const RqFailure *failure)
+{
+	const char *s = failure->sqlstate;
+
+	if (failure->error != NULL)
+		ReThrowError(failure->error);
+	ereport(ERROR, errcode(MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4])),
+			errmsg("%s", failure->message));
+}
+
+/* How many more subtransactions handlers may use in this transaction. */
 int
 rq_run_spare_subxids(void)
 {
-	return PGPROC_MAX_CACHED_SUBXIDS - SUBXID_MARGIN -
-		   MyProc->subxidStatus.count;
+	return rq_transaction_free_subxids() - SUBXID_MARGIN;
 }
 
 /* The innermost run, for a function that makes sense only in a handler. */
@@ -102,11 +118,8 @@ rq_run_current(const char *function)
 static void
 unwind(const RqRun *run)
 {
-	const char *s = run->failure.sqlstate;
-
 	if (run->has_verdict)
-		ereport(ERROR, errcode(MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4])),
-				errmsg("%s", run->failure.message));
+		rq_failure_raise(&run->failure);
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 			errmsg("canceling the job's handler"));
 }
@@ -125,6 +138,29 @@ rq_run_verdict(RqRun *run, RqFailure failure)
 	unwind(run);
 }
 
+static void
+step_aside(RqRun *run)
+{
+	rq_interrupt_stop(run, RQ_STOP_UNSAFE);
+	unwind(run);
+}
+
+/*
+ * Whatever code is running is about to do something that is not known to be
+ * safe.  If that is a tentative call of a handler, this does not return, however
+ * often the handler catches the error and tries again.
+ */
+void
+rq_run_before_unsafe(void)
+{
+	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
+	{
+		if (rq_exec(run->mode)->tentative)
+			step_aside(run);
+		run->did_unsafe = true;
+	}
+}
+
 static bool
 hides(const RqRun *run, int32 queue_id, const text *unique_key)
 {
@@ -140,18 +176,15 @@ hides(const RqRun *run, int32 queue_id, const text *unique_key)
 
 /*
  * Code that a handler may have called is about to look at the jobs of a queue
- * (0 for any), or just those with a unique key.  If it would miss some only
- * because they were claimed together, evict the handler.
+ * (0 for any), or just those with a unique key.  If it would miss some because
+ * claiming has deleted their rows, evict the handler.
  */
 void
 rq_run_peek(int32 queue_id, const text *unique_key)
 {
 	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 		if (hides(run, queue_id, unique_key))
-		{
-			rq_interrupt_stop(run, RQ_STOP_PEEKED);
-			unwind(run);
-		}
+			step_aside(run);
 }
 
 /* The job with this id, if it was claimed here and is in no table just now. */
@@ -208,6 +241,7 @@ rq_run_hidden_count(int32 queue_id)
 	return 0;
 }
 
+/* Copy the last call's results out of its memory, each distinct one once. */
 static void
 keep_results(RqRun *run)
 {
@@ -215,16 +249,49 @@ keep_results(RqRun *run)
 	Jsonb **results = run->results + run->first;
 	Jsonb *previous = NULL;
 
-	for (int i = 0; i < run->count && results[i] != NULL; i++)
+	for (int i = 0; i < run->count; i++)
 	{
-		bool same = results[i] == previous;
+		Jsonb *result = results[i];
 
-		previous = results[i];
-		results[i] = same ? results[i - 1]
-						  : DatumGetJsonbP(datumCopy(
-								JsonbPGetDatum(results[i]), false, -1));
+		if (result != NULL)
+			results[i] = result == previous
+							 ? results[i - 1]
+							 : DatumGetJsonbP(datumCopy(JsonbPGetDatum(result),
+														false, -1));
+		previous = result;
 	}
 	MemoryContextSwitchTo(old);
+}
+
+/*
+ * Give the next call its own now().  The job has been claimed, so this is later
+ * than the commit of any job that it had to wait for.  Calls can follow each
+ * other within the clock's resolution, so ties are broken; a clock that has
+ * really been set back is followed, as it is by any transaction.
+ */
+static void
+advance_clock(void)
+{
+	static TimestampTz last;
+	TimestampTz now = GetCurrentTimestamp();
+
+	last = now <= last && last - now < RQ_MILLISECOND ? last + 1 : now;
+	rq_transaction_set_clock(last);
+}
+
+static void
+finish_call(RqRun *run)
+{
+	if (rq_exec(run->mode)->in_worker)
+	{
+		rq_cleanup_after_call();
+
+		/* A search_path can make the temporary schema with no statement. */
+		if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
+			rq_run_before_unsafe();
+	}
+	else if (run->constraints != NULL)
+		rq_constraints_check(run->constraints);
 }
 
 static void
@@ -233,6 +300,11 @@ call_once(RqRun *run)
 	int settings = NewGUCNestLevel();
 	RqJob **jobs = run->jobs + run->first;
 
+	if (rq_exec(run->mode)->in_worker)
+		advance_clock();
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+
 	run->count = run->handler->resolution.takes_batches ? run->njobs : 1;
 	rq_interrupt_note_call(run);
 	run->count = rq_handler_set_arguments(run->handler, jobs, run->count);
@@ -240,30 +312,32 @@ call_once(RqRun *run)
 	keep_results(run);
 
 	if (!run->stop && !run->has_verdict)
-	{
-		if (run->venue != RQ_IN_SESSION)
-			rq_session_end_job();
-		else if (run->constraints != NULL)
-			rq_constraints_check(run->constraints);
-	}
+		finish_call(run);
 	if (run->stop || run->has_verdict)
 		unwind(run);
+
+	PopActiveSnapshot();
 	AtEOXact_GUC(false, settings);
 }
 
-/* In a worker.  The next job must not miss a pause of its queue, for one. */
+/* A change to the queue, such as a pause, must hold for the next job. */
 static bool
 must_end_transaction(const RqRun *run)
 {
-	return rq_session_is_marked() || rq_interrupt_overdue() ||
-		   rq_xact_changed_config(run->queue->entry);
+	return rq_exec(run->mode)->in_worker &&
+		   (run->did_unsafe || rq_interrupt_overdue() ||
+			rq_xact_changed_config(run->queue->entry));
 }
 
 static void
 call_all(RqRun *run)
 {
-	PushActiveSnapshot(GetTransactionSnapshot());
+	int settings = NewGUCNestLevel();
+
+	/* The job's producer may have replaced a function in the same commit. */
+	AcceptInvalidationMessages();
 	MemoryContextSwitchTo(run->scratch);
+	rq_search_path_set(run->queue, run->mode);
 	for (;;)
 	{
 		int spare = rq_run_spare_subxids();
@@ -272,21 +346,22 @@ call_all(RqRun *run)
 		call_once(run);
 		MemoryContextReset(run->scratch);
 
+		/* Stop if another call like that one would overflow the cache of ids. */
 		left = rq_run_spare_subxids();
 		run->ends_transaction =
-			run->venue != RQ_IN_SESSION &&
-			(left < spare - left || must_end_transaction(run));
+			must_end_transaction(run) ||
+			(rq_exec(run->mode)->in_worker && left < spare - left);
 		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
 			run->handler->resolution.takes_batches ||
 			run->first + 1 == run->njobs)
 			break;
 		run->first++;
 	}
-	PopActiveSnapshot();
+	AtEOXact_GUC(false, settings);
 }
 
 static void
-call_watched(void *run)
+call_interruptibly(void *run)
 {
 	PG_TRY();
 	{
@@ -330,7 +405,7 @@ explain_undoing(RqRun *run, ErrorData *error)
 	else if (run->stop == RQ_STOP_ABORT)
 		run->failure = rq_failure_abort();
 	else if (error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
-			 run->venue == RQ_IN_SESSION)
+			 rq_exec(run->mode)->in_caller)
 		ReThrowError(error); /* it was meant for the caller's statement */
 	else if (!run->has_verdict)
 	{
@@ -363,15 +438,14 @@ rq_run(RqRun *run)
 	run->snooze = RQ_NO_DELAY;
 	run->count = 1;
 
-	error = rq_subxact_try_all(call_watched, run);
+	error = rq_subxact_try_all(call_interruptibly, run);
 	MemoryContextDelete(run->scratch);
 
 	if (error != NULL)
 	{
 		ending = explain_undoing(run, error);
 		rq_handler_unbind(run->handler);
-		run->ends_transaction =
-			run->venue != RQ_IN_SESSION && must_end_transaction(run);
+		run->ends_transaction = must_end_transaction(run);
 	}
 	return ending;
 }

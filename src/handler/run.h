@@ -8,7 +8,8 @@
 #include <signal.h>
 
 #include "handler/call.h"
-#include "handler/session.h"
+#include "handler/constraints.h"
+#include "policy/exec_mode.h"
 
 #define RQ_NO_DELAY (-1)
 
@@ -28,13 +29,6 @@ typedef struct RqFailure
 	ErrorData *error; /* if the handler raised one */
 } RqFailure;
 
-typedef enum RqVenue
-{
-	RQ_IN_SESSION,
-	RQ_IN_WORKER,
-	RQ_SHARING /* in a worker, in a transaction with other jobs */
-} RqVenue;
-
 /* Why a run is being stopped. */
 typedef enum RqStop
 {
@@ -43,10 +37,10 @@ typedef enum RqStop
 	RQ_STOP_ABORT,
 
 	/* The rest are evictions, which cost no attempt. */
-	RQ_STOP_PREEMPTED,
+	RQ_STOP_PREEMPTED, /* its queue or database is about to be dropped */
 	RQ_STOP_SLOW,
 	RQ_STOP_LOCK_WAIT,
-	RQ_STOP_PEEKED /* it looked for jobs that were deleted in advance */
+	RQ_STOP_UNSAFE /* it was about to do what a tentative call must not */
 } RqStop;
 
 typedef enum RqEnding
@@ -62,8 +56,9 @@ typedef struct RqRun
 	/* The caller sets these, and zeroes the rest. */
 	const RqQueue *queue;
 	RqHandler *handler;
-	RqVenue venue;
-	const RqConstraintModes *constraints; /* in a session: check them */
+	RqExecMode mode;
+	const RqConstraintModes *constraints; /* for dispatch to check */
+	int uncharged_attempts;				  /* that try_now has made already */
 	RqJob **jobs;
 	int njobs;
 	Jsonb **results;
@@ -75,6 +70,7 @@ typedef struct RqRun
 	volatile int count;
 
 	bool ends_transaction; /* no more jobs should run in it */
+	bool did_unsafe;	   /* something that is not known to be safe */
 	int64 snooze;		   /* asked for by the last call, or RQ_NO_DELAY */
 	bool has_verdict;	   /* give_up or retry_in has set "failure" */
 	RqFailure failure;
@@ -94,12 +90,14 @@ extern RqFailure rq_failure(const char *sqlstate, const char *message);
 extern RqFailure rq_failure_timeout(const RqQueue *queue);
 extern RqFailure rq_failure_abort(void);
 extern RqFailure rq_failure_from_error(ErrorData *error);
+extern void rq_failure_raise(const RqFailure *failure);
 
 extern RqEnding rq_run(RqRun *run);
 extern int rq_run_spare_subxids(void);
 
 extern RqRun *rq_run_current(const char *function);
 extern void rq_run_verdict(RqRun *run, RqFailure failure);
+extern void rq_run_before_unsafe(void);
 extern void rq_run_peek(int32 queue_id, const text *unique_key);
 extern RqJob *rq_run_hidden_job(int64 job_id);
 extern void rq_run_peek_job(int64 job_id);

@@ -65,12 +65,9 @@ bool
 rq_errclass_may_come_of_sharing(const char *sqlstate)
 {
 	static const char *const codes[] = {
-		"23505", "23P01", /* keys made of now() or the transaction id */
-		"25",			  /* the transaction's state */
 		"40",			  /* deadlocks */
 		"53",	 "54",	  /* resources that add up */
 		"55006", "55P03", /* objects and locks still held */
-		"55P04",
 	};
 
 	for (size_t i = 0; i < lengthof(codes); i++)

@@ -2,11 +2,12 @@
  * pace.c
  *		How many of a queue's jobs to run together.
  *
- * Sharing a transaction saves a commit for each job, and sharing a
- * subtransaction saves nearly as much as a quick handler costs.  But an
- * eviction wastes as much time as some dozens of commits, and a failure undoes
- * its whole group.  So a queue earns credit with each quick job and spends it
- * on each disturbance, and its groups grow with the run of successes.
+ * This is the arithmetic behind queue/sharing.c.  Sharing a transaction saves a
+ * commit for each job, and sharing a subtransaction (a "run") saves nearly as
+ * much as a quick handler costs.  But an eviction wastes as much time as some
+ * dozens of commits, and a failure undoes its whole run.  So a queue earns
+ * credit with each quick job and spends it on each disturbance, and its runs
+ * grow longer as successes follow one another.
  */
 #include "c.h"
 
@@ -17,7 +18,9 @@
 #define MAX_DEBT 32
 #define DISTURBANCE_COST 64
 #define MAX_WARINESS 1024
-#define SUCCESSES_PER_GROUP_MEMBER 8
+#define SUCCESSES_PER_CALL 8
+#define CLAIM_WHEN_CUT_SHORT 16
+#define UNSAFE_BATCH_MEMORY 100	  /* batches */
 #define MULTIXACT_MEMORY 1000	  /* transactions */
 #define MULTIXACT_PROBATION 20000 /* jobs */
 
@@ -42,6 +45,24 @@ rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
 
 	pace->wariness = failed ? MAX_WARINESS : Max(pace->wariness - njobs, 0);
 	pace->alone_jobs = Max(pace->alone_jobs - njobs, 0);
+}
+
+/* A call for a batch did something that is not known to be safe, or did not. */
+void
+rq_pace_batch_ran(RqPace *pace, bool unsafe)
+{
+	pace->unsafe_batches =
+		unsafe ? UNSAFE_BATCH_MEMORY : Max(pace->unsafe_batches - 1, 0);
+}
+
+/*
+ * A shared transaction ended early through no fault of sharing, and the rest of
+ * its jobs were put back.  Go on sharing, but claim few until that is rare.
+ */
+void
+rq_pace_cut_short(RqPace *pace)
+{
+	pace->credit = Min(pace->credit, CLAIM_WHEN_CUT_SHORT);
 }
 
 /* A job did something that ends a shared transaction, or would have. */
@@ -113,18 +134,18 @@ rq_pace_claim_size(const RqPace *pace)
 int
 rq_pace_jobs_in_subxids(const RqPace *pace, int subxids)
 {
-	float each = Max(pace->subxids, 1 / (float) rq_pace_group_size(pace));
+	float each = Max(pace->subxids, 1 / (float) rq_pace_calls_per_run(pace));
 
 	return (int) ((float) subxids / each);
 }
 
-/* How many of them share a subtransaction. */
+/* How many calls of the handler share a subtransaction. */
 int
-rq_pace_group_size(const RqPace *pace)
+rq_pace_calls_per_run(const RqPace *pace)
 {
 	int record = Min(successes(pace), pace->credit);
 
-	return Max(record / SUCCESSES_PER_GROUP_MEMBER, 1);
+	return Max(record / SUCCESSES_PER_CALL, 1);
 }
 
 /* How many jobs go into one call of a jsonb[] handler. */

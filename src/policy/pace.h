@@ -27,11 +27,14 @@ typedef struct RqPace
 	int wariness;		  /* set by a failure, worn off by successes */
 	int alone_jobs;		  /* so many are to run alone, whatever else holds */
 	int makes_multixacts; /* positive if seen to, recently, while alone */
-	float run_time;		  /* of one job, a moving average */
-	float subxids;		  /* that one job used lately */
+	int unsafe_batches; /* positive if a recent batch could not be tentative */
+	float run_time;		/* of one job, a moving average */
+	float subxids;		/* that one job used lately */
 } RqPace;
 
 extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);
+extern void rq_pace_batch_ran(RqPace *pace, bool unsafe);
+extern void rq_pace_cut_short(RqPace *pace);
 extern void rq_pace_disturbed(RqPace *pace);
 extern void rq_pace_run_alone(RqPace *pace, int njobs);
 extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
@@ -39,7 +42,7 @@ extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
 extern bool rq_pace_may_share(const RqPace *pace);
 extern int rq_pace_claim_size(const RqPace *pace);
 extern int rq_pace_jobs_in_subxids(const RqPace *pace, int subxids);
-extern int rq_pace_group_size(const RqPace *pace);
+extern int rq_pace_calls_per_run(const RqPace *pace);
 extern int rq_pace_batch_size(const RqPace *pace, int64 timeout);
 
 #endif /* RQ_PACE_H */

@@ -2,11 +2,14 @@
  * claim.c
  *		Choosing and taking the jobs that run next.
  *
- * One claim serves workers, dispatch and receive.  It walks the due lanes in
- * order of priority.  Some of what it meets is not to be run but parked,
- * expired or the like: those are its "chores".  A row that a chore has touched
- * stays held until commit, so a worker whose handler may be slow does either
- * chores or jobs in a transaction, never both.
+ * One claim serves workers, dispatch, try_now and receive.  It walks the due
+ * lanes in order of priority.  Some of the jobs that it meets are not to be run
+ * but parked, expired or the like, and it "diverts" those.  A diverted job's
+ * row stays held until commit, so a worker whose handler may be slow either
+ * diverts jobs or runs them in one transaction, never both.
+ *
+ * A claim waits for no row and no key.  What it cannot have, it passes over or
+ * stops at.
  */
 #include "postgres.h"
 
@@ -21,24 +24,25 @@
 #include "queue/lane.h"
 #include "queue/resync.h"
 #include "queue/settle.h"
+#include "queue/sharing.h"
 #include "queue/suspect.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
 #include "shared/locks.h"
 #include "shared/pool.h"
+#include "shared/sharing_state.h"
 #include "store/requests.h"
 
+/* Workers that want this many jobs at once claim one after the other. */
 #define LONG_WALK 200
-#define PASSED_PER_JOB 16
-#define MAX_CHORES 1000
-#define MAX_PASSED 256 /* by a read-only claim, before it writes after all */
+
+#define PASSED_PER_JOB 16 /* of keys already claimed, in search of others */
+#define MAX_DIVERTED 1000
+#define MAX_PASSED 256 /* by a claim that would rather not write */
 
 /* How long an unsettled key may hold up its lane before the job is deferred. */
-static const int64 patience[] = {
-	[RQ_BY_WORKER] = 30 * RQ_MILLISECOND,
-	[RQ_BY_CONSUMER] = RQ_SECOND,
-	[RQ_BY_SESSION] = RQ_MAX_DURATION,
-};
+#define WORKER_PATIENCE (30 * RQ_MILLISECOND)
+#define CONSUMER_PATIENCE RQ_SECOND
 
 typedef enum Verdict
 {
@@ -50,6 +54,7 @@ typedef enum Verdict
 typedef struct Walk
 {
 	RqClaim *claim;
+	const RqExecProperties *exec; /* of its mode */
 	RqOrder order;
 	int passed;
 	RqJob *casualty; /* taken because it killed a worker */
@@ -63,27 +68,27 @@ rq_claim_is_open(const RqQueue *queue, TimestampTz now)
 }
 
 static bool
-keeps_chores_apart(const RqClaim *claim)
+keeps_diversions_apart(const Walk *walk)
 {
-	return claim->claimer == RQ_BY_WORKER && !claim->sharing;
+	return walk->exec->in_worker && walk->claim->mode != RQ_EXEC_SHARED;
 }
 
-/* Take a job for a chore.  If not, *verdict says what is to happen instead. */
+/* Take a job to divert it.  If not, *verdict says what is to happen instead. */
 static bool
-take_for_chore(Walk *walk, RqJob *job, Verdict *verdict)
+take_to_divert(Walk *walk, RqJob *job, Verdict *verdict)
 {
 	RqClaim *claim = walk->claim;
 
-	if (claim->chores >= MAX_CHORES ||
-		(claim->njobs > 0 && keeps_chores_apart(claim)))
+	if (claim->diverted >= MAX_DIVERTED ||
+		(claim->njobs > 0 && keeps_diversions_apart(walk)))
 		*verdict = STOP;
-	else if (claim->read_only && claim->njobs == 0 &&
+	else if (walk->exec->writes_only_to_run && claim->njobs == 0 &&
 			 walk->passed < MAX_PASSED)
 		*verdict = PASS;
 	else
 	{
 		*verdict = DEALT_WITH;
-		claim->chores++;
+		claim->diverted++;
 		return rq_take(claim->queue, job, RQ_HOLD_REMOVE);
 	}
 	return false;
@@ -93,31 +98,23 @@ take_for_chore(Walk *walk, RqJob *job, Verdict *verdict)
 static bool
 out_of_patience(const Walk *walk, const RqJob *job)
 {
-	RqQueueEntry *entry = walk->claim->queue->entry;
-	TimestampTz now = GetCurrentTimestamp();
 	TransactionId holder = walk->order.holder;
 	int64 obstacle =
 		TransactionIdIsValid(holder) ? -(int64) holder : job->form->id;
-	const RqHolding *holding;
-	TimestampTz since;
+	const RqWorkerJobs *worker;
 
-	if (walk->claim->claimer == RQ_BY_SESSION || walk->passed > 0)
+	if (walk->exec->in_caller || walk->passed > 0)
 		return false;
 	if (job->form->state == RQ_DEFERRED)
 		return true;
 
-	rq_entry_lock(entry);
-	if (entry->stuck_on != obstacle)
-		entry->stuck_since = now;
-	entry->stuck_on = obstacle;
-	since = entry->stuck_since;
-	rq_entry_unlock(entry);
-	if (now - since <= patience[walk->claim->claimer])
+	if (rq_sharing_state_time_stuck(walk->claim->queue->entry, obstacle) <=
+		(walk->exec->in_worker ? WORKER_PATIENCE : CONSUMER_PATIENCE))
 		return false;
 
 	/* A shared transaction can be late only by waiting for the CPU or disk. */
-	holding = rq_holdings_find(rq_pool_holdings(), holder);
-	return holding == NULL || !holding->sharing;
+	worker = rq_worker_jobs_of_xact(rq_pool_worker_jobs(), holder);
+	return worker == NULL || !worker->sharing;
 }
 
 /*
@@ -132,9 +129,9 @@ is_behind_quick_job(const Walk *walk, const RqJob *job)
 				   rq_position_precedes(order->blocker_position,
 										rq_job_position(job->form));
 
-	return walk->claim->claimer == RQ_BY_WORKER && walk->claim->chores == 0 &&
+	return walk->exec->in_worker && walk->claim->diverted == 0 &&
 		   (order->blocker_runs || is_next) &&
-		   walk->claim->queue->entry->pace.run_time < RQ_MILLISECOND &&
+		   rq_sharing_jobs_are_quick(walk->claim->queue) &&
 		   !rq_order_is_backed_up(walk->claim->queue, job);
 }
 
@@ -155,10 +152,10 @@ wait_turn(Walk *walk, RqJob *job, RqTurn turn)
 		!out_of_patience(walk, job))
 	{
 		claim->blocked = true;
-		return claim->claimer == RQ_BY_WORKER ? STOP : PASS;
+		return walk->exec->in_worker ? STOP : PASS;
 	}
 
-	if (!take_for_chore(walk, job, &verdict))
+	if (!take_to_divert(walk, job, &verdict))
 		return verdict;
 	if (turn == RQ_TURN_BEHIND)
 		rq_order_park(&walk->order, job);
@@ -173,18 +170,19 @@ take_to_run(Walk *walk, RqJob *job)
 	RqClaim *claim = walk->claim;
 	const RqQueue *queue = claim->queue;
 
-	if (claim->chores > 0 && keeps_chores_apart(claim))
+	if (claim->diverted > 0 && keeps_diversions_apart(walk))
 		return STOP;
-	if (!rq_take(queue, job, claim->hold))
+	if (!rq_take(queue, job,
+				 walk->exec->deletes_row ? RQ_HOLD_REMOVE : RQ_HOLD_LOCK))
 		return DEALT_WITH;
 
 	if (rq_unique_admit(queue, job, claim->jobs, claim->njobs) &&
-		(claim->claimer != RQ_BY_WORKER || rq_suspect_admit(job)))
+		(!walk->exec->in_worker || rq_suspect_admit(job)))
 		claim->jobs[claim->njobs++] = job;
 	else
 	{
 		rq_defer(queue, job);
-		claim->chores++;
+		claim->diverted++;
 	}
 	return DEALT_WITH;
 }
@@ -199,25 +197,24 @@ consider(Walk *walk, RqJob *job)
 
 	if (rq_job_expires_at(job) <= claim->horizon)
 	{
-		if (take_for_chore(walk, job, &verdict))
+		if (take_to_divert(walk, job, &verdict))
 			rq_settle_expired(claim->queue, job);
 		return verdict;
 	}
 	if (rq_suspect_killed_worker(job))
 	{
-		if (take_for_chore(walk, job, &verdict))
+		if (take_to_divert(walk, job, &verdict))
 			walk->casualty = job;
 		return verdict;
 	}
-	if ((job->form->flags & (RQ_JOB_ALONE | RQ_JOB_SUSPECT)) &&
-		claim->claimer == RQ_BY_WORKER && claim->hold != RQ_HOLD_LOCK)
+	if (!rq_sharing_may_take(claim->queue, claim->mode, job))
 	{
 		claim->needs_own_transaction = true;
 		return STOP;
 	}
 
 	/* A key's jobs often come a few in a row.  Look past them for other keys. */
-	if (claim->claimer == RQ_BY_WORKER && njobs > 0 &&
+	if (walk->exec->in_worker && njobs > 0 &&
 		rq_order_follows(job, claim->jobs[njobs - 1]))
 		return walk->passed < njobs * PASSED_PER_JOB ? PASS : STOP;
 
@@ -231,31 +228,39 @@ consider(Walk *walk, RqJob *job)
 	return verdict;
 }
 
-/* A session's transaction can run only what its snapshot sees the cause of. */
+/*
+ * Must the job be left for a later call?  A client's transaction with a fixed
+ * snapshot would not see the writes that were committed along with a newer job.
+ * And dispatch, so as to end, gives one attempt to each job that existed when
+ * it began.
+ */
 static bool
-is_beyond(const RqClaim *claim, const RqLaneScan *lane, const RqJob *job)
+is_beyond(const Walk *walk, const RqLaneScan *lane, const RqJob *job)
 {
-	if (claim->claimer == RQ_BY_WORKER)
+	const RqClaim *claim = walk->claim;
+
+	if (walk->exec->in_worker)
 		return false;
 	if (IsolationUsesXactSnapshot() &&
 		rq_scan_row_is_new(&lane->scan, GetTransactionSnapshot()))
 		return true;
-	return claim->claimer == RQ_BY_SESSION &&
+	return walk->exec->in_caller &&
 		   (job->form->id > claim->last_id ||
 			hash_search(claim->attempted, &job->form->id, HASH_FIND, NULL));
 }
 
 /*
  * A commit can be visible before it is flushed.  What a job does outside the
- * database must not outlive the transaction that asked for it.
+ * database must not outlive the transaction that asked for it.  A tentative
+ * call does nothing there.
  */
 static void
-flush_producer(const RqClaim *claim, const RqJob *job)
+flush_producer(const Walk *walk, const RqJob *job)
 {
 	TransactionId xmin = HeapTupleHeaderGetXmin(job->tuple.t_data);
 
-	if ((claim->claimer == RQ_BY_CONSUMER || claim->queue->own_transaction) &&
-		!job->mine && !HeapTupleHeaderXminCommitted(job->tuple.t_data))
+	if (!walk->exec->in_caller && !walk->exec->tentative && !job->mine &&
+		!HeapTupleHeaderXminCommitted(job->tuple.t_data))
 		XLogFlush(TransactionIdGetCommitLSN(xmin));
 }
 
@@ -264,18 +269,17 @@ static bool
 walk_lane(Walk *walk, int lane_number, int until, RqPosition *front)
 {
 	RqClaim *claim = walk->claim;
-	bool by_cursor = claim->claimer == RQ_BY_SESSION;
 	Verdict verdict = DEALT_WITH;
 	RqLaneScan lane;
 	RqJob *job;
 
 	rq_lane_open(&lane, claim->queue, lane_number, claim->horizon,
-				 by_cursor ? front : NULL);
+				 walk->exec->in_caller ? front : NULL);
 	while (verdict != STOP && claim->njobs < until && walk->casualty == NULL &&
 		   (job = rq_lane_next(&lane)) != NULL)
 	{
-		flush_producer(claim, job);
-		verdict = is_beyond(claim, &lane, job) ? PASS : consider(walk, job);
+		flush_producer(walk, job);
+		verdict = is_beyond(walk, &lane, job) ? PASS : consider(walk, job);
 		if (verdict != DEALT_WITH)
 			rq_lane_leave(&lane);
 		if (verdict == PASS)
@@ -302,7 +306,7 @@ walk_lanes(Walk *walk, int wanted)
 	RqPosition marks[RQ_MARKED_LANES];
 	RqPosition *fronts = claim->cursors;
 
-	if (claim->claimer != RQ_BY_SESSION)
+	if (!walk->exec->in_caller)
 	{
 		rq_lane_fronts(claim->queue, marks);
 		fronts = marks;
@@ -352,7 +356,7 @@ heed_requests(RqClaim *claim)
 		else
 		{
 			rq_order_unlock(job);
-			claim->chores++;
+			claim->diverted++;
 			claim->more = true;
 		}
 	}
@@ -365,17 +369,22 @@ begin(RqClaim *claim, int wanted)
 {
 	const RqQueue *queue = claim->queue;
 
-	claim->njobs = claim->chores = 0;
+	claim->njobs = claim->diverted = 0;
 	claim->more = claim->blocked = claim->needs_own_transaction = false;
 	claim->next_due = RQ_NEVER;
 
-	if (claim->claimer != RQ_BY_SESSION)
+	if (!rq_exec(claim->mode)->in_caller)
 		rq_resync_marks(queue);
 	if (queue->limits.max_concurrency > 0)
 		rq_resync_counts(queue);
 
-	claim->admission = (RqAdmission){queue->entry, &queue->limits, claim->kind,
-									 claim->claimer == RQ_BY_SESSION};
+	claim->admission = (RqAdmission){
+		.entry = queue->entry,
+		.limits = &queue->limits,
+		.kind = rq_exec(claim->mode)->leased	 ? RQ_ADMIT_LEASES
+				: rq_exec(claim->mode)->together ? RQ_ADMIT_TOGETHER
+												 : RQ_ADMIT_IN_TURN,
+		.in_session = rq_exec(claim->mode)->in_caller};
 	wanted = rq_limits_admit(&claim->admission, wanted);
 	claim->jobs = palloc(wanted * sizeof(RqJob *));
 	return wanted;
@@ -401,13 +410,17 @@ end(Walk *walk)
 int
 rq_claim(RqClaim *claim, int wanted)
 {
-	Walk walk = {claim, {claim->queue}};
+	Walk walk = {claim, rq_exec(claim->mode), {claim->queue}};
 
+	if (claim->claimer == RQ_BY_CONSUMER) /* transitional */
+		walk.exec =
+			rq_exec(claim->mode = claim->read_only ? RQ_EXEC_LEASE_OR_WAIT
+												   : RQ_EXEC_LEASE);
 	wanted = begin(claim, wanted);
 	if (wanted > 0)
 	{
 		/* Two long walks at once would fight over every page and row. */
-		bool in_turn = claim->claimer == RQ_BY_WORKER && wanted >= LONG_WALK;
+		bool in_turn = walk.exec->in_worker && wanted >= LONG_WALK;
 
 		if (in_turn)
 			rq_lock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock, true);
@@ -423,9 +436,10 @@ rq_claim(RqClaim *claim, int wanted)
 bool
 rq_claim_job(RqClaim *claim, RqJob *job)
 {
-	Walk walk = {claim, {claim->queue}};
+	Walk walk = {claim, rq_exec(claim->mode), {claim->queue}};
 
-	claim->read_only = true;
+	Assert(claim->mode == RQ_EXEC_TRY_NOW);
+
 	if (begin(claim, 1) > 0)
 	{
 		consider(&walk, job);

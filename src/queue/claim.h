@@ -7,28 +7,27 @@
 
 #include "utils/hsearch.h"
 
+#include "policy/exec_mode.h"
 #include "queue/order.h"
 
-typedef enum RqClaimer
+enum
 {
-	RQ_BY_WORKER,
-	RQ_BY_CONSUMER,
-	RQ_BY_SESSION /* dispatch and try_now */
-} RqClaimer;
+	RQ_BY_CONSUMER = 1
+}; /* transitional */
 
 typedef struct RqClaim
 {
 	/* The caller sets these. */
 	const RqQueue *queue;
-	RqClaimer claimer;
-	RqAdmissionKind kind;
-	RqHold hold;
-	TimestampTz horizon;
+	RqExecMode mode;
+	int claimer, kind, hold, read_only; /* transitional */
+	TimestampTz horizon;				/* jobs that are due by then */
 	int64 min_priority; /* leave lower ones, once there is something to run */
-	bool sharing;		/* the jobs are quick, and commit within moments */
-	bool read_only;		/* write nothing, unless there is something to run */
 
-	/* These stand in for the marks if the claimer is a session. */
+	/*
+	 * Under dispatch these stand in for the lanes' marks.  Its jobs may be
+	 * uncommitted, or not really due yet, so it must not move those.
+	 */
 	RqPosition cursors[RQ_PRIORITIES];
 	int64 last_id;	 /* later jobs are passed over */
 	HTAB *attempted; /* and so are those whose ids are in here */
@@ -37,7 +36,7 @@ typedef struct RqClaim
 	RqJob **jobs;
 	int njobs;
 	RqAdmission admission;
-	int chores;					/* jobs that were parked, expired and so on */
+	int diverted;				/* jobs that were parked, expired and so on */
 	bool more;					/* it stopped early, and is worth repeating */
 	bool blocked;				/* a due job had to be left for a moment */
 	bool needs_own_transaction; /* the next job will not share */

@@ -2,303 +2,297 @@
  * execute.c
  *		Running claimed jobs, and settling each.
  *
- * Jobs run in groups, a subtransaction to each.  When one job fails, those
- * before it in the group are undone with it, and run again.  When a call for a
+ * Workers, dispatch and try_now all run their jobs here.  The jobs go through
+ * the handler in runs, a subtransaction to each.  When one job of a run fails,
+ * those before it are undone with it, and are run again.  When a call for a
  * batch fails, its halves are tried in turn.
  *
- * Running together must never change a job's outcome.  So in doubt a job is
- * undone uncharged and flagged to run alone, what is finished commits, and the
- * jobs not reached go back where they were.
+ * A job that is evicted, or whose failure does not stand (see sharing.c), ends
+ * the transaction: what is finished commits, and that job and all after it go
+ * back, uncharged, to the places that they were claimed from.  So jobs start in
+ * the same order whether or not they share.
+ *
+ * Invariant: when rq_execute returns, each job has been settled or put back.
  */
 #include "postgres.h"
 
-#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "policy/errclass.h"
 #include "queue/execute.h"
 #include "queue/settle.h"
+#include "queue/sharing.h"
 #include "queue/transition.h"
-
-/* After a clash over locks, so long does one worker have the queue to itself. */
-#define NARROWING (200 * RQ_MILLISECOND)
+#include "shared/figures.h"
 
 typedef enum Fate
 {
 	NOT_RUN,
-	DONE,
+	DONE, /* those are settled together, at the end */
 	SETTLED
 } Fate;
 
-typedef struct Lot
+/* The jobs of one claim. */
+typedef struct Claimed
 {
 	RqExecution *execution;
 	RqJob **jobs;
 	int njobs;
 	Jsonb **results;
 	Fate *fates;
-	int group_size;
 	int failures;
-} Lot;
+} Claimed;
 
-static int run_range(Lot *lot, int first, int count);
+static int run_once(Claimed *claimed, int first, int count, int calls);
 
-RqPace
-rq_execute_pace(const RqQueue *queue)
-{
-	RqPace pace;
-
-	LWLockAcquire(&queue->entry->lock, LW_SHARED);
-	pace = queue->entry->pace;
-	LWLockRelease(&queue->entry->lock);
-	return pace;
-}
-
-/* Every wait for a lock arms the deadlock check. */
-static bool
-waited_for_lock_since(TimestampTz time)
-{
-	return get_timeout_start_time(DEADLOCK_TIMEOUT) >= time;
-}
-
-/*
- * The transaction, which began then, made MultiXacts or did not.  Updating a
- * row after waiting for it makes some, which taking turns prevents.
- */
-void
-rq_execute_note_multixacts(const RqExecution *execution, TimestampTz began,
-						   bool made)
-{
-	RqQueueEntry *entry = execution->queue->entry;
-	bool shared = execution->venue == RQ_SHARING;
-
-	rq_entry_lock(entry);
-	if (shared && made && waited_for_lock_since(began))
-		entry->narrow_until = GetCurrentTimestamp() + NARROWING;
-	else
-		rq_pace_multixacts(&entry->pace, shared, made);
-	rq_entry_unlock(entry);
-}
-
-/* Learn from a run that was not evicted. */
+/* "calls" is how many may share the first run, or 0 for the usual number. */
 static void
-measure(Lot *lot, const RqRun *run, TimestampTz began, int subxids,
-		bool failed)
-{
-	RqQueueEntry *entry = run->queue->entry;
-	TimestampTz now = GetCurrentTimestamp();
-	int njobs = run->first + run->count;
-	int nsettled = failed ? 1 : njobs;
-
-	rq_entry_lock(entry);
-	rq_meter_fade(&entry->meter, now);
-	rq_histogram_add(&entry->meter.wait, began - run->jobs[0]->form->run_at,
-					 nsettled);
-	rq_histogram_add(&entry->meter.run, (now - began) / njobs, nsettled);
-	if (run->venue != RQ_IN_SESSION)
-	{
-		/* A quick job that waited for another worker is still a quick job. */
-		if (!run->handler->resolution.takes_batches && entry->admitted > 1 &&
-			entry->pace.run_time < RQ_PACE_QUICK &&
-			now - began >= njobs * RQ_PACE_QUICK &&
-			waited_for_lock_since(began))
-			entry->narrow_until = now + NARROWING;
-		else
-			rq_pace_ran(&entry->pace, njobs, now - began, failed);
-		if (rq_session_is_marked())
-			rq_pace_disturbed(&entry->pace);
-		if (!failed)
-			entry->pace.subxids = (float) subxids / (float) njobs;
-		lot->group_size = rq_pace_group_size(&entry->pace);
-	}
-	LWLockRelease(&entry->lock);
-}
-
-/* End the transaction, and have the jobs of the run's last call run alone. */
-static void
-evict(Lot *lot, const RqRun *run)
-{
-	RqQueueEntry *entry = run->queue->entry;
-	TimestampTz now = GetCurrentTimestamp();
-
-	lot->execution->over = true;
-	if (run->stop == RQ_STOP_PREEMPTED)
-		return;
-
-	rq_entry_lock(entry);
-
-	if (run->count > 1)
-		rq_pace_run_alone(&entry->pace, run->count);
-	else
-		run->jobs[run->first]->form->flags |= RQ_JOB_ALONE;
-
-	/*
-	 * Workers whose jobs want the same rows do better sharing one at a time
-	 * than all running jobs alone.
-	 */
-	if (run->stop == RQ_STOP_LOCK_WAIT && entry->admitted > 1)
-		entry->narrow_until = now + NARROWING;
-	else
-		rq_pace_disturbed(&entry->pace);
-	rq_entry_unlock(entry);
-}
-
-static void
-fail(Lot *lot, int number, const RqFailure *failure)
-{
-	rq_settle_failure(lot->execution->queue, lot->jobs[number], failure);
-	lot->fates[number] = SETTLED;
-	lot->failures++;
-	lot->execution->over |= failure->pause_queue;
-}
-
-static int
-keep(Lot *lot, const RqRun *run, int first)
-{
-	int kept = run->first + run->count;
-
-	lot->execution->runs++;
-	for (int i = 0; i < kept; i++)
-	{
-		bool snoozed = run->snooze != RQ_NO_DELAY && i >= run->first;
-
-		if (snoozed)
-			rq_settle_later(run->queue, run->jobs[i], run->snooze);
-		lot->fates[first + i] = snoozed ? SETTLED : DONE;
-	}
-	return kept;
-}
-
-/* Could the failure be the fault of the company that the job kept? */
-static bool
-in_doubt(const Lot *lot, const RqRun *run)
-{
-	if (run->venue == RQ_IN_SESSION)
-		return false;
-	if (run->count > 1)
-		return run->failure.timed_out;
-	return (lot->execution->runs > 0 || run->first > 0) &&
-		   rq_errclass_may_come_of_sharing(run->failure.sqlstate);
-}
-
-static void
-run_all(Lot *lot, int first, int count)
+run_all(Claimed *claimed, int first, int count, int calls)
 {
 	int end = first + count;
 
-	while (first < end && !lot->execution->over)
-		first += run_range(lot, first, end - first);
+	for (; first < end && !claimed->execution->over; calls = 0)
+		first += run_once(claimed, first, end - first, calls);
 }
 
-/* Returns how many jobs, from the first on, are now dealt with. */
-static int
-recover(Lot *lot, const RqRun *run, int first)
+static void
+measure(const RqRun *run, TimestampTz began, int subxids, bool failed)
 {
-	int failures = lot->failures;
+	int64 elapsed = GetCurrentTimestamp() - began;
+	int njobs = run->first + run->count;
 
-	if (run->stop == RQ_STOP_ABORT)
-	{
-		fail(lot, rq_jobs_search(lot->jobs, lot->njobs, run->aborted_job),
-			 &run->failure);
-		lot->execution->over = true;
-	}
-	else if (in_doubt(lot, run))
-		evict(lot, run);
-	else if (run->count > 1)
-	{
-		/*
-		 * If the transaction is over, so is the split.  The next batch will be
-		 * a small one, which must not be tried for ever.
-		 */
-		if (lot->execution->over && run->count <= RQ_PACE_MIN_BATCH)
-			evict(lot, run);
-		run_all(lot, first, run->count / 2);
-		run_all(lot, first + run->count / 2, run->count - run->count / 2);
-		return run->count;
-	}
+	rq_figures_add_durations(run->queue->entry,
+							 began - run->jobs[0]->form->run_at,
+							 elapsed / njobs, failed ? 1 : njobs);
+	if (rq_exec(run->mode)->in_worker)
+		rq_sharing_note_run(run, began, elapsed, subxids, failed);
+}
+
+/*
+ * An attempt under try_now is not charged, and leaves the job waiting as it was
+ * enqueued.  An error that the queue would not retry is the caller's.
+ */
+static void
+fail_uncharged(const RqQueue *queue, RqJob *job, const RqFailure *failure)
+{
+	if (!rq_settle_would_retry(queue, failure))
+		rq_failure_raise(failure);
+
+	rq_count(queue, RQ_TOTAL_FAILED, 1);
+	rq_job_set_last_error(job, failure->message);
+	if (failure->delay != RQ_NO_DELAY)
+		job->form->run_at = rq_now() + failure->delay;
+	rq_put_waiting(queue, job, rq_now());
+	rq_settle_pause_queue(queue, failure);
+}
+
+static void
+fail(Claimed *claimed, int number, const RqFailure *failure)
+{
+	RqExecution *execution = claimed->execution;
+
+	Assert(claimed->fates[number] == NOT_RUN);
+
+	if (execution->mode == RQ_EXEC_TRY_NOW)
+		fail_uncharged(execution->queue, claimed->jobs[number], failure);
 	else
+		rq_settle_failure(execution->queue, claimed->jobs[number], failure);
+	claimed->fates[number] = SETTLED;
+	claimed->failures++;
+	execution->failed = true;
+	execution->failure = *failure;
+	execution->over |= failure->pause_queue;
+}
+
+/* Like those below, this returns how many jobs, from the first, are dealt with. */
+static int
+keep(Claimed *claimed, const RqRun *run, int first)
+{
+	int kept = run->first + run->count;
+
+	for (int i = first; i < first + kept; i++)
 	{
-		/* The failure stands if the jobs before it go as they did. */
-		lot->group_size = Max(lot->group_size, run->first);
-		run_all(lot, first, run->first);
-		lot->group_size = 1;
-		if (run->first > 0 && (lot->failures > failures ||
-							   lot->fates[first + run->first - 1] == NOT_RUN))
-			return run->first;
-		fail(lot, first + run->first, &run->failure);
-		return run->first + 1;
+		Assert(claimed->fates[i] == NOT_RUN);
+		claimed->fates[i] = DONE;
 	}
+	if (run->snooze != RQ_NO_DELAY)
+	{
+		Assert(run->count == 1);
+		rq_settle_later(run->queue, run->jobs[run->first], run->snooze);
+		claimed->fates[first + run->first] = SETTLED;
+	}
+
+	claimed->execution->kept_runs++;
+	claimed->execution->over |= run->mode == RQ_EXEC_BATCH_ALONE;
+	return kept;
+}
+
+/*
+ * Run the jobs again that were undone only for sharing a run with its last
+ * call.  Returns whether they all went as they did the first time.
+ */
+static bool
+redo_earlier_calls(Claimed *claimed, const RqRun *run, int first)
+{
+	int failures = claimed->failures;
+
+	if (run->first == 0)
+		return true;
+	run_all(claimed, first, run->first, run->first);
+	return claimed->failures == failures &&
+		   claimed->fates[first + run->first - 1] != NOT_RUN;
+}
+
+/* End the transaction before the jobs of the run's last call. */
+static int
+evict(Claimed *claimed, const RqRun *run, int first)
+{
+	if (run->stop != RQ_STOP_PREEMPTED)
+		rq_sharing_note_undone(run);
+
+	/* After the other evictions, someone may be waiting for our locks. */
+	if (run->stop == RQ_STOP_UNSAFE || run->stop == RQ_NOT_STOPPED)
+		redo_earlier_calls(claimed, run, first);
+	claimed->execution->over = true;
 	return 0;
 }
 
-/* Make one run of these jobs or the first few; return how many are dealt with. */
 static int
-run_range(Lot *lot, int first, int count)
+split_batch(Claimed *claimed, const RqRun *run, int first)
 {
-	RqExecution *execution = lot->execution;
-	bool hidden = lot->jobs[first]->hold == RQ_HOLD_REMOVE;
+	int half = run->count / 2;
+
+	/*
+	 * If the transaction is over, so is the split.  The next batch will be a
+	 * small one, which must not be tried for ever.
+	 */
+	if (claimed->execution->over && run->count <= RQ_PACE_MIN_BATCH)
+		return evict(claimed, run, first);
+	run_all(claimed, first, half, 0);
+	run_all(claimed, first + half, run->count - half, 0);
+	return run->count;
+}
+
+static int
+recover(Claimed *claimed, const RqRun *run, int first)
+{
+	RqExecution *execution = claimed->execution;
+
+	if (run->stop == RQ_STOP_ABORT)
+	{
+		fail(claimed,
+			 rq_jobs_search(claimed->jobs, claimed->njobs, run->aborted_job),
+			 &run->failure);
+		execution->over = true;
+		return 0;
+	}
+	if (rq_handler_has_changed(run->handler, run->queue))
+	{
+		execution->over = true;
+		return 0;
+	}
+	if (!rq_sharing_failure_stands(
+			run, execution->kept_runs > 0 || run->first > 0,
+			rq_settle_would_die(run->queue, run->jobs[run->first],
+								&run->failure)))
+		return evict(claimed, run, first);
+	if (run->count > 1)
+		return split_batch(claimed, run, first);
+
+	if (!redo_earlier_calls(claimed, run, first))
+		return run->first;
+	fail(claimed, first + run->first, &run->failure);
+	return run->first + 1;
+}
+
+/* Make one run of these jobs, or of the first few. */
+static int
+run_once(Claimed *claimed, int first, int count, int calls)
+{
+	RqExecution *execution = claimed->execution;
 	TimestampTz began = GetCurrentTimestamp();
 	int spare = rq_run_spare_subxids();
 	RqEnding ending;
 	RqRun run = {
 		.queue = execution->queue,
 		.handler = execution->handler,
-		.venue = execution->venue,
+		.mode = execution->mode,
 		.constraints = execution->constraints,
-		.jobs = lot->jobs + first,
+		.uncharged_attempts = execution->uncharged_attempts,
+		.jobs = claimed->jobs + first,
 		.njobs = count,
-		.results = lot->results + first,
-		.hidden = lot->jobs,
-		.nhidden = hidden ? lot->njobs : 0,
+		.results = claimed->results + first,
+		.hidden = claimed->jobs,
+		.nhidden = rq_exec(execution->mode)->deletes_row ? claimed->njobs : 0,
 	};
 
-	/* Running a job again would be one more start against a rate limit. */
-	if (!execution->handler->resolution.takes_batches)
-		run.njobs = execution->queue->limits.rate_limit > 0
-						? 1
-						: Min(count, lot->group_size);
+	if (execution->mode == RQ_EXEC_SHARED)
+	{
+		calls = calls > 0 ? calls : rq_sharing_calls_per_run(execution->queue);
+		run.njobs = Min(count, calls);
+	}
 
 	ending = rq_run(&run);
 	execution->over |= run.ends_transaction;
+	execution->did_unsafe |= run.did_unsafe;
 	if (ending == RQ_EVICTED)
-	{
-		evict(lot, &run);
-		return 0;
-	}
-	measure(lot, &run, began, spare - rq_run_spare_subxids(),
-			ending == RQ_FAILED);
-	return ending == RQ_KEPT ? keep(lot, &run, first)
-							 : recover(lot, &run, first);
+		return evict(claimed, &run, first);
+
+	measure(&run, began, spare - rq_run_spare_subxids(), ending == RQ_FAILED);
+	return ending == RQ_KEPT ? keep(claimed, &run, first)
+							 : recover(claimed, &run, first);
 }
 
-/* The jobs have been claimed.  All of them are settled or put back. */
+/* A job done under try_now leaves no history, unless unique_for needs it. */
+static void
+finish(RqExecution *execution, RqJob **jobs, int njobs, Jsonb **results)
+{
+	const RqQueue *queue = execution->queue;
+
+	execution->done = true;
+	execution->result = results[njobs - 1];
+
+	if (execution->mode == RQ_EXEC_TRY_NOW &&
+		(queue->unique_for == 0 ||
+		 rq_job_text(jobs[0], RQ_UNIQUE_KEY) == NULL))
+	{
+		rq_settle_discard(queue, jobs[0]);
+		rq_count(queue, RQ_TOTAL_DONE, 1);
+	}
+	else
+		rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
+}
+
+/* The jobs have been claimed in the execution's mode. */
 void
 rq_execute(RqExecution *execution, RqJob **jobs, int njobs)
 {
-	RqPace pace = rq_execute_pace(execution->queue);
 	RqJob **done = palloc(njobs * sizeof(RqJob *));
 	int ndone = 0;
-	Lot lot = {.execution = execution,
-			   .jobs = jobs,
-			   .njobs = njobs,
-			   .results = palloc(njobs * sizeof(Jsonb *)),
-			   .fates = palloc0(njobs * sizeof(Fate)),
-			   .group_size = rq_pace_group_size(&pace)};
+	Claimed claimed = {.execution = execution,
+					   .jobs = jobs,
+					   .njobs = njobs,
+					   .results = palloc(njobs * sizeof(Jsonb *)),
+					   .fates = palloc0(njobs * sizeof(Fate))};
 
-	run_all(&lot, 0, njobs);
+	Assert(!rq_exec(execution->mode)->leased);
+	Assert(njobs == 1 || execution->mode == RQ_EXEC_SHARED ||
+		   rq_exec(execution->mode)->together);
+
+	run_all(&claimed, 0, njobs, 0);
 
 	for (int i = 0; i < njobs; i++)
 	{
-		if (lot.fates[i] == NOT_RUN)
+		if (claimed.fates[i] == NOT_RUN)
 			rq_put_back(execution->queue, jobs[i]);
 		else
 			execution->attempts++;
 
-		if (lot.fates[i] == DONE)
+		if (claimed.fates[i] == DONE)
 		{
-			lot.results[ndone] = lot.results[i];
+			claimed.results[ndone] = claimed.results[i];
 			done[ndone++] = jobs[i];
 		}
 	}
-	rq_settle_finish(execution->queue, done, ndone, RQ_DONE, lot.results);
+	if (ndone > 0)
+		finish(execution, done, ndone, claimed.results);
 }

@@ -12,18 +12,23 @@ typedef struct RqExecution
 {
 	/* The caller sets these, and zeroes the rest. */
 	const RqQueue *queue;
-	RqHandler *handler;
-	RqVenue venue;
+	RqHandler *handler; /* which must have been found */
+	RqExecMode mode;
 	const RqConstraintModes *constraints;
+	int uncharged_attempts; /* that try_now has made already */
 
-	int runs;	  /* whose effects have been kept */
-	int attempts; /* jobs that have had one */
-	bool over;	  /* the transaction should run no more */
+	int kept_runs;
+	int attempts;	 /* jobs that have had one */
+	bool over;		 /* the transaction should run no more */
+	bool did_unsafe; /* so a worker must clean its session afterwards */
+
+	/* What became of the last job to be done, and of the last to fail. */
+	bool done;
+	Jsonb *result;
+	bool failed;
+	RqFailure failure;
 } RqExecution;
 
-extern RqPace rq_execute_pace(const RqQueue *queue);
-extern void rq_execute_note_multixacts(const RqExecution *execution,
-									   TimestampTz began, bool made);
 extern void rq_execute(RqExecution *execution, RqJob **jobs, int njobs);
 
 #endif /* RQ_EXECUTE_H */

@@ -2,7 +2,7 @@
  * inline.c
  *		Running jobs in the caller's own transaction: dispatch and try_now.
  *
- * Both go through the workers' own claim and run.  They lock a job while it
+ * Both go through the workers' own claim.c and execute.c.  They lock a job while it
  * runs, and take one at a time unless the handler takes batches, so a handler
  * sees its queue just as it would alone in a worker.
  */
@@ -15,15 +15,15 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "policy/pace.h"
 #include "policy/priority.h"
+#include "queue/admission.h"
 #include "queue/claim.h"
 #include "queue/execute.h"
 #include "queue/inline.h"
 #include "queue/lane.h"
 #include "queue/maintenance.h"
-#include "queue/settle.h"
 #include "queue/transition.h"
-#include "shared/settings.h"
 
 typedef struct Dispatch
 {
@@ -33,16 +33,6 @@ typedef struct Dispatch
 	MemoryContext scratch;
 } Dispatch;
 
-static RqClaim
-session_claim(const RqQueue *queue, TimestampTz horizon)
-{
-	return (RqClaim){.queue = queue,
-					 .claimer = RQ_BY_SESSION,
-					 .kind = RQ_ADMIT_IN_TURN,
-					 .hold = RQ_HOLD_LOCK,
-					 .horizon = horizon};
-}
-
 /* The queue as a handler may have left it, or NULL if it is no longer ours. */
 static const RqQueue *
 still_runnable(int32 id)
@@ -51,9 +41,23 @@ still_runnable(int32 id)
 
 	return queue != NULL && queue->handler != NULL &&
 				   queue->acl.owner == GetUserId() &&
-				   rq_claim_is_open(queue, rq_now())
+				   rq_admission_is_open(queue, rq_now())
 			   ? queue
 			   : NULL;
+}
+
+/* A handler that cannot be called is no job's fault, so the jobs wait. */
+static bool
+is_callable(const RqQueue *queue, const RqHandler *handler)
+{
+	const RqResolution *resolution = &handler->resolution;
+
+	if (resolution->problem != NULL)
+		ereport(WARNING, errcode(resolution->sqlerrcode),
+				errmsg("the jobs of queue \"%s\" wait: %s", queue->name,
+					   resolution->problem),
+				errhint("%s", resolution->hint));
+	return resolution->problem == NULL;
 }
 
 /* Run a queue's next job or batch.  Returns false if there will be no more. */
@@ -61,7 +65,6 @@ static bool
 take_turn(Dispatch *dispatch, RqClaim *claim)
 {
 	RqExecution execution = {.queue = still_runnable(claim->queue->id),
-							 .venue = RQ_IN_SESSION,
 							 .constraints = dispatch->constraints};
 	int wanted = 1;
 
@@ -70,13 +73,17 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 
 	claim->queue = execution.queue;
 	execution.handler = rq_handler_for(claim->queue);
-	claim->kind = RQ_ADMIT_IN_TURN;
-	if (execution.handler->resolution.takes_batches)
+	if (!is_callable(claim->queue, execution.handler))
+		return false;
+
+	claim->mode = RQ_EXEC_DISPATCH;
+	if (execution.handler->resolution.takes_batches &&
+		!claim->queue->own_transaction)
 	{
-		claim->kind = RQ_ADMIT_TOGETHER;
-		if (!claim->queue->own_transaction)
-			wanted = Min(dispatch->left, RQ_PACE_MAX_BATCH);
+		claim->mode = RQ_EXEC_DISPATCH_BATCH;
+		wanted = Min(dispatch->left, RQ_PACE_MAX_BATCH);
 	}
+	execution.mode = claim->mode;
 	if (rq_claim(claim, wanted) == 0)
 		return claim->more;
 
@@ -135,7 +142,7 @@ next_turn(const Dispatch *dispatch)
 	return best;
 }
 
-/* One pass over the lanes.  A job that a chore frees may need another. */
+/* One pass over the lanes.  A job that is freed behind a cursor needs another. */
 static void
 make_pass(Dispatch *dispatch, List *claims)
 {
@@ -159,21 +166,8 @@ make_pass(Dispatch *dispatch, List *claims)
 	}
 }
 
-static void
-do_chores(const RqQueue *queue, MemoryContext scratch)
-{
-	MemoryContext old = MemoryContextSwitchTo(scratch);
-
-	while (rq_maintain_jobs(queue) == RQ_ALWAYS)
-		MemoryContextReset(scratch);
-	if (!rq_run_workers)
-		rq_maintain_history(queue);
-	MemoryContextSwitchTo(old);
-	MemoryContextReset(scratch);
-}
-
 static List *
-prepare_claims(List *queue_ids, MemoryContext scratch)
+prepare_claims(List *queue_ids)
 {
 	HASHCTL info = {.keysize = sizeof(int64),
 					.entrysize = sizeof(int64),
@@ -192,13 +186,14 @@ prepare_claims(List *queue_ids, MemoryContext scratch)
 		if (queue == NULL || !queue->active)
 			continue;
 
-		rq_run_peek(queue->id, NULL);
-		do_chores(queue, scratch);
+		rq_maintain_for_dispatch(queue);
 
 		claim = palloc(sizeof(RqClaim));
-		*claim = session_claim(queue, rq_clock.horizon);
-		claim->last_id = last_id;
-		claim->attempted = attempted;
+		*claim = (RqClaim){.queue = queue,
+						   .mode = RQ_EXEC_DISPATCH,
+						   .horizon = rq_clock.horizon,
+						   .last_id = last_id,
+						   .attempted = attempted};
 		claims = lappend(claims, claim);
 	}
 	return claims;
@@ -208,11 +203,11 @@ static int
 dispatch_all(List *queue_ids, int max_jobs)
 {
 	Dispatch dispatch = {.left = max_jobs,
-						 .constraints = rq_constraints_survey(),
+						 .constraints = rq_constraints_initial_modes(),
 						 .scratch = AllocSetContextCreate(
 							 CurrentMemoryContext, "retry_queue dispatch",
 							 ALLOCSET_DEFAULT_SIZES)};
-	List *claims = prepare_claims(queue_ids, dispatch.scratch);
+	List *claims = prepare_claims(queue_ids);
 	int left;
 
 	/* A violation of the caller's own must not be blamed on a job. */
@@ -270,94 +265,33 @@ sleep_for(int64 duration)
 	}
 }
 
-static void
-raise_failure(const RqFailure *failure)
-{
-	const char *s = failure->sqlstate;
-
-	if (failure->error != NULL)
-		ReThrowError(failure->error);
-	ereport(ERROR, errcode(MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4])),
-			errmsg("%s", failure->message));
-}
-
-/* Each attempt after the first is one more start against the rate limit. */
+/* Give the job an attempt, if it can be claimed.  Returns whether to go on. */
 static bool
-admit_again(RqAdmission *admission)
+try_once(const RqQueue *queue, RqJob *job, int attempt, RqTry *try)
 {
-	if (rq_limits_admit(admission, 1) == 0)
+	RqClaim claim = {
+		.queue = queue, .mode = RQ_EXEC_TRY_NOW, .horizon = rq_now()};
+	RqExecution execution = {
+		.queue = queue, .handler = rq_handler_for(queue), .mode = claim.mode};
+
+	if (execution.handler->resolution.problem != NULL)
+	{
+		try->error = execution.handler->resolution.problem;
 		return false;
-	rq_limits_claimed(admission, 1);
-	return true;
-}
-
-/* Make inline attempts at a claimed job, and return the last run. */
-static RqEnding
-attempt(RqClaim *claim, RqTry *try, RqRun *run)
-{
-	RqHandler *handler = rq_handler_for(claim->queue);
-	RqJob *job = claim->jobs[0];
-
-	for (;;)
-	{
-		RqEnding ending;
-
-		*run = (RqRun){.queue = claim->queue,
-					   .handler = handler,
-					   .venue = RQ_IN_SESSION,
-					   .jobs = claim->jobs,
-					   .njobs = 1,
-					   .results = &try->result};
-		ending = rq_run(run);
-		rq_limits_started(&claim->admission);
-		if (ending == RQ_KEPT)
-			return ending;
-
-		if (!rq_settle_would_retry(claim->queue, &run->failure))
-			raise_failure(&run->failure);
-		rq_count(claim->queue, RQ_TOTAL_FAILED, 1);
-		if (++job->form->attempts >= try->attempts ||
-			run->failure.delay != RQ_NO_DELAY)
-			return ending;
-
-		if (try->backoff != NULL)
-			sleep_for(rq_backoff_delay(try->backoff, job->form->attempts,
-									   pg_prng_double(&pg_global_prng_state)));
-		if (!admit_again(&claim->admission))
-			return ending;
 	}
-}
+	if (!rq_admission_is_open(queue, claim.horizon) ||
+		!rq_claim_job(&claim, job))
+		return false;
 
-static void
-settle_try(const RqQueue *queue, RqJob *job, const RqRun *run, RqEnding ending,
-		   RqTry *try)
-{
-	const RqFailure *failure = &run->failure;
+	execution.uncharged_attempts = attempt - 1;
+	rq_execute(&execution, claim.jobs, 1);
+	rq_limits_started(&claim.admission);
+	rq_order_unlock_excess(job);
 
-	try->done = ending == RQ_KEPT && run->snooze == RQ_NO_DELAY;
-	if (try->done && queue->unique_for > 0 && rq_job_text(job, RQ_UNIQUE_KEY))
-		rq_settle_finish(queue, &job, 1, RQ_DONE, &try->result);
-	else if (try->done)
-	{
-		rq_settle_discard(queue, job);
-		rq_count(queue, RQ_TOTAL_DONE, 1);
-	}
-	else
-	{
-		int64 delay = ending == RQ_KEPT ? run->snooze : failure->delay;
-
-		if (ending != RQ_KEPT)
-		{
-			try->error = failure->message;
-			rq_job_set_last_error(job, failure->message);
-			rq_settle_pause_queue(queue, failure);
-		}
-		try->result = NULL;
-		job->form->attempts = 0;
-		if (delay != RQ_NO_DELAY)
-			job->form->run_at = rq_now() + delay;
-		rq_put_waiting(queue, job, rq_now());
-	}
+	try->done = execution.done;
+	try->result = execution.result;
+	try->error = execution.failed ? execution.failure.message : NULL;
+	return execution.failed && execution.failure.delay == RQ_NO_DELAY;
 }
 
 /*
@@ -369,11 +303,7 @@ void
 rq_inline_try(const RqQueue *queue, RqProducer *producer,
 			  const RqJobSpec *spec, RqTry *try)
 {
-	RqClaim claim = session_claim(queue, producer->now);
 	RqJob *job;
-
-	if (spec->texts[RQ_ORDERING_KEY] != NULL)
-		rq_run_peek(queue->id, NULL);
 
 	producer->ignore_backlog = true;
 	try->job_id = rq_enqueue(producer, queue, spec);
@@ -382,14 +312,10 @@ rq_inline_try(const RqQueue *queue, RqProducer *producer,
 	if (job == NULL)
 		return;
 
-	if (rq_claim_is_open(queue, producer->now) && rq_claim_job(&claim, job))
-	{
-		RqRun run;
-		RqEnding ending = attempt(&claim, try, &run);
-
-		settle_try(queue, job, &run, ending, try);
-		rq_order_unlock_excess(job);
-	}
+	for (int n = 1; try_once(queue, job, n, try) && n < try->attempts; n++)
+		if (try->backoff != NULL)
+			sleep_for(rq_backoff_delay(try->backoff, n,
+									   pg_prng_double(&pg_global_prng_state)));
 	if (!try->done)
 		rq_enqueue_check_backlog(queue, 0);
 }

@@ -1,6 +1,7 @@
 -- What every scenario's database starts with.
 
--- A row for each run of work() that committed.
+-- A row for each run of work() that committed.  Reading the transaction id here
+-- would keep every job from sharing.
 CREATE TABLE effect (
     seq     bigint GENERATED ALWAYS AS IDENTITY,
     n       int,
@@ -11,7 +12,6 @@ CREATE TABLE effect (
     began   timestamptz,
     ended   timestamptz DEFAULT clock_timestamp(),
     now     timestamptz DEFAULT now(),
-    xid     xid8 DEFAULT pg_current_xact_id(),
     pid     int DEFAULT pg_backend_pid(),
     answer  text
 );
@@ -97,6 +97,9 @@ CREATE FUNCTION fate(job bigint) RETURNS text LANGUAGE sql AS
 
 -- All effects and the jobs they came from: equal numbers mean that none is doubled.
 CREATE VIEW effects AS SELECT count(*) AS total, count(DISTINCT job_id) AS jobs FROM effect;
+
+-- Tells transactions apart, where track_commit_timestamp is on, given a row's xmin.
+CREATE FUNCTION commit_of(xid) RETURNS timestamptz RETURN pg_xact_commit_timestamp($1);
 
 CREATE VIEW failures AS SELECT * FROM retry_queue.job_events WHERE event IN ('failed', 'dead');
 

@@ -40,9 +40,12 @@ SELECT enqueue('mine') AS id, dispatch('mine') \gset
 SELECT is((job(:id)).result, '"replaced"', 'replaced code takes effect');
 DROP FUNCTION "My App"."Do It";
 SELECT enqueue('mine') AS id, dispatch('mine') \gset
-SELECT is(words((state_of(:id), code_of(:id))), 'retrying 42883', 'a dropped handler fails the attempt');
+SELECT is(words((state, attempts)), 'ready 0', 'while its handler is dropped, a job waits') FROM job(:id);
+SELECT is(words((done, (job(job_id)).attempts, error LIKE '%does not exist')), 'false 0 true',
+          'and try_now enqueues it untried, saying why')
+  FROM try_now('mine');
 CREATE FUNCTION "My App"."Do It"(jsonb) RETURNS text RETURN 'back';
-SELECT dispatch('mine', as_of => later('1 min'));
+SELECT dispatch('mine');
 SELECT is((job(:id)).result, '"back"', 'and the job runs once it is back');
 
 SELECT create_queue('chosen', 'twice(text)');
@@ -159,3 +162,30 @@ SELECT enqueue('q', doing($$SELECT enqueue('follow_up', '"kept"')$$)),
        dispatch('q');
 SELECT gives($$SELECT payload FROM jobs WHERE queue = 'follow_up'$$, 'kept',
              'only a handler that succeeds leaves its jobs');
+
+-- Keys that differ from their arguments in case.
+
+CREATE TYPE cart_line AS (skuCode text, "unitPrice" int);
+CREATE TYPE cart AS (lineItems cart_line[], gift boolean);
+CREATE DOMAIN full_cart AS cart CHECK ((VALUE).lineItems IS NOT NULL);
+CREATE FUNCTION cased(dryRun boolean DEFAULT false, "userId" int DEFAULT 0, userid int DEFAULT 0,
+                      cart full_cart DEFAULT ROW('{}', NULL)::cart, notes jsonb DEFAULT NULL)
+    RETURNS text RETURN concat_ws(' ', dryRun, "userId", userid, (cart).lineItems, notes);
+SELECT create_queue('cased', 'cased');
+
+SELECT is((fate_of('cased', payload::jsonb)).result #>> '{}', result, description)
+  FROM (VALUES
+    ('{"dryRun": true}', 't 0 0 {}', 'a key may differ from its argument in case'),
+    ('{"DRYRUN": true, "dryrun": false}', 'f 0 0 {}', 'an exact key wins'),
+    ('{"DRYRUN": true, "DryRun": true, "dryrun": false}', 'f 0 0 {}', 'over any number of others'),
+    ('{"userId": 7}', 'f 7 0 {}', 'and is not also taken for another argument'),
+    ('{"Cart": {"LineItems": [{"skuCode": "a", "unitprice": 3}, null]}}', 'f 0 0 {"(a,3)",NULL}',
+     'the fields of composite arguments match in the same way'),
+    ('{"Notes": {"KeptAs": ["Given"]}}', 'f 0 0 {} {"KeptAs": ["Given"]}', 'a jsonb value stays as it is')
+  ) cases (payload, result, description);
+
+SELECT matches(state || ' ' || last_error, '^dead .*"DRYRUN" and "dryRun" both differ from "dryrun"',
+               'several keys that differ only in case make the job dead, saying why')
+  FROM fate_of('cased', '{"dryRun": true, "DRYRUN": false}');
+SELECT matches(state || ' ' || last_error, '^dead .*both differ from "gift"', 'so do such fields')
+  FROM fate_of('cased', '{"cart": {"lineitems": [], "Gift": true, "GIFT": false}}');

@@ -9,7 +9,8 @@ use RetryQueue::Node;
 use Test::More;
 
 # With one worker, jobs enqueued together are neighbours.
-my $node = RetryQueue::Node->launch('main', conf => 'retry_queue.max_workers = 1');
+my $node = RetryQueue::Node->launch('main',
+	conf => "retry_queue.max_workers = 1\ntrack_commit_timestamp = on");
 
 my $QUEUE = q{SELECT create_queue('q', 'work', max_attempts => 2, backoff => fixed_backoff('0'))};
 
@@ -30,6 +31,8 @@ sub neighbours_unharmed
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	$db->drain;
+	$db->returns('SELECT count(DISTINCT commit_of(xmin)) < count(*) FROM effect WHERE n > 0',
+		't', 'the neighbours shared');
 	return $db->returns(
 		'SELECT count(*), count(DISTINCT job_id), max(attempt) FROM effect WHERE n > 0',
 		"$total|$total|1", 'each neighbour committed once, uncharged');
@@ -37,7 +40,7 @@ sub neighbours_unharmed
 
 $node->scenario('only quick jobs share' => sub {
 	my ($db) = @_;
-	my $shares = 'SELECT count(DISTINCT xid) < count(*) FROM effect WHERE queue = ';
+	my $shares = 'SELECT count(DISTINCT commit_of(xmin)) < count(*) FROM effect WHERE queue = ';
 
 	$db->sql(
 		q{SELECT create_queue('quick', 'work'), create_queue('slow', 'work'),
@@ -87,6 +90,97 @@ $node->scenario('a job that waits for a lock holds no neighbour\'s locks' => sub
 	neighbours_unharmed($db, 400);
 	$db->returns('SELECT array_agg(sum) FROM account', '{11,11}', 'no deadlock, no wrong branch');
 	$db->returns("SELECT fate($waiter)", 'done 1', 'the wait cost no attempt');
+});
+
+$node->scenario('each job has its own clock' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.max_workers' => 4);
+	$db->sql(
+		q{CREATE FUNCTION in_bulk(jsonb[]) RETURNS void LANGUAGE sql AS $$
+		      INSERT INTO effect (n, queue, run_at) SELECT (payload ->> 'n')::int, queue, run_at FROM current_jobs()
+		  $$;
+		  SELECT create_queue('shared', 'work'), create_queue('own', 'work', own_transaction => true),
+		         create_queue('batches', 'in_bulk');
+		  SELECT enqueue(name, jsonb_build_object('n', n), ordering_key => (n % 30)::text)
+		    FROM queues, generate_series(1, 1500) n});
+	$db->drain;
+	$db->returns(q{SELECT count(DISTINCT (pid, commit_of(xmin))) < count(*) FROM effect WHERE queue = 'shared'},
+		't', 'jobs shared');
+	$db->returns(
+		q{SELECT count(*), count(*) FILTER (WHERE now < previous_end OR now <= previous OR now < run_at)
+		    FROM (SELECT *, lag(now) OVER key AS previous, lag(ended) OVER key AS previous_end
+		            FROM effect WINDOW key AS (PARTITION BY queue, n % 30 ORDER BY n)) e},
+		'4500|0', 'in every mode, now() is later than all that the key\'s last job did');
+});
+
+# The handler fails, for good, if it sees a row that its own subtransaction wrote.
+$node->scenario('no job dies without having failed alone' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{CREATE FUNCTION dislike_company(verdict text) RETURNS void LANGUAGE plpgsql AS $$
+		  DECLARE
+		      own xid;
+		  BEGIN
+		      INSERT INTO effect (n) VALUES (-1) RETURNING xmin INTO own;
+		      IF (SELECT count(*) FROM effect WHERE xmin = own) > 1 THEN
+		          PERFORM nextval('start_count');
+		          EXECUTE verdict;
+		      END IF;
+		  END $$;
+		  SELECT create_queue('q', 'work', give_up_on => '{22}')});
+
+	for my $verdict ('SELECT 1 / 0', 'SELECT give_up()')
+	{
+		my $before = $db->sql('SELECT starts()');
+
+		# On a busy machine, the job may have had no company the first few times.
+		ok( RetryQueue::Session::poll(
+				sub {
+					amid_quick_jobs($db, "running(\$\$SELECT dislike_company('$verdict')\$\$)");
+					$db->drain;
+					return $db->sql('SELECT starts()') > $before;
+				}),
+			"$verdict: it failed in company");
+		$db->returns('SELECT count(*) FROM failures', 0, 'and was done alone, uncharged');
+	}
+});
+
+$node->scenario('failures that are retried do not stop sharing' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{SELECT create_queue('retried', 'work', backoff => fixed_backoff('1 day')),
+		         create_queue('dying', 'work', max_attempts => 1);
+		  SELECT enqueue(name, jsonb_build_object('fails', (n % 10 = 0)::int))
+		    FROM queues, generate_series(1, 5000) n});
+	$db->await(q{SELECT count(*) FROM failures}, 1000);
+
+	my $with_company = q{
+		SELECT count(*) FROM event e JOIN queue q ON q.id = queue_id
+		 WHERE commit_of(e.xmin) IN (SELECT commit_of(xmin) FROM effect) AND name =};
+
+	cmp_ok($db->sql("$with_company 'retried'"), '>', 0, 'a failure is charged beside other jobs');
+	$db->returns(q{SELECT count(DISTINCT commit_of(xmin)) < count(*) FROM effect WHERE queue = 'dying'},
+		't', 'and jobs share between deaths');
+});
+
+$node->scenario('a batch does what cannot be undone only once' => sub {
+	my ($db) = @_;
+
+	# setval stands for any such effect.  Reading "jobs" would evict a tentative call.
+	$db->sql(
+		q{CREATE FUNCTION in_bulk(batch jsonb[]) RETURNS void LANGUAGE sql AS $$
+		      SELECT setval('start_count', starts() + cardinality(batch));
+		      INSERT INTO effect (n, answer)
+		      SELECT cardinality(batch), count(*) FROM jobs WHERE state = 'running';
+		  $$;
+		  SELECT create_queue('q', 'in_bulk'), fill('q', 3000)});
+	$db->drain;
+	$db->returns('SELECT starts()', 3000, 'each payload was counted once');
+	$db->returns('SELECT max(n) > 1, bool_and(n = answer::int) FROM effect',
+		't|t', 'in batches, whose jobs the handler saw as running');
 });
 
 $node->scenario('an EXCEPTION block cannot undo give_up or retry_in' => sub {
@@ -204,7 +298,7 @@ $node->scenario('session-leak' => sub {
 	neighbours_unharmed($db, 15 * 400);
 });
 
-$node->scenario('NOTIFY ends the shared transaction' => sub {
+$node->scenario('a job that notifies runs alone' => sub {
 	my ($db) = @_;
 
 	# Within one transaction, equal notifications would be folded into one.
@@ -212,7 +306,7 @@ $node->scenario('NOTIFY ends the shared transaction' => sub {
 	amid_quick_jobs($db,
 		(q{running($$SELECT pg_notify('c', 'same')$$)}, q{running($$NOTIFY c, 'same'$$)}) x 10);
 	neighbours_unharmed($db, 400);
-	$db->returns('SELECT count(DISTINCT xid) FROM effect WHERE n = 0', 20, 'no two notifiers shared');
+	$db->returns('SELECT count(DISTINCT commit_of(xmin)) FROM effect WHERE n = 0', 20, 'no two notifiers shared');
 });
 
 $node->scenario('a read-only job leaves its neighbours writable' => sub {
@@ -238,12 +332,13 @@ $node->scenario('subxact-overflow' => sub {
 	$db->sql(q{SELECT resume_queue('q')});
 	$db->drain;
 	$db->at_most(
-		'SELECT max(n) FROM (SELECT count(DISTINCT xmin::text) AS n FROM effect GROUP BY xid) t',
+		'SELECT max(n) FROM (SELECT count(DISTINCT xmin::text) AS n FROM effect
+		                    GROUP BY commit_of(xmin)) t',
 		64, 'no commit has more subtransactions than the cache holds');
 
 	# A handler's own EXCEPTION blocks count towards the same cache.
 	$db->sql(
-		q{CREATE TABLE piece (xid xid8 DEFAULT pg_current_xact_id());
+		q{CREATE TABLE piece ();
 		  CREATE FUNCTION in_pieces(jsonb) RETURNS void LANGUAGE plpgsql AS $$
 		  BEGIN
 		      FOR i IN 1..5 LOOP
@@ -252,8 +347,9 @@ $node->scenario('subxact-overflow' => sub {
 		  END $$;
 		  SELECT create_queue('pieces', 'in_pieces'), fill('pieces', 3000)});
 	$db->drain;
-	$db->at_most('SELECT max(n) FROM (SELECT count(*) AS n FROM piece GROUP BY xid) t',
+	$db->at_most('SELECT max(n) FROM (SELECT count(*) AS n FROM piece GROUP BY commit_of(xmin)) t',
 		64, 'nor when the handler makes its own');
+	$db->returns('SELECT count(DISTINCT commit_of(xmin)) < 3000 FROM piece', 't', 'though its jobs shared');
 });
 
 sub multixacts
@@ -314,7 +410,8 @@ $node->scenario('serializable' => sub {
 		                 ordering_key => 'k' || :n % 7);},
 		clients => 8, rounds => 100)->completes('distinct enqueues never abort');
 	$db->drain;
-	$db->returns('SELECT count(*), count(DISTINCT xid), min(answer), max(answer) FROM effect',
+	$db->returns(
+		'SELECT count(*), count(DISTINCT (pid, commit_of(xmin))), min(answer), max(answer) FROM effect',
 		'800|800|serializable|serializable', 'handlers run at that level, and do not share');
 	$db->returns('SELECT count(*) FROM failures', 0, 'claims cost no attempt');
 

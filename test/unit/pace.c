@@ -25,6 +25,8 @@ draw_pace(void)
 			rq_pace_run_alone(&pace, draw_int(1, 1000));
 		else if (what == 2)
 			rq_pace_multixacts(&pace, draw_int(0, 1), draw_int(0, 1));
+		else if (what == 5)
+			rq_pace_cut_short(&pace);
 		else
 			rq_pace_ran(&pace, (int) draw_magnitude(1000),
 						draw_magnitude(what == 3 ? RQ_DAY : 1000) - 1,
@@ -42,7 +44,7 @@ sizes_stay_in_range(void)
 
 	EXPECT(claim >= 1 && claim <= RQ_PACE_MAX_CLAIM);
 	EXPECT(batch >= 1 && batch <= RQ_PACE_MAX_BATCH);
-	EXPECT(rq_pace_group_size(&pace) >= 1);
+	EXPECT(rq_pace_calls_per_run(&pace) >= 1);
 }
 
 static void
@@ -64,7 +66,7 @@ quick_jobs_always_come_to_share(void)
 	for (int i = 0; i < 30000; i++)
 		rq_pace_ran(&pace, 1, QUICK_JOB, false);
 	EXPECT(rq_pace_may_share(&pace));
-	EXPECT(rq_pace_claim_size(&pace) > 1 && rq_pace_group_size(&pace) > 1);
+	EXPECT(rq_pace_claim_size(&pace) > 1 && rq_pace_calls_per_run(&pace) > 1);
 }
 
 static void
@@ -83,12 +85,38 @@ jobs_in_doubt_run_alone(void)
 }
 
 static void
-a_failure_ends_grouping(void)
+a_failure_shortens_runs(void)
 {
 	RqPace pace = draw_pace();
 
 	rq_pace_ran(&pace, 1, QUICK_JOB, true);
-	EXPECT(rq_pace_group_size(&pace) == 1);
+	EXPECT(rq_pace_calls_per_run(&pace) == 1);
+}
+
+static void
+deaths_do_not_stop_sharing(void)
+{
+	RqPace pace = draw_pace();
+	bool shared = rq_pace_may_share(&pace);
+	int claim = rq_pace_claim_size(&pace);
+
+	rq_pace_cut_short(&pace);
+	EXPECT(rq_pace_may_share(&pace) == shared);
+	EXPECT(rq_pace_claim_size(&pace) <= Min(claim, 16));
+}
+
+static void
+unsafe_batches_are_forgotten_in_time(void)
+{
+	RqPace pace = draw_pace();
+
+	rq_pace_batch_ran(&pace, true);
+	for (int i = 0; i < 100; i++)
+	{
+		EXPECT(pace.unsafe_batches > 0);
+		rq_pace_batch_ran(&pace, false);
+	}
+	EXPECT(pace.unsafe_batches == 0);
 }
 
 static void
@@ -122,10 +150,12 @@ void
 test_pace(void)
 {
 	RUN(sizes_stay_in_range, 20000);
+	RUN(deaths_do_not_stop_sharing, 2000);
+	RUN(unsafe_batches_are_forgotten_in_time, 10);
 	RUN(batches_start_small, 100);
 	RUN(slow_jobs_stop_sharing, 5000);
 	RUN(quick_jobs_always_come_to_share, 100);
 	RUN(jobs_in_doubt_run_alone, 2000);
-	RUN(a_failure_ends_grouping, 2000);
+	RUN(a_failure_shortens_runs, 2000);
 	RUN(only_multixacts_of_sharing_stop_it, 100);
 }
