@@ -84,15 +84,17 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 	PG_RETURN_VOID();
 }
 
+/* Add the number of jobs in each status that is not an outcome. */
 static void
 add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 {
 	int64 counts[RQ_STATES];
-	int64 in_workers = 0; /* claimed by them; only some are running */
+	int64 shown[RQ_STATUSES] = {0};
+	int64 claimed = 0; /* by workers, which run only some of them at a time */
 	int64 running = 0;
-	int64 scheduled;
 	ListCell *cell;
 
+	/* Until a worker commits, its jobs are counted in their former states. */
 	rq_stats_counts(queue, counts);
 	foreach (cell, rq_pool_worker_jobs())
 	{
@@ -101,25 +103,26 @@ add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 		if (jobs->queue_id != queue->id)
 			continue;
 		running += jobs->njobs;
-		for (int state = 0; RQ_IS_CLAIMABLE(state); state++)
+		for (int state = 0; state < RQ_STATES; state++)
 		{
-			int64 held = Min(jobs->held[state], counts[state]);
+			int64 held = Min(jobs->held[state], Max(counts[state], 0));
 
 			counts[state] -= held;
-			in_workers += held;
+			claimed += held;
 		}
 	}
-	running = Min(running, in_workers);
-	scheduled = rq_stats_not_yet_due(queue, counts[RQ_TIMED], now);
+	running = Min(running, claimed);
 
-	rq_add_bigint(row, scheduled);
-	rq_add_bigint(row, counts[RQ_READY] + counts[RQ_TIMED] - scheduled +
-						   in_workers - running);
-	rq_add_bigint(row, counts[RQ_DEFERRED] + counts[RQ_PARKED]);
-	rq_add_bigint(row, running + counts[RQ_LEASED]);
-	rq_add_bigint(row, counts[RQ_RETRYING]);
-	rq_add_bigint(row, counts[RQ_PAUSED]);
-	rq_add_bigint(row, counts[RQ_DEAD] + counts[RQ_DEAD_BLOCKING]);
+	for (int state = 0; state < RQ_STATES; state++)
+		shown[rq_states[state].status] += counts[state];
+	shown[RQ_STATUS_SCHEDULED] =
+		rq_stats_not_yet_due(queue, counts[RQ_TIMED], now);
+	shown[RQ_STATUS_READY] += claimed - running - shown[RQ_STATUS_SCHEDULED];
+	shown[RQ_STATUS_RUNNING] += running;
+
+	for (RqStatus status = RQ_STATUS_SCHEDULED; status <= RQ_STATUS_DEAD;
+		 status++)
+		rq_add_bigint(row, shown[status]);
 }
 
 static void

@@ -49,8 +49,9 @@ RQ_SQL_FUNCTION(job_status)
 		rq_add(&row, TransactionIdGetDatum(job->holder),
 			   job->tuple_status != RQ_TUPLE_LIVE);
 		rq_add_string(&row, pending_request(job));
-		rq_add_time(&row, job->form->state < RQ_LEASED ? rq_job_expires_at(job)
-													   : RQ_NEVER);
+		rq_add_time(&row, rq_state_has(job->form->state, RQ_MAY_EXPIRE)
+							  ? rq_job_expires_at(job)
+							  : RQ_NEVER);
 	}
 	return rq_result_datum(fcinfo, &row);
 }

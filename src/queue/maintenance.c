@@ -17,9 +17,10 @@
 #include "utils/timestamp.h"
 
 #include "queue/lease.h"
+#include "queue/leave.h"
 #include "queue/maintenance.h"
-#include "queue/order.h"
 #include "queue/resync.h"
+#include "queue/review.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
 #include "shared/settings.h"
@@ -100,8 +101,8 @@ carry_out(const RqQueue *queue, RqRequest *request)
 {
 	RqJob *job;
 
-	if (request->action == RQ_REQUEST_REVIEW)
-		return rq_order_review(queue, request->ordering_key) &&
+	if (request->job_id == 0)
+		return rq_review_requested(queue, request) &&
 			   rq_requests_try_delete(request);
 
 	job = rq_job_find(request->job_id);
@@ -149,7 +150,7 @@ prune_history(const RqQueue *queue)
 		return RQ_ALWAYS;
 	return oldest == RQ_NEVER
 			   ? RQ_NEVER
-			   : rq_settle_prune_time(queue, Max(oldest, cutoff));
+			   : rq_leave_prune_time(queue, Max(oldest, cutoff));
 }
 
 /* Who runs a task besides the keeper, which runs them all. */

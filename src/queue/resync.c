@@ -13,14 +13,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/hsearch.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "queue/lane.h"
-#include "queue/order.h"
 #include "queue/resync.h"
+#include "queue/review.h"
 #include "shared/counts.h"
 #include "shared/locks.h"
 #include "shared/marks.h"
@@ -138,44 +136,6 @@ rq_resync_counts(const RqQueue *queue)
 		correct_counts(queue, false, true);
 }
 
-/*
- * Whoever removes the head of an ordering key unparks the next job.  Look at
- * each key that has parked jobs, in case that has somehow failed to happen.
- */
-static void
-review_parked(const RqQueue *queue)
-{
-	HASHCTL info = {.keysize = sizeof(uint64),
-					.entrysize = sizeof(uint64),
-					.hcxt = AllocSetContextCreate(CurrentMemoryContext,
-												  "retry_queue parked keys",
-												  ALLOCSET_DEFAULT_SIZES)};
-	MemoryContext scratch = AllocSetContextCreate(
-		info.hcxt, "retry_queue parked key", ALLOCSET_DEFAULT_SIZES);
-	HTAB *seen = hash_create("retry_queue parked keys", 256, &info,
-							 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	MemoryContext old;
-	RqScan scan;
-
-	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
-	rq_scan_in_lane(&scan, queue->id, RQ_LANE_PARKED);
-	old = MemoryContextSwitchTo(scratch);
-	while (rq_scan_next(&scan))
-	{
-		text *key = rq_job_text(rq_job_copy(&scan), RQ_ORDERING_KEY);
-		uint64 hash = rq_key_hash(queue->id, key);
-		bool found;
-
-		hash_search(seen, &hash, HASH_ENTER, &found);
-		if (!found)
-			rq_order_review(queue, key);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(old);
-	rq_scan_close(&scan);
-	MemoryContextDelete(info.hcxt);
-}
-
 /* Find whatever the wake-ups have missed.  Returns when to sweep again. */
 TimestampTz
 rq_resync_sweep(const RqQueue *queue)
@@ -199,7 +159,7 @@ rq_resync_sweep(const RqQueue *queue)
 
 	rq_counts_read(queue->entry, counts);
 	if (counts[RQ_PARKED] > 0 || !rq_counts_are_known(queue->entry))
-		review_parked(queue);
+		rq_review_parked(queue);
 
 	took = rq_steady_clock() - began;
 	return GetCurrentTimestamp() +

@@ -70,7 +70,7 @@ has_key_to_review(const RqQueue *queue)
 	ListCell *cell;
 
 	foreach (cell, rq_requests_of_queue(queue->id))
-		if (((RqRequest *) lfirst(cell))->action == RQ_REQUEST_REVIEW)
+		if (((RqRequest *) lfirst(cell))->job_id == 0)
 			return true;
 	return false;
 }
