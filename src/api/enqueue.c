@@ -30,33 +30,51 @@ RQ_SQL_FUNCTION(enqueue)
 	PG_RETURN_INT64(id);
 }
 
-RQ_SQL_FUNCTION(enqueue_batch)
+typedef struct EnqueueBatch
 {
+	RqQueue *queue;
 	RqProducer producer;
 	RqJobSpec common;
 	RqBatch batch;
-	RqQueue *queue;
 	Datum *ids;
+} EnqueueBatch;
+
+static void
+enqueue_all(void *arg)
+{
+	EnqueueBatch *call = arg;
+
+	for (int i = 0; i < call->batch.payloads.length; i++)
+	{
+		RqJobSpec spec = call->common;
+
+		rq_producer_step(&call->producer);
+		rq_batch_select(&call->batch, i, &spec);
+		call->ids[i] =
+			Int64GetDatum(rq_enqueue(&call->producer, call->queue, &spec));
+	}
+	rq_producer_end(&call->producer);
+}
+
+RQ_SQL_FUNCTION(enqueue_batch)
+{
+	EnqueueBatch call;
+	bool has_unique_keys;
+	int count;
 
 	rq_access_begin_writing(fcinfo);
-	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
-	rq_options_read_batch(fcinfo, 1, &producer, &common, &batch);
-	if (batch.texts[RQ_UNIQUE_KEY].values == NULL && batch.payloads.length > 0)
-		rq_enqueue_check_backlog(queue, batch.payloads.length);
+	call.queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
+	rq_options_read_batch(fcinfo, 1, &call.producer, &call.common,
+						  &call.batch);
+	count = call.batch.payloads.length;
+	has_unique_keys = call.batch.texts[RQ_UNIQUE_KEY].values != NULL;
+	if (!has_unique_keys && count > 0)
+		rq_enqueue_check_backlog(call.queue, count);
 
-	ids = palloc(batch.payloads.length * sizeof(Datum));
-	for (int i = 0; i < batch.payloads.length; i++)
-	{
-		RqJobSpec spec = common;
-
-		rq_producer_step(&producer);
-		rq_batch_select(&batch, i, &spec);
-		ids[i] = Int64GetDatum(rq_enqueue(&producer, queue, &spec));
-	}
-	rq_producer_end(&producer);
-	PG_RETURN_ARRAYTYPE_P(construct_array(ids, batch.payloads.length, INT8OID,
-										  sizeof(int64), true,
-										  TYPALIGN_DOUBLE));
+	call.ids = palloc(count * sizeof(Datum));
+	rq_producer_add_many(&call.producer, has_unique_keys, enqueue_all, &call);
+	PG_RETURN_ARRAYTYPE_P(construct_array(
+		call.ids, count, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE));
 }
 
 /* Tells the relay how large a batch the queue takes; NULL if it has no limit. */

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/tuplestore.h"
 
 #include "api/access.h"
 #include "api/options.h"
@@ -129,28 +130,49 @@ RQ_SQL_FUNCTION(publish)
 	return rq_result_datum(fcinfo, &row);
 }
 
-RQ_SQL_FUNCTION(publish_batch)
+typedef struct PublishBatch
 {
-	RqTopic *topic = topic_to_publish(fcinfo);
+	FunctionCallInfo fcinfo;
+	RqTopic *topic;
 	RqProducer producer;
 	RqJobSpec common;
 	RqBatch batch;
+} PublishBatch;
 
-	rq_options_read_batch(fcinfo, 1, &producer, &common, &batch);
-	rq_batch_read_texts(fcinfo, 3, &batch, RQ_MESSAGE_ID);
+static void
+publish_all(void *arg)
+{
+	PublishBatch *call = arg;
+	FunctionCallInfo fcinfo = call->fcinfo;
 
-	rq_result_set_begin(fcinfo);
-	for (int i = 0; i < batch.payloads.length; i++)
+	/* There are rows already if the batch gave way and is starting again. */
+	tuplestore_clear(((ReturnSetInfo *) fcinfo->resultinfo)->setResult);
+
+	for (int i = 0; i < call->batch.payloads.length; i++)
 	{
-		RqJobSpec spec = common;
+		RqJobSpec spec = call->common;
 		RqResultRow row = {0};
 
-		rq_producer_step(&producer);
-		rq_batch_select(&batch, i, &spec);
-		publish(fcinfo, &producer, topic, &spec, &row);
+		rq_producer_step(&call->producer);
+		rq_batch_select(&call->batch, i, &spec);
+		publish(fcinfo, &call->producer, call->topic, &spec, &row);
 		rq_result_set_add(fcinfo, &row);
 	}
-	rq_producer_end(&producer);
+	rq_producer_end(&call->producer);
+}
+
+RQ_SQL_FUNCTION(publish_batch)
+{
+	PublishBatch call = {fcinfo, topic_to_publish(fcinfo)};
+
+	rq_options_read_batch(fcinfo, 1, &call.producer, &call.common,
+						  &call.batch);
+	rq_batch_read_texts(fcinfo, 3, &call.batch, RQ_MESSAGE_ID);
+
+	rq_result_set_begin(fcinfo);
+	rq_producer_add_many(&call.producer,
+						 call.batch.texts[RQ_UNIQUE_KEY].values != NULL,
+						 publish_all, &call);
 	PG_RETURN_VOID();
 }
 

@@ -2,15 +2,14 @@
  * enqueue.c
  *		Adding jobs.
  *
- * A producer buffers new rows, to write many at a time.  A job with a unique key
- * is written at once, while the key is locked; see unique.c.
+ * New rows wait in the producer's buffer, but a job with a unique key is written
+ * at once, while the key is locked.  unique.c finds who holds the key, and this
+ * file does what if_exists says about that.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "handler/run.h"
 #include "queue/enqueue.h"
@@ -21,59 +20,7 @@
 #include "queue/unique.h"
 #include "store/requests.h"
 
-/* A producer of many jobs frees its memory each time it has used this much. */
-#define STEP_BYTES (1024 * 1024)
 #define RQ_PARK_FOLLOWERS false
-
-void
-rq_producer_begin(RqProducer *producer)
-{
-	producer->if_exists = RQ_IF_EXISTS_KEEP;
-	producer->ignore_backlog = false;
-	producer->now = rq_now();
-	producer->njobs = 0;
-	producer->context = NULL;
-}
-
-static void
-flush(RqProducer *producer)
-{
-	if (producer->njobs > 0)
-		rq_jobs_insert(producer->jobs, producer->njobs);
-	producer->njobs = 0;
-}
-
-/*
- * Call this before each of many jobs.  It switches to a memory context whose
- * contents last until the next call, so that memory stays bounded.
- */
-void
-rq_producer_step(RqProducer *producer)
-{
-	if (producer->context == NULL)
-	{
-		producer->context =
-			AllocSetContextCreate(CurrentMemoryContext, "retry_queue producer",
-								  ALLOCSET_DEFAULT_SIZES);
-		producer->caller = MemoryContextSwitchTo(producer->context);
-	}
-	else if (MemoryContextMemAllocated(producer->context, false) > STEP_BYTES)
-	{
-		flush(producer);
-		MemoryContextReset(producer->context);
-	}
-}
-
-void
-rq_producer_end(RqProducer *producer)
-{
-	flush(producer);
-	if (producer->context != NULL)
-	{
-		MemoryContextSwitchTo(producer->caller);
-		MemoryContextDelete(producer->context);
-	}
-}
 
 /* How many more jobs max_backlog allows; negative if it is exceeded. */
 static int64
@@ -161,7 +108,7 @@ add(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 	if (!producer->ignore_backlog)
 		rq_enqueue_check_backlog(queue, 1);
 	if (producer->njobs == RQ_ENQUEUE_BUFFER)
-		flush(producer);
+		rq_producer_flush(producer);
 
 	job = build(producer, queue, spec, rq_job_next_id());
 	rq_stage_waiting(queue, job, producer->now);
@@ -182,7 +129,7 @@ would_overtake(RqProducer *producer, const RqQueue *queue, const RqJob *old,
 	/* This process may have claimed a later job of another key. */
 	if (!rq_keys_equal(key, rq_job_text(old, RQ_ORDERING_KEY)))
 		rq_run_peek(queue->id, NULL);
-	flush(producer);
+	rq_producer_flush(producer);
 	return rq_order_has_later(queue, key, old->form->id);
 }
 
@@ -291,7 +238,7 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	else
 	{
 		job = add(producer, queue, spec);
-		flush(producer);
+		rq_producer_flush(producer);
 	}
 	queue_behind(producer, queue, job, running);
 	return job->form->id;
@@ -318,7 +265,7 @@ rq_enqueue(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 			rq_unique_try_lock(queue, unique, replaces(producer), &holders);
 
 		if (TransactionIdIsValid(other))
-			XactLockTableWait(other, NULL, NULL, XLTW_None);
+			rq_producer_wait_for(producer, other);
 		else
 		{
 			id = add_unique(producer, queue, spec, unique, &holders);

@@ -248,4 +248,107 @@ $node->scenario('dedupe-retry' => sub {
 	$db->sql('SELECT open_gate()');
 });
 
+$node->scenario('a handler enqueues its next step under its own unique key' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{CREATE TABLE page (queue text, key text, n int);
+		  CREATE FUNCTION step(payload jsonb) RETURNS void LANGUAGE sql AS $$
+		      INSERT INTO page VALUES (payload ->> 'queue', payload ->> 'key', (payload -> 'n')::int);
+		      SELECT enqueue(payload ->> 'queue', payload || jsonb_build_object('n', (payload -> 'n')::int + 1),
+		                     unique_key => payload ->> 'key')
+		       WHERE (payload -> 'n')::int < 5;
+		  $$;
+		  CREATE FUNCTION steps(payloads jsonb[]) RETURNS void LANGUAGE sql AS
+		      $$ SELECT step(p) FROM unnest(payloads) p $$;
+		  SELECT create_queue('shared', 'step', unique_for => '1h'), create_queue('batch', 'steps'),
+		         create_queue('alone', 'step', own_transaction => true);
+		  SELECT enqueue(name, jsonb_build_object('queue', name, 'key', key, 'n', 1), unique_key => key::text)
+		    FROM queues, generate_series(1, 100) key});
+	$db->drain;
+	$db->returns('SELECT queue, count(*), count(DISTINCT (key, n)) FROM page GROUP BY 1 ORDER BY 1',
+		"alone|500|500\nbatch|500|500\nshared|500|500", 'every step runs once');
+});
+
+$node->scenario('a replacement commits around the death of the job that it replaces' => sub {
+	my ($db) = @_;
+	my $producer = $db->session;
+	my $replace = q{SELECT enqueue('q', '%s', unique_key => 'u', ordering_key => 'k', if_exists => 'replace')};
+
+	$db->sql(q{SELECT create_queue('q', 'work', max_attempts => 1)});
+	for my $end (qw(COMMIT ROLLBACK))
+	{
+		$db->sql('ALTER SEQUENCE gate RESTART');
+
+		my $old = $db->sql(sprintf $replace, '{"gated": true, "fails": 1}');
+
+		$db->await_running($old);
+
+		my $new = $producer->sql('BEGIN; ' . sprintf $replace, '{}');
+
+		$db->sql('SELECT open_gate()');
+		$db->await("SELECT fate($old)", 'dead 1 P0001');
+		$producer->sql($end);
+		$db->await(q{SELECT wait_idle('q')});
+		$db->returns("SELECT fate($old), fate($new)",
+			$end eq 'COMMIT' ? 'cancelled 1 P0001|done 1' : 'dead 1 P0001|', "after $end");
+	}
+});
+
+$node->scenario('a producer does not wait for the handler of a job that superseded another' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{SELECT create_queue('q', 'work', backoff => fixed_backoff('1h'))});
+	$db->await_running($db->sql(q{SELECT enqueue('q', '{"gated": true, "fails": 1}', unique_key => 'u')}));
+
+	my $follower = $db->sql(
+		q{SELECT enqueue('q', '{"gated": true}', unique_key => 'u', if_exists => 'replace', delay => '1h')});
+
+	$db->sql('SELECT open_gate()');
+	$db->await('SELECT count(*) FROM failures', 1);
+	$db->sql("ALTER SEQUENCE gate RESTART; SELECT reschedule($follower, now())");
+	$db->await_running($follower);
+	$db->returns(q{SELECT enqueue('q', unique_key => 'u')}, $follower, 'the running job stands in');
+	$db->sql('SELECT open_gate()');
+});
+
+$node->scenario('batches with the same unique keys in opposite orders' => sub {
+	my ($db) = @_;
+	my ($holder, $older, $younger) = map { $db->session } 1 .. 3;
+	my %calls = (
+		enqueue => q{SELECT enqueue_batch('q', '{1,2,3}', unique_keys => '{%s}', if_exists => '%s')},
+		publish => q{SELECT count(*) FROM publish_batch('t', '{1,2,3}', unique_keys => '{%s}', if_exists => '%s')});
+
+	$db->sql(q{SELECT create_queue('q'), create_topic('t'), subscribe('q', 't')});
+	for my $call (sort keys %calls)
+	{
+		for my $mode (qw(keep replace))
+		{
+			# Each batch writes its first key, and then stops at the one in the middle.
+			$_->sql('BEGIN; SELECT pg_current_xact_id()') for $older, $younger, $holder;
+			$holder->sql(sprintf $calls{$call}, 'm,m,m', $mode);
+			$db->await_blocked($older->start(sprintf $calls{$call}, 'a,m,z', $mode), 'Lock');
+			$db->await_blocked($younger->start(sprintf $calls{$call}, 'z,m,a', $mode), 'Lock');
+			$holder->sql('ROLLBACK');
+
+			my $first = $older->finish;
+
+			$older->sql('COMMIT');
+			is($younger->finish, $call eq 'publish' ? 3 : '{' . join(',', reverse $first =~ /\d+/g) . '}',
+				"${call}_batch with $mode does not deadlock");
+			$younger->sql('COMMIT');
+			$db->returns('SELECT array_agg(unique_key || payload ORDER BY id) FROM jobs',
+				$mode eq 'keep' ? '{a1,m2,z3}' : '{a3,m2,z1}', 'and ids follow the payloads');
+			$db->sql(q{SELECT purge('q', 'ready')});
+		}
+	}
+
+	$db->sql(q{SELECT create_queue('busy', 'nothing')});
+	$db->load(
+		q{SELECT enqueue_batch('busy', payloads(30), if_exists => (ARRAY['keep', 'replace'])[1 + :client_id % 2],
+		                       unique_keys => ARRAY(SELECT n::text FROM generate_series(1, 30) n ORDER BY random()));},
+		clients => 4, rounds => 40)->completes('nor do batches in random orders');
+	$db->returns('SELECT count(*) FROM pg_stat_database WHERE deadlocks > 0', 0, 'the server found no deadlock');
+});
+
 done_testing();
