@@ -139,9 +139,9 @@ rq_run_verdict(RqRun *run, RqFailure failure)
 }
 
 static void
-step_aside(RqRun *run)
+step_aside(RqRun *run, RqStop why)
 {
-	rq_interrupt_stop(run, RQ_STOP_UNSAFE);
+	rq_interrupt_stop(run, why);
 	unwind(run);
 }
 
@@ -156,7 +156,7 @@ rq_run_before_unsafe(void)
 	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 	{
 		if (rq_exec(run->mode)->tentative)
-			step_aside(run);
+			step_aside(run, RQ_STOP_UNSAFE);
 		run->did_unsafe = true;
 	}
 }
@@ -184,7 +184,7 @@ rq_run_peek(int32 queue_id, const text *unique_key)
 {
 	for (RqRun *run = rq_interrupt_innermost(); run != NULL; run = run->outer)
 		if (hides(run, queue_id, unique_key))
-			step_aside(run);
+			step_aside(run, RQ_STOP_PEEKED);
 }
 
 /* The job with this id, if it was claimed here and is in no table just now. */

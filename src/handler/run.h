@@ -40,7 +40,10 @@ typedef enum RqStop
 	RQ_STOP_PREEMPTED, /* its queue or database is about to be dropped */
 	RQ_STOP_SLOW,
 	RQ_STOP_LOCK_WAIT,
-	RQ_STOP_UNSAFE /* it was about to do what a tentative call must not */
+
+	/* With these two it steps aside by itself. */
+	RQ_STOP_UNSAFE, /* it was about to do what a tentative call must not */
+	RQ_STOP_PEEKED	/* it looked for jobs whose rows claiming has deleted */
 } RqStop;
 
 typedef enum RqEnding

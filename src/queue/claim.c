@@ -176,14 +176,16 @@ take_to_run(Walk *walk, RqJob *job)
 				 walk->exec->deletes_row ? RQ_HOLD_REMOVE : RQ_HOLD_LOCK))
 		return DEALT_WITH;
 
-	if (rq_unique_admit(queue, job, claim->jobs, claim->njobs) &&
-		(!walk->exec->in_worker || rq_suspect_admit(job)))
-		claim->jobs[claim->njobs++] = job;
+	if (!rq_unique_admit(queue, job, claim->jobs, claim->njobs))
+		rq_unique_set_aside(queue, job);
+	else if (walk->exec->in_worker && !rq_suspect_admit(job))
+		rq_defer(queue, job);
 	else
 	{
-		rq_defer(queue, job);
-		claim->diverted++;
+		claim->jobs[claim->njobs++] = job;
+		return DEALT_WITH;
 	}
+	claim->diverted++;
 	return DEALT_WITH;
 }
 
@@ -379,12 +381,7 @@ begin(RqClaim *claim, int wanted)
 		rq_resync_counts(queue);
 
 	claim->admission = (RqAdmission){
-		.entry = queue->entry,
-		.limits = &queue->limits,
-		.kind = rq_exec(claim->mode)->leased	 ? RQ_ADMIT_LEASES
-				: rq_exec(claim->mode)->together ? RQ_ADMIT_TOGETHER
-												 : RQ_ADMIT_IN_TURN,
-		.in_session = rq_exec(claim->mode)->in_caller};
+		.entry = queue->entry, .limits = &queue->limits, .mode = claim->mode};
 	wanted = rq_limits_admit(&claim->admission, wanted);
 	claim->jobs = palloc(wanted * sizeof(RqJob *));
 	return wanted;
@@ -412,10 +409,6 @@ rq_claim(RqClaim *claim, int wanted)
 {
 	Walk walk = {claim, rq_exec(claim->mode), {claim->queue}};
 
-	if (claim->claimer == RQ_BY_CONSUMER) /* transitional */
-		walk.exec =
-			rq_exec(claim->mode = claim->read_only ? RQ_EXEC_LEASE_OR_WAIT
-												   : RQ_EXEC_LEASE);
 	wanted = begin(claim, wanted);
 	if (wanted > 0)
 	{

@@ -10,19 +10,13 @@
 #include "policy/exec_mode.h"
 #include "queue/order.h"
 
-enum
-{
-	RQ_BY_CONSUMER = 1
-}; /* transitional */
-
 typedef struct RqClaim
 {
 	/* The caller sets these. */
 	const RqQueue *queue;
 	RqExecMode mode;
-	int claimer, kind, hold, read_only; /* transitional */
-	TimestampTz horizon;				/* jobs that are due by then */
-	int64 min_priority; /* leave lower ones, once there is something to run */
+	TimestampTz horizon; /* jobs that are due by then */
+	int64 min_priority;	 /* leave lower ones, once there is something to run */
 
 	/*
 	 * Under dispatch these stand in for the lanes' marks.  Its jobs may be

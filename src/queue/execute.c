@@ -150,7 +150,7 @@ evict(Claimed *claimed, const RqRun *run, int first)
 		rq_sharing_note_undone(run);
 
 	/* After the other evictions, someone may be waiting for our locks. */
-	if (run->stop == RQ_STOP_UNSAFE || run->stop == RQ_NOT_STOPPED)
+	if (run->stop >= RQ_STOP_UNSAFE || run->stop == RQ_NOT_STOPPED)
 		redo_earlier_calls(claimed, run, first);
 	claimed->execution->over = true;
 	return 0;

@@ -87,18 +87,18 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 	if (rq_claim(claim, wanted) == 0)
 		return claim->more;
 
-	rq_order_track_unparking(claim->queue);
 	rq_execute(&execution, claim->jobs, claim->njobs);
-	rq_order_rewind(claim->queue, claim->cursors);
 	rq_limits_started(&claim->admission);
 	dispatch->left -= execution.attempts;
 
-	/* Only a job that is due again at once needs remembering. */
 	for (int i = 0; i < claim->njobs; i++)
 	{
 		RqJob *job = claim->jobs[i];
 
+		rq_order_rewind_to_next(claim->queue, job, claim->cursors);
 		rq_order_unlock_excess(job);
+
+		/* Only a job that is due again at once needs remembering. */
 		if (job->hold == RQ_HOLD_NONE && job->form->claim_at <= claim->horizon)
 			hash_search(claim->attempted, &job->form->id, HASH_ENTER, NULL);
 	}

@@ -81,10 +81,7 @@ deliver_due(Consumer *consumer, const RqQueue *queue, bool will_wait)
 {
 	int max_jobs = consumer->receive->max_jobs;
 	RqClaim claim = {.queue = queue,
-					 .claimer = RQ_BY_CONSUMER,
-					 .kind = RQ_ADMIT_LEASES,
-					 .hold = RQ_HOLD_REMOVE,
-					 .read_only = will_wait,
+					 .mode = will_wait ? RQ_EXEC_LEASE_OR_WAIT : RQ_EXEC_LEASE,
 					 .horizon = rq_now()};
 	RqGate gate = rq_admission_rules_gate(queue, claim.horizon);
 
@@ -97,8 +94,10 @@ deliver_due(Consumer *consumer, const RqQueue *queue, bool will_wait)
 
 		MemoryContextReset(CurrentMemoryContext);
 		if (rq_claim(&claim, wanted) > 0)
+		{
 			lend(consumer, &claim);
-		claim.read_only &= claim.njobs == 0;
+			claim.mode = RQ_EXEC_LEASE;
+		}
 
 		/* With jobs in hand, leave a long run of parking to the next call. */
 		if (claim.njobs == 0 && consumer->delivered > 0)

@@ -192,7 +192,7 @@ rq_sharing_note_undone(const RqRun *run)
 
 	Assert(run->stop != RQ_STOP_PREEMPTED);
 
-	if (run->stop == RQ_STOP_UNSAFE && run->mode == RQ_EXEC_BATCH)
+	if (run->stop >= RQ_STOP_UNSAFE && run->mode == RQ_EXEC_BATCH)
 		rq_pace_batch_ran(pace, true);
 	else if (run->count > 1)
 		rq_pace_run_alone(pace, run->count);
@@ -209,6 +209,7 @@ rq_sharing_note_undone(const RqRun *run)
 				rq_pace_disturbed(pace);
 			break;
 		case RQ_STOP_SLOW:
+		case RQ_STOP_PEEKED:
 			rq_pace_disturbed(pace);
 			break;
 		default:
