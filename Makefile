@@ -9,9 +9,14 @@ OBJS = $(SOURCES:.c=.o)
 
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables queues enqueue steering topics pull views \
-	relay explain health metrics cluster
+	restore relay explain health metrics cluster cluster_calls
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
-DATA_built = $(EXTENSION_SQL)
+
+# The update from the last release is made of the install script too.
+LAST_RELEASE = 0.1.0
+UPDATE_STEPS = src/sql/updates/$(LAST_RELEASE)--$(EXTVERSION).sql
+UPDATE_SQL = $(EXTENSION)--$(LAST_RELEASE)--$(EXTVERSION).sql
+DATA_built = $(EXTENSION_SQL) $(UPDATE_SQL)
 
 PG_CPPFLAGS = -Isrc -DRQ_VERSION='"$(EXTVERSION)"'
 EXTRA_CLEAN = src/policy/conditions.inc
@@ -25,8 +30,13 @@ include $(PGXS)
 
 $(OBJS): $(PRIVATE_HEADERS)
 
-$(EXTENSION_SQL): $(wildcard $(SQL_PARTS:%=src/sql/%.sql))
-	cat $^ > $@
+$(EXTENSION_SQL): src/sql/expand.awk src/store/columns.h $(SQL_PARTS:%=src/sql/%.sql)
+	awk -f $^ > $@.tmp
+	mv $@.tmp $@
+
+$(UPDATE_SQL): src/sql/update.awk src/sql/update.sql $(UPDATE_STEPS) $(EXTENSION_SQL)
+	awk -v install=$(EXTENSION_SQL) -f $(filter src/%,$^) > $@.tmp
+	mv $@.tmp $@
 
 # The server's own list of error condition names.
 src/policy/errclass.o: src/policy/conditions.inc

@@ -11,7 +11,6 @@
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "lib/stringinfo.h"
-#include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -22,6 +21,7 @@
 
 #include "api/args.h"
 #include "handler/call.h"
+#include "store/text.h"
 
 #define MAX_SHOWN 100
 #define MAX_DAYS ((double) RQ_MAX_DURATION / RQ_DAY)
@@ -59,7 +59,7 @@ rq_arg_text_form(FunctionCallInfo fcinfo, int n)
 void
 rq_refuse(const char *label, const char *value, const char *hint)
 {
-	int shown = pg_mbcliplen(value, (int) strlen(value), MAX_SHOWN);
+	int shown = rq_clip_length(value, MAX_SHOWN);
 
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for %s: \"%.*s%s\"", label, shown, value,

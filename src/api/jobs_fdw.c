@@ -23,7 +23,6 @@
 #include "api/access.h"
 #include "api/jobs_plan.h"
 #include "api/rows.h"
-#include "handler/run.h"
 #include "queue/settle.h"
 #include "store/listing.h"
 
@@ -215,7 +214,6 @@ list_more(JobScan *scan)
 	{
 		if (next >= scan->ids.count)
 			return false;
-		rq_run_peek_job(DatumGetInt64(scan->ids.values[next]));
 		rq_listing_by_id(scan->listing, DatumGetInt64(scan->ids.values[next]));
 		return true;
 	}
@@ -224,13 +222,10 @@ list_more(JobScan *scan)
 		return false;
 	queue = managed_queue(list_nth_int(scan->queue_ids, (int) (next / nkeys)));
 	if (queue != NULL)
-	{
-		rq_run_peek(queue->id, NULL);
 		rq_listing_by_queue(
 			scan->listing, queue,
 			scan->keys.values ? DatumGetTextPP(scan->keys.values[next % nkeys])
 							  : NULL);
-	}
 	return true;
 }
 
@@ -261,7 +256,9 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 							 ? rq_job_headers(job)
 							 : NULL);
 	rq_add_pointer(&row, listed->result);
-	rq_add_pointer(&row, rq_job_text(job, RQ_LAST_ERROR));
+	for (RqJobText which = RQ_LAST_ERROR; which < RQ_JOB_TEXTS; which++)
+		rq_add_pointer(&row, rq_job_text(job, which));
+	Assert(row.count == RQ_JOBS_COLUMNS);
 
 	memcpy(slot->tts_values, row.values, RQ_JOBS_COLUMNS * sizeof(Datum));
 	memcpy(slot->tts_isnull, row.nulls, RQ_JOBS_COLUMNS * sizeof(bool));

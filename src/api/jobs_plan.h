@@ -7,6 +7,8 @@
 
 #include "foreign/fdwapi.h"
 
+#include "store/job.h"
+
 /* Some of the table's columns. */
 enum
 {
@@ -16,7 +18,10 @@ enum
 	RQ_JOBS_KEY = 11,
 	RQ_JOBS_PAYLOAD = 17,
 	RQ_JOBS_HEADERS = 18,
-	RQ_JOBS_COLUMNS = 20
+	RQ_JOBS_LAST_ERROR = 20,
+
+	/* The texts from last_error on end the table. */
+	RQ_JOBS_COLUMNS = RQ_JOBS_LAST_ERROR + RQ_JOB_TEXTS - RQ_LAST_ERROR - 1
 };
 
 extern void rq_jobs_plan_size(PlannerInfo *root, RelOptInfo *rel, Oid table);

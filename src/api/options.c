@@ -17,10 +17,8 @@ static const struct
 	RqOption option;
 	RqJobText text;
 } keys[] = {
-	{RQ_OPTION_KEY, RQ_KEY},
-	{RQ_OPTION_UNIQUE_KEY, RQ_UNIQUE_KEY},
-	{RQ_OPTION_ORDERING_KEY, RQ_ORDERING_KEY},
-};
+#define KEY(list, name, type, declaration, id, text) {id, text},
+	RQ_JOB_OPTIONS(RQ_SKIP, KEY)};
 
 static TimestampTz
 read_run_at(FunctionCallInfo fcinfo, TimestampTz now)

@@ -8,21 +8,13 @@
 #include "api/args.h"
 #include "queue/enqueue.h"
 
+#define RQ_OPTION_ID(list, name, type, declaration, id) id,
+#define RQ_KEY_OPTION_ID(list, name, type, declaration, id, text) id,
+
 /* In the order of the arguments. */
 typedef enum RqOption
 {
-	RQ_OPTION_DELAY,
-	RQ_OPTION_RUN_AT,
-	RQ_OPTION_PRIORITY,
-	RQ_OPTION_KEY,
-	RQ_OPTION_UNIQUE_KEY,
-	RQ_OPTION_IF_EXISTS,
-	RQ_OPTION_ORDERING_KEY,
-	RQ_OPTION_HEADERS,
-	RQ_OPTION_EXPIRES_AT,
-	RQ_OPTION_MAX_ATTEMPTS,
-	RQ_OPTION_BACKOFF,
-	RQ_OPTIONS
+	RQ_JOB_OPTIONS(RQ_OPTION_ID, RQ_KEY_OPTION_ID) RQ_OPTIONS
 } RqOption;
 
 #define RQ_OPTION_ARGUMENT(option) (PG_NARGS() - RQ_OPTIONS + (option))

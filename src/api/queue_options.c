@@ -28,52 +28,6 @@
 
 #define MAX_ERROR_CLASSES 1000
 
-typedef enum Kind
-{
-	HANDLER,
-	COUNT,
-	BIG_COUNT,
-	DURATION,
-	BACKOFF,
-	ERROR_CLASSES,
-	QUEUE,
-	BOOLEAN,
-	DURABILITY,
-	OWNER,
-	MODE,
-	SEARCH_PATH
-} Kind;
-
-/* In the order of the arguments. */
-static const struct
-{
-	const char *name;
-	Kind kind;
-	int64 least;
-} options[RQ_QUEUE_OPTIONS] = {
-	{"handler", HANDLER},
-	{"max_attempts", COUNT, 1},
-	{"backoff", BACKOFF},
-	{"retry_on", ERROR_CLASSES},
-	{"give_up_on", ERROR_CLASSES},
-	{"timeout", DURATION, RQ_MILLISECOND},
-	{"on_dead", QUEUE},
-	{"keep_history", DURATION, 0},
-	{"max_concurrency", COUNT, 1},
-	{"rate_limit", COUNT, 1},
-	{"rate_period", DURATION, RQ_MILLISECOND},
-	{"max_backlog", BIG_COUNT, 1},
-	{"reserved_workers", COUNT, 0},
-	{"priority_aging", DURATION, RQ_MILLISECOND},
-	{"unique_for", DURATION, 0},
-	{"dead_blocks_key", BOOLEAN},
-	{"own_transaction", BOOLEAN},
-	{"durability", DURABILITY},
-	{"owner", OWNER},
-	{NULL, MODE},
-	{"search_path", SEARCH_PATH},
-};
-
 /* The role named as owner, or else the caller. */
 Oid
 rq_queue_options_owner(FunctionCallInfo fcinfo)
@@ -89,8 +43,64 @@ rq_queue_options_owner(FunctionCallInfo fcinfo)
 	return owner;
 }
 
-static Datum
-error_classes(FunctionCallInfo fcinfo, int n)
+/*
+ * The functions from here to the table of options each check argument n, which is
+ * not NULL, and return the value to store.
+ */
+
+static RqParameter
+read_any_value(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	return (RqParameter){rq_arg_type(fcinfo, n), PG_GETARG_DATUM(n)};
+}
+
+static RqParameter
+read_count(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	return RQ_INT(rq_arg_int(fcinfo, n, 0, (int) least, PG_INT32_MAX));
+}
+
+static RqParameter
+read_big_count(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	if (PG_GETARG_INT64(n) < least)
+		rq_arg_refuse(
+			fcinfo, n,
+			psprintf("Use a number of at least " INT64_FORMAT ".", least));
+	return read_any_value(fcinfo, n, least);
+}
+
+static RqParameter
+read_duration(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	rq_arg_duration(fcinfo, n, 0, least);
+	return read_any_value(fcinfo, n, least);
+}
+
+static RqParameter
+read_handler_name(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	rq_arg_check_size(fcinfo, n, PG_GETARG_DATUM(n), RQ_MAX_KEY);
+	return RQ_TEXT(rq_resolve_new(rq_arg_string(fcinfo, n)));
+}
+
+static RqParameter
+read_queue_name(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	return RQ_INT(rq_access_queue(rq_arg_name(fcinfo, n), RQ_MAY_ENQUEUE)->id);
+}
+
+static RqParameter
+read_durability(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	static const char *const names[] = {"full", "relaxed"};
+
+	return RQ_TEXT(
+		names[rq_arg_keyword(fcinfo, n, names, lengthof(names), 0)]);
+}
+
+static RqParameter
+read_error_classes(FunctionCallInfo fcinfo, int n, int64 least)
 {
 	RqArray patterns = rq_arg_full_array(fcinfo, n);
 
@@ -114,12 +124,13 @@ error_classes(FunctionCallInfo fcinfo, int n)
 		patterns.values[i] =
 			CStringGetTextDatum(rq_errclass_sqlstate(name) ? name : code);
 	}
-	return PointerGetDatum(construct_array(patterns.values, patterns.length,
-										   TEXTOID, -1, false, TYPALIGN_INT));
+	return (RqParameter){TEXTARRAYOID, PointerGetDatum(construct_array(
+										   patterns.values, patterns.length,
+										   TEXTOID, -1, false, TYPALIGN_INT))};
 }
 
-static void
-validate_search_path(FunctionCallInfo fcinfo, int n)
+static RqParameter
+read_search_path(FunctionCallInfo fcinfo, int n, int64 least)
 {
 	ErrorContextCallback frame;
 
@@ -127,6 +138,39 @@ validate_search_path(FunctionCallInfo fcinfo, int n)
 	set_config_option("search_path", rq_arg_string(fcinfo, n), PGC_USERSET,
 					  PGC_S_TEST, GUC_ACTION_SET, false, ERROR, false);
 	rq_hint_end(&frame);
+	return read_any_value(fcinfo, n, least);
+}
+
+#define NUMBER(table, name, ...) OPTION_##name,
+#define DESCRIBE(table, name, type, declaration, reader, least)               \
+	{#name, read_##reader, least},
+
+enum
+{
+	RQ_QUEUE_COLUMNS(RQ_SKIP, NUMBER) OPTIONS
+};
+
+static const struct
+{
+	const char *name;
+	RqParameter (*read)(FunctionCallInfo fcinfo, int n, int64 least);
+	int64 least;
+} options[OPTIONS] = {RQ_QUEUE_COLUMNS(RQ_SKIP, DESCRIBE)};
+
+/* The options follow the queue's name, with two other arguments among them. */
+static int
+argument_of(int option)
+{
+	return option + 1 < RQ_QUEUE_OWNER_ARGUMENT ? option + 1 : option + 3;
+}
+
+StaticAssertDecl(OPTION_search_path + 1 == RQ_QUEUE_OWNER_ARGUMENT,
+				 "a new option must go at the end of the list");
+
+static bool
+is_given(FunctionCallInfo fcinfo, int option)
+{
+	return !PG_ARGISNULL(argument_of(option));
 }
 
 /* Did the client choose its search_path, by SET or a connection option? */
@@ -168,73 +212,24 @@ search_path_to_keep(void)
 	return NULL;
 }
 
-/* The value to store for an option that was given. */
-static RqParameter
-read_option(FunctionCallInfo fcinfo, int option)
-{
-	static const char *const durabilities[] = {"full", "relaxed"};
-	int n = option + 1;
-	int64 least = options[option].least;
-
-	switch (options[option].kind)
-	{
-		case HANDLER:
-			rq_arg_check_size(fcinfo, n, PG_GETARG_DATUM(n), RQ_MAX_KEY);
-			return RQ_TEXT(rq_resolve_new(rq_arg_string(fcinfo, n)));
-		case COUNT:
-			return RQ_INT(rq_arg_int(fcinfo, n, 0, (int) least, PG_INT32_MAX));
-		case BIG_COUNT:
-			if (PG_GETARG_INT64(n) < least)
-				rq_arg_refuse(fcinfo, n, "Use a number of at least 1.");
-			break;
-		case DURATION:
-			rq_arg_duration(fcinfo, n, 0, least);
-			break;
-		case ERROR_CLASSES:
-			return (RqParameter){TEXTARRAYOID, error_classes(fcinfo, n)};
-		case QUEUE:
-			return RQ_INT(
-				rq_access_queue(rq_arg_name(fcinfo, n), RQ_MAY_ENQUEUE)->id);
-		case DURABILITY:
-			return RQ_TEXT(durabilities[rq_arg_keyword(
-				fcinfo, n, durabilities, lengthof(durabilities), 0)]);
-		case OWNER:
-			return RQ_OID(rq_queue_options_owner(fcinfo));
-		case SEARCH_PATH:
-			validate_search_path(fcinfo, n);
-			break;
-		case MODE:
-		case BACKOFF:
-		case BOOLEAN:
-			break;
-	}
-	return (RqParameter){rq_arg_type(fcinfo, n), PG_GETARG_DATUM(n)};
-}
-
 static void
 read_reset(FunctionCallInfo fcinfo, bool *reset)
 {
-	const char *names[RQ_QUEUE_OPTIONS];
-	int numbers[RQ_QUEUE_OPTIONS];
-	int count = 0;
+	const char *names[OPTIONS];
 	RqArray given = {0};
 
-	for (int i = 0; i < RQ_QUEUE_OPTIONS; i++)
-		if (options[i].kind != OWNER && options[i].kind != MODE)
-		{
-			names[count] = options[i].name;
-			numbers[count++] = i;
-		}
+	for (int i = 0; i < OPTIONS; i++)
+		names[i] = options[i].name;
 	if (!PG_ARGISNULL(RQ_QUEUE_MODE_ARGUMENT))
 		given = rq_arg_full_array(fcinfo, RQ_QUEUE_MODE_ARGUMENT);
 
 	for (int i = 0; i < given.length; i++)
 	{
-		int option = numbers[rq_keyword(
-			"reset", TextDatumGetCString(given.values[i]), names, count)];
+		int option = rq_keyword("reset", TextDatumGetCString(given.values[i]),
+								names, OPTIONS);
 
-		if (!PG_ARGISNULL(option + 1))
-			rq_refuse("reset", options[option].name,
+		if (is_given(fcinfo, option))
+			rq_refuse("reset", names[option],
 					  "Either give the option a value or reset it, not both.");
 		reset[option] = true;
 	}
@@ -277,7 +272,7 @@ check_on_dead(const RqQueue *queue)
 				queue->name, target->name),
 			errhint("Allow it with retry_queue.grant_queue."));
 
-	/* No cycle can be there already, so any must come back here. */
+	/* The links had no cycle before, so a new one must pass through this queue. */
 	rq_lock(RQ_LOCK_LINKS, 0, ExclusiveLock, true);
 	rq_catalog_enter();
 	for (const RqQueue *next = rq_queue_by_id(queue->on_dead); next != NULL;
@@ -336,33 +331,34 @@ void
 rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
 					   bool omitted_are_reset)
 {
-	RqSetting settings[RQ_QUEUE_OPTIONS];
-	bool reset[RQ_QUEUE_OPTIONS] = {0};
+	bool handler_given = is_given(fcinfo, OPTION_handler);
+	RqSetting settings[OPTIONS + 1];
+	bool reset[OPTIONS] = {0};
 	const RqQueue *after;
 	int count = 0;
 
 	if (!omitted_are_reset)
 		read_reset(fcinfo, reset);
 
-	for (int i = 0; i < RQ_QUEUE_OPTIONS; i++)
+	for (int i = 0; i < OPTIONS; i++)
 	{
-		if (options[i].kind == MODE)
+		RqParameter value = {.isnull = true};
+
+		if (is_given(fcinfo, i))
+			value = options[i].read(fcinfo, argument_of(i), options[i].least);
+		else if (i == OPTION_search_path && handler_given && !reset[i])
+			value = RQ_TEXT(search_path_to_keep());
+		else if (!omitted_are_reset && !reset[i])
 			continue;
-		if (!PG_ARGISNULL(i + 1) ||
-			(omitted_are_reset && options[i].kind == OWNER))
-			settings[count++] =
-				(RqSetting){options[i].name, read_option(fcinfo, i)};
-		else if (options[i].kind == SEARCH_PATH && !PG_ARGISNULL(1) &&
-				 !reset[i])
-			settings[count++] =
-				(RqSetting){options[i].name, RQ_TEXT(search_path_to_keep())};
-		else if (omitted_are_reset || reset[i])
-			settings[count++] = (RqSetting){options[i].name, {.isnull = true}};
+		settings[count++] = (RqSetting){options[i].name, value};
 	}
+	if (omitted_are_reset || !PG_ARGISNULL(RQ_QUEUE_OWNER_ARGUMENT))
+		settings[count++] =
+			(RqSetting){"owner", RQ_OID(rq_queue_options_owner(fcinfo))};
 	rq_define_options(queue->id, settings, count);
 
 	after = rq_queue_by_id(queue->id);
-	check_result(queue, after, !PG_ARGISNULL(1));
+	check_result(queue, after, handler_given);
 	if (after->dead_blocks_key != queue->dead_blocks_key)
 		rq_dead_reconsider(rq_queue_use(queue->id));
 }

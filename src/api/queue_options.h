@@ -7,10 +7,9 @@
 
 #include "api/access.h"
 
-/* The options are the arguments from the second on, but for or_replace or reset. */
-#define RQ_QUEUE_OPTIONS 21
+/* The arguments that are not in the list of options of store/columns.h. */
 #define RQ_QUEUE_OWNER_ARGUMENT 19
-#define RQ_QUEUE_MODE_ARGUMENT 20
+#define RQ_QUEUE_MODE_ARGUMENT 20 /* or_replace, or reset */
 
 extern Oid rq_queue_options_owner(FunctionCallInfo fcinfo);
 extern void rq_queue_options_apply(FunctionCallInfo fcinfo,

@@ -13,8 +13,8 @@
 #include "handler/run.h"
 #include "queue/transition.h"
 #include "shared/floors.h"
-#include "shared/locks.h"
 #include "shared/pool.h"
+#include "shared/queue_locks.h"
 #include "shared/xact_state.h"
 #include "store/define.h"
 #include "store/listing.h"
@@ -33,7 +33,8 @@ lock_own_queue(const char *name)
 static void
 replace_queue(FunctionCallInfo fcinfo, const RqQueue *queue)
 {
-	if (PG_ARGISNULL(RQ_QUEUE_OWNER_ARGUMENT) && queue->acl.owner != GetUserId())
+	if (PG_ARGISNULL(RQ_QUEUE_OWNER_ARGUMENT) &&
+		queue->acl.owner != GetUserId())
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("queue \"%s\" belongs to another role", queue->name),
@@ -132,7 +133,7 @@ RQ_SQL_FUNCTION(drop_queue)
 			send_workers_away(queue);
 		else
 			check_unneeded(queue);
-		rq_lock(RQ_LOCK_QUEUE, queue->id, ExclusiveLock, true);
+		rq_queue_lock_to_drop(queue->id, true);
 	} while ((queue = rq_queue_use(queue->id)) == NULL);
 
 	rq_access_check_queue(queue, RQ_MAY_OWN);
@@ -197,7 +198,7 @@ RQ_SQL_FUNCTION(activate)
 				errmsg("must be superuser to activate restored queues"),
 				errhint("Ask whoever restored the database."));
 
-	count = list_length(rq_define_activate());
+	count = rq_define_activate();
 	invalidate_database(0);
 	rq_xact_at_commit(invalidate_database, 0);
 	PG_RETURN_INT32(count);

@@ -6,6 +6,7 @@
 
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "replication/logicalworker.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
 
@@ -33,16 +34,34 @@ RQ_SQL_FUNCTION(check_writer)
 	return PointerGetDatum(NULL);
 }
 
-/* The trigger on each configuration table.  It fires for a restore too. */
-RQ_SQL_FUNCTION(config_changed)
+static TriggerData *
+row_trigger(FunctionCallInfo fcinfo, const char *name)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	Oid table;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) ||
 		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("config_changed must be fired as a row trigger"));
+				errmsg("%s must be fired as a row trigger", name));
+	return trigger;
+}
+
+/*
+ * A logical subscriber gets every table's rows but those that activate queues,
+ * or both servers would run each job.
+ */
+RQ_SQL_FUNCTION(skip_replicated)
+{
+	TriggerData *trigger = row_trigger(fcinfo, "skip_replicated");
+
+	return PointerGetDatum(IsLogicalWorker() ? NULL : trigger->tg_trigtuple);
+}
+
+/* The trigger on each configuration table.  It fires for a restore too. */
+RQ_SQL_FUNCTION(config_changed)
+{
+	TriggerData *trigger = row_trigger(fcinfo, "config_changed");
+	Oid table;
 
 	/* An install or update script is about to reset everything anyway. */
 	if (rq_catalog_script_is_running())
@@ -55,7 +74,8 @@ RQ_SQL_FUNCTION(config_changed)
 	if (table == rq_catalog.tables[RQ_TABLE_SUBSCRIPTION])
 		CacheInvalidateRelcacheByRelid(table);
 	if (table == rq_catalog.tables[RQ_TABLE_QUEUE] ||
-		table == rq_catalog.tables[RQ_TABLE_ACTIVATION])
+		table == rq_catalog.tables[RQ_TABLE_ACTIVATION] ||
+		table == rq_catalog.tables[RQ_TABLE_PAUSE])
 	{
 		bool isnull;
 		int32 id =

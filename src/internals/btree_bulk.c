@@ -12,6 +12,9 @@
  * as an image, so recovery sees what it would after a checkpoint and an
  * ordinary insertion.  We never change the tree's shape: an entry that needs a
  * split, or falls inside a posting list, is left to nbtree.
+ *
+ * This was read against nbtinsert.c of versions 15 to 18.  On a later one no
+ * index suits, and every entry takes the ordinary path.
  */
 #include "postgres.h"
 
@@ -23,6 +26,8 @@
 
 #include "compat.h"
 #include "internals/btree_bulk.h"
+
+#if RQ_BTREE_BULK_IS_VERIFIED
 
 /* Is it a B-tree of numbers and times?  Texts seldom come in order. */
 bool
@@ -115,6 +120,8 @@ rq_btree_bulk_insert(Relation index, Relation heap, IndexTuple *entries,
 {
 	IndexTuple *end = entries + nentries;
 
+	Assert(rq_btree_bulk_suits(index));
+
 	while (entries < end)
 	{
 		int added = 0;
@@ -123,9 +130,29 @@ rq_btree_bulk_insert(Relation index, Relation heap, IndexTuple *entries,
 			added = fill_leaf(index, heap, entries, (int) (end - entries));
 		entries += added;
 
-		/* One more splits a full leaf.  After a failure, wait a while. */
+		/*
+		 * After a run the leaf is full, and one ordinary insertion splits it.
+		 * Where no run fitted, insert a run's worth before trying again.
+		 */
 		for (int n = added > 0 ? 1 : RQ_MIN_LEAF_RUN; n > 0 && entries < end;
 			 n--)
 			_bt_doinsert(index, *entries++, UNIQUE_CHECK_NO, false, heap);
 	}
 }
+
+#else /* !RQ_BTREE_BULK_IS_VERIFIED */
+
+bool
+rq_btree_bulk_suits(Relation index)
+{
+	return false;
+}
+
+void
+rq_btree_bulk_insert(Relation index, Relation heap, IndexTuple *entries,
+					 int nentries)
+{
+	elog(ERROR, "no index suits bulk insertion on this version");
+}
+
+#endif

@@ -1,39 +1,19 @@
 --
--- Enqueueing.  Every function that makes jobs ends in the same eleven options,
+-- Enqueueing.  Every function that makes jobs ends in the same options,
 -- which src/api/options.c reads by position.
 --
 
 CREATE FUNCTION enqueue(
     queue text,
     payload jsonb DEFAULT NULL,
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    key text DEFAULT NULL,
-    unique_key text DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_key text DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL)
+    @{job_options: %declaration})
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_enqueue';
 COMMENT ON FUNCTION enqueue IS 'adds a job in the caller''s transaction, and returns its id';
 
 CREATE FUNCTION enqueue_batch(
     queue text,
     payloads jsonb[],
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    keys text[] DEFAULT NULL,
-    unique_keys text[] DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_keys text[] DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL)
+    @{job_options: %batch})
     RETURNS bigint[] LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_enqueue_batch';
 COMMENT ON FUNCTION enqueue_batch IS 'adds a job for each payload, and returns their ids';
 
@@ -42,17 +22,7 @@ CREATE FUNCTION try_now(
     payload jsonb DEFAULT NULL,
     inline_attempts int DEFAULT NULL,
     inline_backoff backoff DEFAULT NULL,
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    key text DEFAULT NULL,
-    unique_key text DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_key text DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL,
+    @{job_options: %declaration},
     OUT done boolean, OUT result jsonb, OUT job_id bigint, OUT error text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_try_now';
 COMMENT ON FUNCTION try_now IS
@@ -68,17 +38,7 @@ CREATE FUNCTION schedule(
     cron text,
     queue text,
     payload jsonb DEFAULT NULL,
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    key text DEFAULT NULL,
-    unique_key text DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_key text DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL)
+    @{job_options: %declaration})
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_schedule';
 COMMENT ON FUNCTION schedule IS 'has pg_cron enqueue a job again and again';
 

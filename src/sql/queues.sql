@@ -4,27 +4,12 @@
 
 CREATE FUNCTION create_queue(
     name text,
-    handler text DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL,
-    retry_on text[] DEFAULT NULL,
-    give_up_on text[] DEFAULT NULL,
-    timeout interval DEFAULT NULL,
+    @{queue.OPTION handler..timeout: %name %type DEFAULT NULL},
     on_dead text DEFAULT NULL,
-    keep_history interval DEFAULT NULL,
-    max_concurrency int DEFAULT NULL,
-    rate_limit int DEFAULT NULL,
-    rate_period interval DEFAULT NULL,
-    max_backlog bigint DEFAULT NULL,
-    reserved_workers int DEFAULT NULL,
-    priority_aging interval DEFAULT NULL,
-    unique_for interval DEFAULT NULL,
-    dead_blocks_key boolean DEFAULT NULL,
-    own_transaction boolean DEFAULT NULL,
-    durability text DEFAULT NULL,
+    @{queue.OPTION keep_history..durability: %name %type DEFAULT NULL},
     owner text DEFAULT NULL,
     or_replace boolean DEFAULT NULL,
-    search_path text DEFAULT NULL)
+    @{queue.OPTION search_path..: %name %type DEFAULT NULL})
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_create_queue';
 COMMENT ON FUNCTION create_queue IS
     'makes a queue: with a handler the workers run it, without one it is read by receive';
@@ -32,27 +17,12 @@ REVOKE ALL ON FUNCTION create_queue FROM PUBLIC;
 
 CREATE FUNCTION alter_queue(
     name text,
-    handler text DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL,
-    retry_on text[] DEFAULT NULL,
-    give_up_on text[] DEFAULT NULL,
-    timeout interval DEFAULT NULL,
+    @{queue.OPTION handler..timeout: %name %type DEFAULT NULL},
     on_dead text DEFAULT NULL,
-    keep_history interval DEFAULT NULL,
-    max_concurrency int DEFAULT NULL,
-    rate_limit int DEFAULT NULL,
-    rate_period interval DEFAULT NULL,
-    max_backlog bigint DEFAULT NULL,
-    reserved_workers int DEFAULT NULL,
-    priority_aging interval DEFAULT NULL,
-    unique_for interval DEFAULT NULL,
-    dead_blocks_key boolean DEFAULT NULL,
-    own_transaction boolean DEFAULT NULL,
-    durability text DEFAULT NULL,
+    @{queue.OPTION keep_history..durability: %name %type DEFAULT NULL},
     owner text DEFAULT NULL,
     reset text[] DEFAULT NULL,
-    search_path text DEFAULT NULL)
+    @{queue.OPTION search_path..: %name %type DEFAULT NULL})
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_alter_queue';
 COMMENT ON FUNCTION alter_queue IS
     'changes the given options of a queue, and returns those in reset to their defaults';
@@ -71,10 +41,6 @@ COMMENT ON FUNCTION pause_queue IS 'starts no job of the queue until then, or un
 CREATE FUNCTION resume_queue(name text, reason text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_resume_queue';
 COMMENT ON FUNCTION resume_queue IS 'ends the pause of a queue';
-
-CREATE FUNCTION activate() RETURNS int
-    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_activate';
-COMMENT ON FUNCTION activate IS 'starts the queues restored from a dump, and returns their number';
 
 CREATE FUNCTION grant_queue(queue text, role text, privilege text)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_grant_queue';

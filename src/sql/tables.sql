@@ -1,63 +1,42 @@
 --
 -- The tables are private.  src/store reads and writes most of them through the
--- table and index access methods, so their columns and indexes must match
--- src/store/layout.h.  There are no foreign keys: they would make MultiXacts.
+-- table and index access methods, so their columns are in src/store/columns.h,
+-- and their indexes must match src/store/catalog.c.  There are no foreign keys:
+-- they would make MultiXacts.
 --
 
-CREATE SEQUENCE object_id AS int;   -- of queues and topics alike
-CREATE SEQUENCE job_id AS bigint;   -- uncached, so that ids follow call order
+-- src/store/ids.c takes the ids from these.  Queues and topics share the first.
+CREATE SEQUENCE object_id AS int;
+CREATE SEQUENCE job_id AS bigint;
 
 CREATE TABLE queue (
-    id               int PRIMARY KEY DEFAULT nextval('object_id'),
-    name             text COLLATE "C" NOT NULL UNIQUE,
-    owner            role_ref NOT NULL,
-    handler          text,
-    max_attempts     int NOT NULL DEFAULT 20,
-    backoff          backoff NOT NULL DEFAULT exponential_backoff('1s', jitter => 0.1),
-    retry_on         text[],
-    give_up_on       text[],
-    timeout          interval NOT NULL DEFAULT '5 min',
-    on_dead          int,
-    keep_history     interval NOT NULL DEFAULT '24 hours',
-    max_concurrency  int,
-    rate_limit       int,
-    rate_period      interval NOT NULL DEFAULT '1s',
-    max_backlog      bigint,
-    reserved_workers int NOT NULL DEFAULT 0,
-    priority_aging   interval,
-    unique_for       interval NOT NULL DEFAULT '0',
-    dead_blocks_key  boolean NOT NULL DEFAULT true,
-    own_transaction  boolean NOT NULL DEFAULT false,
-    durability       text NOT NULL DEFAULT 'full',
-    paused_until     timestamptz,
-    pause_reason     text,
-    search_path      text
+    @{queue: %declaration}
 ) USING heap;
 
 -- Left out of dumps on purpose: that is what makes a restored queue inactive.
 CREATE TABLE activation (
-    queue_id int PRIMARY KEY
+    @{activation: %declaration}
 ) USING heap;
 
+-- A pause that could not be written to the queue's row without waiting.
+CREATE TABLE pause (
+    @{pause: %declaration}
+) USING heap;
+CREATE INDEX pause_queue ON pause (queue_id);
+ALTER TABLE pause REPLICA IDENTITY FULL, ALTER reason SET STATISTICS 0;
+
 CREATE TABLE topic (
-    id    int PRIMARY KEY DEFAULT nextval('object_id'),
-    name  text COLLATE "C" NOT NULL UNIQUE,
-    owner role_ref NOT NULL
+    @{topic: %declaration}
 ) USING heap;
 
 CREATE TABLE privilege (
-    object_id int NOT NULL,
-    grantee   role_ref NOT NULL,
-    privilege text NOT NULL
+    @{privilege: %declaration}
 ) USING heap;
 CREATE INDEX privilege_object ON privilege (object_id);
 ALTER TABLE privilege REPLICA IDENTITY FULL;
 
 CREATE TABLE subscription (
-    queue_id int,
-    topic    text COLLATE "C",
-    resource text COLLATE "C",
-    filter   jsonpath,
+    @{subscription: %declaration},
     PRIMARY KEY (queue_id, topic, resource)
 ) USING heap;
 
@@ -71,30 +50,7 @@ CREATE TABLE schedule (
 
 -- Unfinished and dead jobs.
 CREATE TABLE job (
-    id           bigint PRIMARY KEY WITH (deduplicate_items = off),
-    run_at       timestamptz NOT NULL,
-    claim_at     timestamptz NOT NULL,
-    enqueued_at  timestamptz NOT NULL,
-    updated_at   timestamptz NOT NULL,
-    queue_id     int NOT NULL,
-    attempts     int NOT NULL,
-    max_attempts int NOT NULL,
-    lane         smallint NOT NULL,
-    state        smallint NOT NULL,
-    priority     smallint NOT NULL,
-    flags        smallint NOT NULL,
-    payload      jsonb,
-    headers      jsonb,
-    expires_at   timestamptz,
-    receipt      bigint,
-    key          text COLLATE "C",
-    unique_key   text COLLATE "C",
-    ordering_key text COLLATE "C",
-    message_id   text,
-    topic        text,
-    resource     text,
-    backoff      backoff,
-    last_error   text
+    @{job: %declaration}
 ) USING heap WITH (
     toast_tuple_target = 8160,
     vacuum_index_cleanup = on,
@@ -122,10 +78,7 @@ CREATE INDEX job_order_lease ON job (queue_id, ordering_key, updated_at)
 
 -- The payload and headers of a large job, written once and kept through history.
 CREATE TABLE body (
-    job_id   bigint PRIMARY KEY,
-    queue_id int NOT NULL,
-    payload  jsonb NOT NULL,
-    headers  jsonb
+    @{body: %declaration}
 ) USING heap WITH (
     autovacuum_vacuum_scale_factor = 0.05,
     toast.autovacuum_vacuum_scale_factor = 0.05,
@@ -134,15 +87,7 @@ CREATE TABLE body (
 
 -- Finished jobs, packed several to a row.
 CREATE TABLE history (
-    last_id     bigint NOT NULL,
-    finished_at timestamptz NOT NULL,
-    queue_id    int NOT NULL,
-    outcome     smallint NOT NULL,
-    key         text COLLATE "C",
-    unique_key  text COLLATE "C",
-    jobs        job[] NOT NULL,
-    results     jsonb[],
-    PRIMARY KEY (last_id)
+    @{history: %declaration}
 ) USING heap WITH (
     toast_tuple_target = 8160,
     autovacuum_vacuum_scale_factor = 0.05,
@@ -150,12 +95,21 @@ CREATE TABLE history (
 );
 ALTER TABLE history ALTER jobs SET STATISTICS 0, ALTER results SET STATISTICS 0;
 
+-- A result that many finished jobs share.
+CREATE TABLE result (
+    @{result: %declaration},
+    PRIMARY KEY (queue_id, finished_at, id)
+) USING heap;
+ALTER TABLE result ALTER value SET STATISTICS 0;
+
 -- Only lz4 is quick enough to be worth it on each pack.
+-- Updates run this too.
 DO $$
 BEGIN
     ALTER TABLE retry_queue.body ALTER payload SET COMPRESSION lz4;
     ALTER TABLE retry_queue.history ALTER jobs SET COMPRESSION lz4,
         ALTER results SET COMPRESSION lz4;
+    ALTER TABLE retry_queue.result ALTER value SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL;
 END
@@ -166,19 +120,9 @@ CREATE INDEX history_key ON history (queue_id, key) WHERE key IS NOT NULL;
 CREATE INDEX history_unique ON history (queue_id, unique_key, finished_at)
     WHERE unique_key IS NOT NULL;
 
--- Failures and operator actions.  job_id is NULL for what was done to a queue.
+-- Failures and operator actions.
 CREATE TABLE event (
-    job_id   bigint,
-    at       timestamptz NOT NULL,
-    queue_id int NOT NULL,
-    attempt  int,
-    event    text NOT NULL,
-    key      text COLLATE "C",
-    sqlstate text,
-    message  text,
-    detail   text,
-    context  text,
-    actor    text
+    @{event: %declaration}
 ) USING heap WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX event_job ON event (job_id);
 CREATE INDEX event_age ON event (queue_id, at);
@@ -189,13 +133,10 @@ ALTER TABLE event ALTER key SET STATISTICS 0, ALTER message SET STATISTICS 0,
     ALTER detail SET STATISTICS 0, ALTER context SET STATISTICS 0;
 ALTER TABLE schedule ALTER command SET STATISTICS 0;
 
--- What is to be done to a job, or an ordering key, once its holder lets go.
+-- What is to be done to a job, or to the ordering or unique key in ordering_key,
+-- once its holder lets go.
 CREATE TABLE request (
-    job_id       bigint NOT NULL,
-    at           timestamptz NOT NULL,
-    queue_id     int NOT NULL,
-    action       smallint NOT NULL,
-    ordering_key text
+    @{request: %declaration}
 ) USING heap;
 CREATE INDEX request_job ON request (job_id);
 CREATE INDEX request_age ON request (queue_id, at);
@@ -204,6 +145,7 @@ ALTER TABLE request REPLICA IDENTITY FULL;
 SELECT pg_extension_config_dump('object_id', '');
 SELECT pg_extension_config_dump('job_id', '');
 SELECT pg_extension_config_dump('queue', '');
+SELECT pg_extension_config_dump('pause', '');
 SELECT pg_extension_config_dump('topic', '');
 SELECT pg_extension_config_dump('privilege', '');
 SELECT pg_extension_config_dump('subscription', '');
@@ -211,6 +153,7 @@ SELECT pg_extension_config_dump('schedule', '');
 SELECT pg_extension_config_dump('job', '');
 SELECT pg_extension_config_dump('body', '');
 SELECT pg_extension_config_dump('history', '');
+SELECT pg_extension_config_dump('result', '');
 SELECT pg_extension_config_dump('event', '');
 SELECT pg_extension_config_dump('request', '');
 
@@ -225,20 +168,32 @@ COMMENT ON FUNCTION check_writer IS
     'internal: keeps out roles such as pg_write_all_data, which could run code as anyone';
 REVOKE ALL ON FUNCTION check_writer FROM PUBLIC;
 
+CREATE FUNCTION skip_replicated() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_skip_replicated';
+COMMENT ON FUNCTION skip_replicated IS 'internal: keeps a logical subscriber''s queues inactive';
+REVOKE ALL ON FUNCTION skip_replicated FROM PUBLIC;
+
+CREATE TRIGGER local BEFORE INSERT ON activation
+    FOR EACH ROW EXECUTE FUNCTION skip_replicated();
+-- Updates run this too.
+ALTER TABLE activation ENABLE REPLICA TRIGGER local;
+
+-- Updates run this too.
 DO $$
 DECLARE
-    configuration CONSTANT text[] := '{queue, activation, topic, privilege, subscription}';
+    configuration CONSTANT text[] := '{queue, activation, pause, topic, privilege, subscription}';
     name text;
 BEGIN
     FOREACH name IN ARRAY configuration LOOP
         EXECUTE format(
-            'CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON retry_queue.%1$I '
+            'CREATE OR REPLACE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON retry_queue.%1$I '
             '  FOR EACH ROW EXECUTE FUNCTION retry_queue.config_changed();'
             'ALTER TABLE retry_queue.%1$I ENABLE ALWAYS TRIGGER changed', name);
     END LOOP;
-    FOREACH name IN ARRAY configuration || '{schedule, job, body, history, event, request}' LOOP
+    FOREACH name IN ARRAY configuration
+                          || '{schedule, job, body, history, result, event, request}' LOOP
         EXECUTE format(
-            'CREATE TRIGGER private BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
+            'CREATE OR REPLACE TRIGGER private BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
             '  ON retry_queue.%I EXECUTE FUNCTION retry_queue.check_writer()', name);
     END LOOP;
 END
@@ -264,15 +219,10 @@ CREATE FOREIGN TABLE job_scan (
     enqueued_at  timestamptz,
     updated_at   timestamptz,
     finished_at  timestamptz,
-    key          text,
-    unique_key   text,
-    ordering_key text,
-    message_id   text,
-    topic        text,
-    resource     text,
+    @{job.TEXT key..resource: %name %type},
     payload      jsonb,
     headers      jsonb,
     result       jsonb,
-    last_error   text
+    @{job.TEXT last_error..: %name %type}
 ) SERVER retry_queue;
 

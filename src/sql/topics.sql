@@ -36,17 +36,7 @@ CREATE FUNCTION publish(
     payload jsonb DEFAULT NULL,
     resource text DEFAULT NULL,
     INOUT message_id text DEFAULT NULL,
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    key text DEFAULT NULL,
-    unique_key text DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_key text DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL,
+    @{job_options: %declaration},
     OUT jobs int)
     LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_publish';
 COMMENT ON FUNCTION publish IS 'adds a job to each subscribed queue, and returns their number';
@@ -56,17 +46,7 @@ CREATE FUNCTION publish_batch(
     payloads jsonb[],
     resource text DEFAULT NULL,
     message_ids text[] DEFAULT NULL,
-    delay interval DEFAULT NULL,
-    run_at timestamptz DEFAULT NULL,
-    priority int DEFAULT NULL,
-    keys text[] DEFAULT NULL,
-    unique_keys text[] DEFAULT NULL,
-    if_exists text DEFAULT NULL,
-    ordering_keys text[] DEFAULT NULL,
-    headers jsonb DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    max_attempts int DEFAULT NULL,
-    backoff backoff DEFAULT NULL)
+    @{job_options: %batch})
     RETURNS TABLE (message_id text, jobs int)
     LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_publish_batch';
 COMMENT ON FUNCTION publish_batch IS 'publishes each payload, and returns a row for each';

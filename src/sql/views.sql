@@ -97,20 +97,23 @@ COMMENT ON VIEW error_summary IS 'the failures of the last 24 hours, by queue an
 --
 
 CREATE VIEW queues WITH (security_barrier) AS
-SELECT q.name, nullif(q.owner::text, 'none') AS owner, q.handler, q.max_attempts, q.backoff,
-       q.retry_on, q.give_up_on, q.timeout,
+SELECT q.name, nullif(q.owner::text, 'none') AS owner,
+       @{queue.OPTION handler..timeout: q.%name},
        (SELECT d.name FROM queue d WHERE d.id = q.on_dead) AS on_dead,
-       q.keep_history, q.max_concurrency, q.rate_limit, q.rate_period, q.max_backlog,
-       q.reserved_workers, q.priority_aging, q.unique_for, q.dead_blocks_key,
-       q.own_transaction, q.durability,
+       @{queue.OPTION keep_history..durability: q.%name},
        EXISTS (SELECT FROM activation a WHERE a.queue_id = q.id) AS active,
-       p.paused,
-       CASE WHEN p.paused THEN q.paused_until END AS paused_until,
-       CASE WHEN p.paused AND has_privilege(q.id, 'manage') THEN q.pause_reason END
-           AS pause_reason,
-       q.search_path
-  FROM queue q,
-       LATERAL (SELECT coalesce(q.paused_until > statement_timestamp(), false) AS paused) p
+       p.until IS NOT NULL AS paused,
+       p.until AS paused_until,
+       CASE WHEN has_privilege(q.id, 'manage') THEN p.reason END AS pause_reason,
+       @{queue.OPTION search_path..: q.%name}
+  FROM queue q
+  LEFT JOIN LATERAL (SELECT until, reason
+                       FROM (SELECT q.paused_until, q.pause_reason
+                             UNION ALL
+                             SELECT until, reason FROM pause WHERE queue_id = q.id) s (until, reason)
+                      WHERE until > statement_timestamp()
+                      ORDER BY until DESC
+                      LIMIT 1) p ON true
  WHERE has_privilege(q.id, 'any');
 COMMENT ON VIEW queues IS 'queues and their options';
 
@@ -182,3 +185,6 @@ GRANT USAGE ON SCHEMA retry_queue TO PUBLIC;
 GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
     schedules, grants, queue_stats, workers TO PUBLIC;
 
+
+-- pg_dump reads the sequences even for a dump of the schema alone.
+GRANT SELECT ON SEQUENCE object_id, job_id TO pg_database_owner;

@@ -3,8 +3,9 @@
  *		Finding and opening the extension's tables.
  *
  * The OIDs are cached, and looked up again after any relcache invalidation of
- * one of the tables.  That is also when the library checks that it matches the
- * installed SQL objects, since it reads their rows by position.
+ * one of the tables.  That is also when the library checks that the installed SQL
+ * objects have its format, since it reads rows and arguments by position.  The
+ * version does not matter, so a release that keeps the format needs no update.
  *
  * Every transaction locks the table "queue" before any other, so DROP
  * EXTENSION can shut everyone out by locking that one first.  An invalidation
@@ -19,6 +20,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -37,17 +39,8 @@ static const struct
 	const char *name;
 	int natts;
 } tables[RQ_TABLES] = {
-	[RQ_TABLE_QUEUE] = {"queue", Natts_queue},
-	[RQ_TABLE_ACTIVATION] = {"activation", Natts_activation},
-	[RQ_TABLE_TOPIC] = {"topic", Natts_topic},
-	[RQ_TABLE_PRIVILEGE] = {"privilege", Natts_privilege},
-	[RQ_TABLE_SUBSCRIPTION] = {"subscription", Natts_subscription},
-	[RQ_TABLE_JOB] = {"job", Natts_job},
-	[RQ_TABLE_BODY] = {"body", Natts_body},
-	[RQ_TABLE_HISTORY] = {"history", Natts_history},
-	[RQ_TABLE_EVENT] = {"event", Natts_event},
-	[RQ_TABLE_REQUEST] = {"request", Natts_request},
-};
+#define DESCRIBE(name, id, ...) [id] = {#name, Natts_##name},
+	RQ_EACH_TABLE(DESCRIBE, RQ_SKIP)};
 
 static const struct
 {
@@ -57,6 +50,7 @@ static const struct
 	[RQ_QUEUE_BY_ID] = {"queue_pkey", RQ_TABLE_QUEUE},
 	[RQ_QUEUE_BY_NAME] = {"queue_name_key", RQ_TABLE_QUEUE},
 	[RQ_ACTIVATION_BY_QUEUE] = {"activation_pkey", RQ_TABLE_ACTIVATION},
+	[RQ_PAUSE_BY_QUEUE] = {"pause_queue", RQ_TABLE_PAUSE},
 	[RQ_TOPIC_BY_ID] = {"topic_pkey", RQ_TABLE_TOPIC},
 	[RQ_TOPIC_BY_NAME] = {"topic_name_key", RQ_TABLE_TOPIC},
 	[RQ_PRIVILEGE_BY_OBJECT] = {"privilege_object", RQ_TABLE_PRIVILEGE},
@@ -69,6 +63,7 @@ static const struct
 	[RQ_HISTORY_BY_AGE] = {"history_age", RQ_TABLE_HISTORY},
 	[RQ_HISTORY_BY_KEY] = {"history_key", RQ_TABLE_HISTORY},
 	[RQ_HISTORY_BY_UNIQUE_KEY] = {"history_unique", RQ_TABLE_HISTORY},
+	[RQ_RESULT_BY_AGE] = {"result_pkey", RQ_TABLE_RESULT},
 	[RQ_EVENT_BY_JOB] = {"event_job", RQ_TABLE_EVENT},
 	[RQ_REQUEST_BY_JOB] = {"request_job", RQ_TABLE_REQUEST},
 	[RQ_JOB_BY_EXPIRY] = {"job_expiry", RQ_TABLE_JOB},
@@ -140,10 +135,12 @@ register_callbacks(void)
 static void
 report_damage(const char *name)
 {
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("relation \"%s.%s\" is missing or has been altered",
-				   RQ_EXTENSION, name),
-			errhint("Undo the change, or restore the extension from a dump."));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("relation \"%s.%s\" is missing or has been altered",
+			   RQ_EXTENSION, name),
+		errhint(
+			"Undo the change, run ALTER EXTENSION retry_queue UPDATE, or restore the extension from a dump."));
 }
 
 static Oid
@@ -154,6 +151,46 @@ relation_named(const char *name, Oid schema)
 	if (!OidIsValid(relid))
 		report_damage(name);
 	return relid;
+}
+
+/*
+ * The number that the function stored_format returns.  It is read from the
+ * function's text, because there may be no snapshot to run it with.
+ */
+static int
+stored_format(Oid schema)
+{
+	HeapTuple function = SearchSysCache3(
+		PROCNAMEARGSNSP, CStringGetDatum("stored_format"),
+		PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(schema));
+	bool isnull;
+	char *body;
+
+	if (!HeapTupleIsValid(function))
+		return 1;
+	body = TextDatumGetCString(SysCacheGetAttr(PROCNAMEARGSNSP, function,
+											   Anum_pg_proc_prosrc, &isnull));
+	ReleaseSysCache(function);
+	return pg_strtoint32(body + strcspn(body, "0123456789"));
+}
+
+static void
+check_format(Oid schema, const char *version)
+{
+	int format = stored_format(schema);
+
+	if (format != RQ_STORED_FORMAT)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"the retry_queue library is version %s, but this database has version %s of the extension",
+				RQ_VERSION, version),
+			errdetail(
+				"The library reads format %d, and the database has format %d.",
+				RQ_STORED_FORMAT, format),
+			format < RQ_STORED_FORMAT
+				? errhint("Run ALTER EXTENSION retry_queue UPDATE.")
+				: errhint("Restart the server with the newer library."));
 }
 
 /* Read pg_extension.  Returns the schema, or InvalidOid if not installed. */
@@ -179,15 +216,7 @@ look_up_extension(void)
 			heap_getattr(tuple, Anum_pg_extension_extversion,
 						 RelationGetDescr(relation), &isnull));
 
-		if (strcmp(version, RQ_VERSION) != 0)
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg(
-					"the retry_queue library is version %s, but this database has version %s of the extension",
-					RQ_VERSION, version),
-				errhint(
-					"Run ALTER EXTENSION retry_queue UPDATE, or restart the server with the matching library."));
-
+		check_format(form->extnamespace, version);
 		schema = form->extnamespace;
 		if (rq_catalog.install != form->oid)
 			config_version++;
@@ -222,7 +251,7 @@ look_up(void)
 		rq_catalog.indexes[index] =
 			relation_named(indexes[index].name, schema);
 	rq_catalog.job_sequence = relation_named("job_id", schema);
-	rq_catalog.job_type = get_rel_type_id(rq_catalog.tables[RQ_TABLE_JOB]);
+	rq_catalog.object_sequence = relation_named("object_id", schema);
 	rq_catalog.version++;
 	looked_up_at = seen;
 	return true;

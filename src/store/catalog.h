@@ -8,20 +8,15 @@
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
+#include "store/columns.h"
+
 #define RQ_EXTENSION "retry_queue"
+
+#define RQ_TABLE_ID(name, id, ...) id,
 
 typedef enum RqTable
 {
-	RQ_TABLE_QUEUE,
-	RQ_TABLE_ACTIVATION,
-	RQ_TABLE_TOPIC,
-	RQ_TABLE_PRIVILEGE,
-	RQ_TABLE_SUBSCRIPTION,
-	RQ_TABLE_JOB,
-	RQ_TABLE_BODY,
-	RQ_TABLE_HISTORY,
-	RQ_TABLE_EVENT,
-	RQ_TABLE_REQUEST
+	RQ_EACH_TABLE(RQ_TABLE_ID, RQ_SKIP)
 } RqTable;
 
 #define RQ_TABLES (RQ_TABLE_REQUEST + 1)
@@ -31,6 +26,7 @@ typedef enum RqIndex
 	RQ_QUEUE_BY_ID,
 	RQ_QUEUE_BY_NAME,
 	RQ_ACTIVATION_BY_QUEUE,
+	RQ_PAUSE_BY_QUEUE,
 	RQ_TOPIC_BY_ID,
 	RQ_TOPIC_BY_NAME,
 	RQ_PRIVILEGE_BY_OBJECT,
@@ -43,6 +39,7 @@ typedef enum RqIndex
 	RQ_HISTORY_BY_AGE,
 	RQ_HISTORY_BY_KEY,
 	RQ_HISTORY_BY_UNIQUE_KEY,
+	RQ_RESULT_BY_AGE,
 	RQ_EVENT_BY_JOB,
 	RQ_REQUEST_BY_JOB,
 
@@ -65,7 +62,7 @@ typedef struct RqCatalog
 	Oid install;	/* the extension's OID */
 	Oid owner;
 	Oid job_sequence;
-	Oid job_type;
+	Oid object_sequence;
 	Oid tables[RQ_TABLES];
 	Oid indexes[RQ_INDEXES];
 } RqCatalog;

@@ -11,7 +11,9 @@
 #include "utils/timestamp.h"
 
 #include "policy/states.h"
+#include "store/columns.h"
 #include "store/define.h"
+#include "store/ids.h"
 
 static int64
 first_number(List *rows)
@@ -19,17 +21,23 @@ first_number(List *rows)
 	return rows != NIL ? pg_strtoint64(linitial(rows)) : 0;
 }
 
-/* Returns the new queue's id, or 0 if the name is taken. */
+/*
+ * Returns the new queue's id, or 0 if the name is taken.  Deployments repeat this
+ * call, so it looks for the name before it uses up an id.
+ */
 int32
 rq_define_queue(const char *name, Oid owner)
 {
+	if (RQ_SQL("SELECT id FROM retry_queue.queue WHERE name = $1",
+			   RQ_TEXT(name)) != NIL)
+		return 0;
 	return (int32) first_number(
-		RQ_SQL("WITH new AS (INSERT INTO retry_queue.queue (name, owner)"
-			   "             VALUES ($1, $2) ON CONFLICT (name) DO NOTHING"
+		RQ_SQL("WITH new AS (INSERT INTO retry_queue.queue (id, name, owner)"
+			   "             VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING"
 			   "             RETURNING id)"
 			   " INSERT INTO retry_queue.activation SELECT id FROM new"
 			   " RETURNING queue_id",
-			   RQ_TEXT(name), RQ_OID(owner)));
+			   RQ_INT(rq_ids_next_object()), RQ_TEXT(name), RQ_OID(owner)));
 }
 
 /* Wait for others who are changing the queue, and keep them waiting. */
@@ -69,7 +77,13 @@ rq_define_options(int32 id, const RqSetting *settings, int count)
 	rq_sql_run(query.data, nparameters, parameters);
 }
 
-/* Pause a queue until then, or with RQ_ALWAYS resume it. */
+/*
+ * Pause a queue until then, or with RQ_ALWAYS resume it.
+ *
+ * With only_extend, a longer pause stays.  That is how a handler or consumer
+ * asks, and it must not wait for someone's uncommitted alter_queue: so if the
+ * queue's row is locked, the pause goes into a row of its own.
+ */
 void
 rq_define_pause(int32 id, TimestampTz until, const char *reason,
 				bool only_extend)
@@ -78,19 +92,35 @@ rq_define_pause(int32 id, TimestampTz until, const char *reason,
 						until == RQ_ALWAYS};
 	RqParameter extend = {BOOLOID, BoolGetDatum(only_extend)};
 
+	if (only_extend && RQ_SQL("SELECT id FROM retry_queue.queue WHERE id = $1"
+							  " FOR UPDATE SKIP LOCKED",
+							  RQ_INT(id)) == NIL)
+	{
+		RQ_SQL("INSERT INTO retry_queue.pause VALUES ($1, $2, $3)", RQ_INT(id),
+			   time, RQ_TEXT(reason));
+		return;
+	}
+
 	RQ_SQL("UPDATE retry_queue.queue SET paused_until = $2, pause_reason = $3"
 		   " WHERE id = $1 AND ($4 AND paused_until >= $2) IS NOT TRUE",
 		   RQ_INT(id), time, RQ_TEXT(reason), extend);
+
+	/* We hold the queue's row, as does whoever else deletes these. */
+	RQ_SQL("DELETE FROM retry_queue.pause"
+		   " WHERE queue_id = $1 AND (NOT $3 OR until <= $2)",
+		   RQ_INT(id), time, extend);
 }
 
-/* Returns a row for each queue that was inactive. */
-List *
+/* Returns the number of queues that were inactive. */
+int
 rq_define_activate(void)
 {
-	return rq_sql_run("INSERT INTO retry_queue.activation"
-					  " SELECT id FROM retry_queue.queue"
-					  " ON CONFLICT DO NOTHING RETURNING queue_id",
-					  0, NULL);
+	rq_ids_catch_up();
+	rq_sql_run("SELECT retry_queue.convert_subscriptions()", 0, NULL);
+	return list_length(rq_sql_run("INSERT INTO retry_queue.activation"
+								  " SELECT id FROM retry_queue.queue"
+								  " ON CONFLICT DO NOTHING RETURNING queue_id",
+								  0, NULL));
 }
 
 /* Is this queue another's on_dead? */
@@ -102,7 +132,7 @@ rq_define_is_on_dead(int32 id)
 			   RQ_INT(id)) != NIL;
 }
 
-/* Summed over this database. */
+/* The workers that the queues of this database reserve. */
 int64
 rq_define_reserved_workers(void)
 {
@@ -118,6 +148,7 @@ rq_define_drop_queue(int32 id)
 	static const char *const statements[] = {
 		"DELETE FROM retry_queue.job WHERE queue_id = $1",
 		"DELETE FROM retry_queue.history WHERE queue_id = $1",
+		"DELETE FROM retry_queue.result WHERE queue_id = $1",
 		"DELETE FROM retry_queue.body WHERE queue_id = $1",
 		"DELETE FROM retry_queue.event WHERE queue_id = $1",
 		"DELETE FROM retry_queue.request WHERE queue_id = $1",
@@ -126,6 +157,7 @@ rq_define_drop_queue(int32 id)
 		"DELETE FROM retry_queue.privilege WHERE object_id = $1",
 		"UPDATE retry_queue.queue SET on_dead = NULL WHERE on_dead = $1",
 		"DELETE FROM retry_queue.queue WHERE id = $1",
+		"DELETE FROM retry_queue.pause WHERE queue_id = $1",
 	};
 
 	for (size_t i = 0; i < lengthof(statements); i++)
@@ -136,9 +168,13 @@ rq_define_drop_queue(int32 id)
 bool
 rq_define_topic(const char *name, Oid owner)
 {
-	return RQ_SQL("INSERT INTO retry_queue.topic (name, owner) VALUES ($1, $2)"
+	if (RQ_SQL("SELECT id FROM retry_queue.topic WHERE name = $1",
+			   RQ_TEXT(name)) != NIL)
+		return false;
+	return RQ_SQL("INSERT INTO retry_queue.topic VALUES ($1, $2, $3)"
 				  " ON CONFLICT (name) DO NOTHING RETURNING id",
-				  RQ_TEXT(name), RQ_OID(owner)) != NIL;
+				  RQ_INT(rq_ids_next_object()), RQ_TEXT(name),
+				  RQ_OID(owner)) != NIL;
 }
 
 void
@@ -157,9 +193,10 @@ rq_define_subscription(int32 queue_id, const char *topic, const char *resource,
 	RqParameter path = {JSONPATHOID, PointerGetDatum(filter), filter == NULL};
 
 	RQ_SQL(
-		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4)"
+		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4, $5)"
 		" ON CONFLICT (queue_id, topic, resource) DO UPDATE SET filter = $4",
-		RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path);
+		RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path,
+		RQ_INT(RQ_STORED_FORMAT));
 }
 
 bool
@@ -172,7 +209,7 @@ rq_define_drop_subscription(int32 queue_id, const char *topic,
 				  RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource)) != NIL;
 }
 
-/* Sessions that grant at once may leave twins, which a revoke removes alike. */
+/* Concurrent grants may leave two equal rows; a revoke removes both. */
 void
 rq_define_grant(int32 object_id, Oid role, RqPrivilege privilege, bool granted)
 {

@@ -23,7 +23,7 @@ extern void rq_define_lock_queue(int32 id);
 extern void rq_define_options(int32 id, const RqSetting *settings, int count);
 extern void rq_define_pause(int32 id, TimestampTz until, const char *reason,
 							bool only_extend);
-extern List *rq_define_activate(void);
+extern int rq_define_activate(void);
 extern bool rq_define_is_on_dead(int32 id);
 extern int64 rq_define_reserved_workers(void);
 extern void rq_define_drop_queue(int32 id);

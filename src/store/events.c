@@ -6,11 +6,11 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "store/events.h"
+#include "store/text.h"
 #include "store/write.h"
 
 #define MAX_TEXT 8192
@@ -21,8 +21,8 @@ set_string(RqRow *row, int attnum, const char *string)
 	text *value = NULL;
 
 	if (string != NULL)
-		value = cstring_to_text_with_len(
-			string, pg_mbcliplen(string, (int) strlen(string), MAX_TEXT));
+		value =
+			cstring_to_text_with_len(string, rq_clip_length(string, MAX_TEXT));
 	rq_row_set_pointer(row, attnum, value);
 }
 

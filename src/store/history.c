@@ -3,10 +3,13 @@
  *		Finished jobs.
  *
  * A row and an index entry for each finished job would cost more than running
- * a quick one.  So a row holds a pack of them, as an array of their last rows
- * in "job", and is indexed by the greatest id in it.  All its ids are within
+ * a quick one.  So a row holds a pack of them, as their last rows in "job"
+ * (see pack.c), and is indexed by the greatest id in it.  All its ids are within
  * RQ_PACK_WINDOW of that, which bounds the search for one.  A job that must be
  * found by key is a pack by itself.
+ *
+ * The results of a pack are an array beside it, unless all its jobs have one that
+ * is worth storing once (see results.c).
  */
 #include "postgres.h"
 
@@ -20,18 +23,30 @@
 #include "compat.h"
 #include "store/events.h"
 #include "store/history.h"
+#include "store/pack.h"
+#include "store/results.h"
 #include "store/write.h"
 
 /* A pack fits a page even if it does not compress. */
 #define MAX_PACK_BYTES 7900
 #define MIN_JOBS_TO_COMPRESS 4
 
+/* Copies of a result cost less than a row of its own, up to this much. */
+#define MAX_COPIED_BYTES 1024
+
+static RqResultKey
+result_key(const RqPack *pack)
+{
+	return (RqResultKey){pack->queue_id, pack->finished_at, pack->result_id};
+}
+
 static Size
 packed_size(const RqPack *pack, int i)
 {
 	Size size = MAXALIGN(pack->jobs[i]->tuple.t_len);
 
-	if (pack->results != NULL && pack->results[i] != NULL)
+	if (pack->result_id == 0 && pack->results != NULL &&
+		pack->results[i] != NULL)
 		size += INTALIGN(VARSIZE(pack->results[i]));
 	return size;
 }
@@ -72,30 +87,22 @@ pack_length(const RqPack *all, int first)
  * The rows in a pack have much in common.  The toaster leaves a row that fits
  * a page alone, so compress here, where the column's method is a quick one.
  */
-static void *
-compressed(ArrayType *array, int njobs)
+static Datum
+encode_jobs(RqJob **jobs, int njobs)
 {
 	char method =
 		TupleDescAttr(rq_table_desc(RQ_TABLE_HISTORY), Anum_history_jobs - 1)
 			->attcompression;
-	void *smaller = NULL;
-
-	if (njobs >= MIN_JOBS_TO_COMPRESS && method == TOAST_LZ4_COMPRESSION)
-		smaller = DatumGetPointer(
-			toast_compress_datum(PointerGetDatum(array), method));
-	return smaller ? smaller : array;
-}
-
-static ArrayType *
-array_of_jobs(RqJob **jobs, int njobs)
-{
-	TupleDesc desc = rq_table_desc(RQ_TABLE_JOB);
-	Datum *elements = palloc(njobs * sizeof(Datum));
+	HeapTuple *rows = palloc(njobs * sizeof(HeapTuple));
+	Datum pack;
+	Datum smaller = 0;
 
 	for (int i = 0; i < njobs; i++)
-		elements[i] = heap_copy_tuple_as_datum(&jobs[i]->tuple, desc);
-	return construct_array(elements, njobs, rq_catalog.job_type, -1, false,
-						   TYPALIGN_DOUBLE);
+		rows[i] = &jobs[i]->tuple;
+	pack = rq_pack_encode(rows, njobs);
+	if (njobs >= MIN_JOBS_TO_COMPRESS && method == TOAST_LZ4_COMPRESSION)
+		smaller = toast_compress_datum(pack, method);
+	return smaller != 0 ? smaller : pack;
 }
 
 static ArrayType *
@@ -137,12 +144,58 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 	rq_row_set_pointer(&row, Anum_history_unique_key,
 					   index_unique_key ? rq_job_text(jobs[0], RQ_UNIQUE_KEY)
 										: NULL);
-	rq_row_set_pointer(&row, Anum_history_jobs,
-					   compressed(array_of_jobs(jobs, njobs), njobs));
-	rq_row_set_pointer(
-		&row, Anum_history_results,
-		all->results ? array_of_results(all->results + first, njobs) : NULL);
+	rq_row_set(&row, Anum_history_jobs, encode_jobs(jobs, njobs), true);
+	rq_row_set_pointer(&row, Anum_history_results,
+					   all->results && all->result_id == 0
+						   ? array_of_results(all->results + first, njobs)
+						   : NULL);
+	rq_row_set(&row, Anum_history_result_id, Int64GetDatum(all->result_id),
+			   all->result_id != 0);
 	return rq_row_form(RQ_TABLE_HISTORY, &row);
+}
+
+/* How many jobs, from "first" on, have the very same result. */
+static int
+run_length(const RqPack *all, int first)
+{
+	int end = first + 1;
+
+	while (end < all->njobs && all->results[end] == all->results[first])
+		end++;
+	return end - first;
+}
+
+/*
+ * The jobs from "first" on that have their results stored in one way: either
+ * those that share a result, which this stores, or all up to the next such jobs.
+ */
+static RqPack
+next_part(const RqPack *all, int first)
+{
+	RqPack part = *all;
+
+	part.jobs += first;
+	part.njobs -= first;
+	if (all->results == NULL || all->result_id != 0)
+		return part;
+	part.results += first;
+
+	for (int i = 0, n; i < part.njobs; i += n)
+	{
+		n = run_length(&part, i);
+		if (part.results[i] == NULL ||
+			(Size) (n - 1) * VARSIZE(part.results[i]) <= MAX_COPIED_BYTES)
+			continue;
+
+		part.njobs = i > 0 ? i : n;
+		if (i == 0)
+		{
+			part.result_id = part.jobs[0]->form->id;
+			rq_results_add(result_key(&part), part.results[0]);
+		}
+		break;
+	}
+	return part;
 }
 
 /* Add any number of jobs whose rows have been deleted. */
@@ -152,10 +205,16 @@ rq_history_add(const RqPack *finished, bool index_unique_keys)
 	HeapTuple *tuples = palloc(finished->njobs * sizeof(HeapTuple));
 	int ntuples = 0;
 
-	for (int first = 0, n; first < finished->njobs; first += n)
+	for (int done = 0; done < finished->njobs;)
 	{
-		n = pack_length(finished, first);
-		tuples[ntuples++] = form_pack(finished, first, n, index_unique_keys);
+		RqPack part = next_part(finished, done);
+
+		for (int first = 0, n; first < part.njobs; first += n)
+		{
+			n = pack_length(&part, first);
+			tuples[ntuples++] = form_pack(&part, first, n, index_unique_keys);
+		}
+		done += part.njobs;
 	}
 	rq_rows_insert(RQ_TABLE_HISTORY, tuples, ntuples);
 }
@@ -178,7 +237,7 @@ static void
 read_jobs(const RqScan *scan, RqPack *pack)
 {
 	RqRow row;
-	Datum *elements;
+	HeapTupleData *rows;
 	RqJob *jobs;
 
 	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_HISTORY), row.values,
@@ -188,18 +247,17 @@ read_jobs(const RqScan *scan, RqPack *pack)
 	pack->finished_at =
 		DatumGetTimestampTz(RQ_COLUMN(row, Anum_history_finished_at));
 
-	deconstruct_array(
-		DatumGetArrayTypePCopy(RQ_COLUMN(row, Anum_history_jobs)),
-		rq_catalog.job_type, -1, false, TYPALIGN_DOUBLE, &elements, NULL,
-		&pack->njobs);
+	pack->result_id =
+		RQ_IS_NULL(row, Anum_history_result_id)
+			? 0
+			: DatumGetInt64(RQ_COLUMN(row, Anum_history_result_id));
+
+	rows = rq_pack_decode(RQ_COLUMN(row, Anum_history_jobs), &pack->njobs);
 	jobs = palloc0(pack->njobs * sizeof(RqJob));
 	pack->jobs = palloc(pack->njobs * sizeof(RqJob *));
 	for (int i = 0; i < pack->njobs; i++)
 	{
-		HeapTupleData tuple = {.t_data = DatumGetHeapTupleHeader(elements[i])};
-
-		tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
-		rq_job_peek(&jobs[i], &tuple);
+		rq_job_peek(&jobs[i], &rows[i]);
 		pack->jobs[i] = &jobs[i];
 	}
 
@@ -216,6 +274,14 @@ rq_history_read(const RqScan *scan, RqPack *pack)
 	bool *nulls;
 
 	read_jobs(scan, pack);
+	if (pack->result_id != 0)
+	{
+		Jsonb *shared = rq_results_find(result_key(pack), scan->snapshot);
+
+		pack->results = palloc(pack->njobs * sizeof(Jsonb *));
+		for (int i = 0; i < pack->njobs; i++)
+			pack->results[i] = shared;
+	}
 	if (isnull)
 		return;
 	deconstruct_array(DatumGetArrayTypePCopy(results), JSONBOID, -1, false,
@@ -259,26 +325,6 @@ rq_history_find(int64 job_id, RqPack *pack)
 	return found;
 }
 
-/* The id of a job with this unique key that was done since then, or 0. */
-int64
-rq_history_unique_job(int32 queue_id, const text *unique_key,
-					  TimestampTz since)
-{
-	RqScan scan;
-	int64 id = 0;
-	bool isnull;
-
-	rq_scan_open(&scan, RQ_HISTORY_BY_UNIQUE_KEY);
-	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
-	rq_scan_equal(&scan, 2, PointerGetDatum(unique_key));
-	rq_scan_between(&scan, 3, since, RQ_NEVER);
-	if (rq_scan_next(&scan))
-		id = DatumGetInt64(
-			rq_scan_column(&scan, Anum_history_last_id, &isnull));
-	rq_scan_close(&scan);
-	return id;
-}
-
 static bool
 has_topic(const RqJob *job, const text *topic)
 {
@@ -318,22 +364,35 @@ rq_history_unique_holder(int32 queue_id, const text *topic,
 	return id;
 }
 
-/* When the first job since then finished, or RQ_NEVER. */
-TimestampTz
-rq_history_oldest(int32 queue_id, TimestampTz since)
+static TimestampTz
+oldest_in(RqIndex index, int attnum, int32 queue_id, TimestampTz since)
 {
 	RqScan scan;
 	TimestampTz oldest = RQ_NEVER;
 	bool isnull;
 
-	rq_scan_open(&scan, RQ_HISTORY_BY_AGE);
+	rq_scan_open(&scan, index);
 	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
 	rq_scan_between(&scan, 2, since, RQ_NEVER);
 	if (rq_scan_next(&scan))
-		oldest = DatumGetTimestampTz(
-			rq_scan_column(&scan, Anum_history_finished_at, &isnull));
+		oldest = DatumGetTimestampTz(rq_scan_column(&scan, attnum, &isnull));
 	rq_scan_close(&scan);
 	return oldest;
+}
+
+/*
+ * The earliest time since then of anything that is still to be pruned, or
+ * RQ_NEVER.  A shared result can outlive its jobs.
+ */
+TimestampTz
+rq_history_oldest(int32 queue_id, TimestampTz since)
+{
+	TimestampTz job = oldest_in(RQ_HISTORY_BY_AGE, Anum_history_finished_at,
+								queue_id, since);
+	TimestampTz result =
+		oldest_in(RQ_RESULT_BY_AGE, Anum_result_finished_at, queue_id, since);
+
+	return Min(job, result);
 }
 
 /* Remove the chosen jobs of the pack that a scan is at. */
@@ -391,12 +450,17 @@ rq_history_remove(int32 queue_id, TimestampTz since, TimestampTz until,
 	while (count < max_jobs && rq_scan_next(&scan))
 	{
 		MemoryContext old = MemoryContextSwitchTo(context);
+		bool isnull;
 
 		count += remove_from_pack(&scan, max_jobs - count, filter, arg);
+		if (count >= max_jobs)
+			until = DatumGetTimestampTz(
+				rq_scan_column(&scan, Anum_history_finished_at, &isnull));
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(context);
 	}
 	rq_scan_close(&scan);
 	MemoryContextDelete(context);
+	rq_results_remove_unused(queue_id, since, until);
 	return count;
 }

@@ -18,7 +18,13 @@ typedef struct RqPack
 	TimestampTz finished_at;
 	int njobs;
 	RqJob **jobs;
-	Jsonb **results; /* NULL if there are none */
+
+	/*
+	 * NULL if there are none.  Neighbours with the same pointer share one stored
+	 * copy.  A result that was read from history may still be toasted.
+	 */
+	Jsonb **results;
+	int64 result_id; /* set on reading, if they share a row of "result" */
 } RqPack;
 
 typedef bool (*RqPackFilter)(const RqPack *pack, int job, void *arg);
@@ -29,8 +35,6 @@ extern void rq_history_forget(RqJob **jobs, int njobs);
 extern void rq_history_read(const RqScan *scan, RqPack *pack);
 extern void rq_history_seek(RqScan *scan, int64 job_id);
 extern bool rq_history_find(int64 job_id, RqPack *pack);
-extern int64 rq_history_unique_job(int32 queue_id, const text *unique_key,
-								   TimestampTz since);
 extern int64 rq_history_unique_holder(int32 queue_id, const text *topic,
 									  const text *unique_key,
 									  TimestampTz since);

@@ -12,39 +12,25 @@
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "commands/sequence.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "internals/tuple.h"
 #include "store/job.h"
-#include "store/sql.h"
+#include "store/text.h"
 #include "store/write.h"
 
 #define MAX_INLINE_BODY 1900
 #define MAX_LAST_ERROR 1000
 
-static int
-attnum_of(RqJobText which)
-{
-	return which == RQ_LAST_ERROR ? Anum_job_last_error
-								  : Anum_job_first_text + (int) which;
-}
+#define TEXT_ATTNUM(table, name, type, declaration, id) [id] = Anum_job_##name,
 
-int64
-rq_job_next_id(void)
-{
-	return nextval_internal(rq_catalog.job_sequence, false);
-}
+static const int text_attnums[] = {
+	RQ_JOB_COLUMNS(RQ_SKIP, RQ_SKIP, TEXT_ATTNUM)};
 
-/* No job so far has a greater id. */
-int64
-rq_job_last_id(void)
-{
-	return pg_strtoint64(linitial(
-		rq_sql_run("SELECT last_value FROM retry_queue.job_id", 0, NULL)));
-}
+StaticAssertDecl(Anum_job_payload == Anum_job_flags + 1,
+				 "a short row has the payload right after RqJobForm");
 
 /* Make "job" refer to a tuple, without copying it. */
 void
@@ -64,36 +50,20 @@ has_payload_only(const RqJobSpec *spec)
 		   spec->expires_at == RQ_NEVER;
 }
 
-/* Such a row ends at its payload, as if the other columns had been added later. */
-static HeapTuple
-form_short_row(const Jsonb *payload)
-{
-	Size header = MAXALIGN(SizeofHeapTupleHeader);
-	Size start = header + INTALIGN(RQ_JOB_FORM_SIZE);
-	HeapTuple tuple = palloc0(HEAPTUPLESIZE + start + VARSIZE(payload));
-
-	tuple->t_len = start + VARSIZE(payload);
-	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
-	tuple->t_data->t_hoff = header;
-	tuple->t_data->t_infomask = HEAP_HASVARWIDTH;
-	HeapTupleHeaderSetNatts(tuple->t_data, Anum_job_payload);
-	memcpy((char *) tuple->t_data + start, payload, VARSIZE(payload));
-	return tuple;
-}
-
 static HeapTuple
 form_full_row(const RqJobSpec *spec, bool spilled)
 {
 	RqRow row = {0};
 
+	memset(&RQ_IS_NULL(row, Anum_job_payload), true,
+		   Natts_job - Anum_job_flags);
 	rq_row_set_pointer(&row, Anum_job_payload, spilled ? NULL : spec->payload);
 	rq_row_set_pointer(&row, Anum_job_headers, spilled ? NULL : spec->headers);
 	rq_row_set(&row, Anum_job_expires_at,
 			   TimestampTzGetDatum(spec->expires_at),
 			   spec->expires_at != RQ_NEVER);
-	rq_row_set(&row, Anum_job_receipt, 0, false);
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
-		rq_row_set_pointer(&row, attnum_of(which), spec->texts[which]);
+		rq_row_set_pointer(&row, text_attnums[which], spec->texts[which]);
 	rq_row_set_pointer(&row, Anum_job_backoff, spec->backoff);
 	return rq_row_form(RQ_TABLE_JOB, &row);
 }
@@ -105,7 +75,8 @@ form_job(const RqJobSpec *spec, bool spilled)
 	RqJob *job = palloc0(sizeof(RqJob));
 
 	rq_job_peek(job, !spilled && has_payload_only(spec)
-						 ? form_short_row(spec->payload)
+						 ? rq_tuple_form_short(Anum_job_payload,
+											   RQ_JOB_FORM_SIZE, spec->payload)
 						 : form_full_row(spec, spilled));
 	memcpy(job->form, &spec->form, RQ_JOB_FORM_SIZE);
 	job->form->flags = (int16) ((spec->form.flags & ~RQ_JOB_SPILLED) |
@@ -147,7 +118,7 @@ rq_job_copy(const RqScan *scan)
 	HeapTupleData tuple = *scan->tuple;
 	RqJob *job;
 
-	/* Only with every key at its longest, and an error on top. */
+	/* A row is toasted only if every key is at its longest and it has an error. */
 	if (unlikely(HeapTupleHasExternal(&tuple)))
 		tuple = *toast_flatten_tuple(&tuple, rq_table_desc(RQ_TABLE_JOB));
 
@@ -244,7 +215,7 @@ text *
 rq_job_text(const RqJob *job, RqJobText which)
 {
 	bool isnull;
-	Datum value = column(job, attnum_of(which), &isnull);
+	Datum value = column(job, text_attnums[which], &isnull);
 
 	return isnull ? NULL : DatumGetTextPP(value);
 }
@@ -300,7 +271,7 @@ set_column(RqJob *job, int attnum, Datum value, bool isnull)
 void
 rq_job_set_last_error(RqJob *job, const char *message)
 {
-	int length = pg_mbcliplen(message, (int) strlen(message), MAX_LAST_ERROR);
+	int length = rq_clip_length(message, MAX_LAST_ERROR);
 
 	set_column(job, Anum_job_last_error,
 			   PointerGetDatum(cstring_to_text_with_len(message, length)),

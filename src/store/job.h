@@ -9,23 +9,13 @@
 #include "utils/jsonb.h"
 
 #include "policy/backoff.h"
+#include "store/ids.h"
 #include "store/keyscan.h"
 
 /* The fixed-width columns that a job's row begins with. */
 typedef struct RqJobForm
 {
-	int64 id;
-	TimestampTz run_at;
-	TimestampTz claim_at; /* its place in its lane; a lease's end */
-	TimestampTz enqueued_at;
-	TimestampTz updated_at;
-	int32 queue_id;
-	int32 attempts;		/* spent, a leased one included */
-	int32 max_attempts; /* 0 for the queue's */
-	int16 lane;
-	int16 state;
-	int16 priority;
-	int16 flags;
+	RQ_JOB_COLUMNS(RQ_FIELD, RQ_SKIP, RQ_SKIP)
 } RqJobForm;
 
 /* Unlike the struct, a row has no padding after them. */
@@ -35,25 +25,23 @@ typedef struct RqJobForm
 #define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
 #define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */
 #define RQ_JOB_FOLLOWER 0x08 /* replace or coalesce made it: see supersede.c */
-#define RQ_JOB_REDRIVEN 0x10 /* no follower supersedes it until it has run */
+/* 0x10 is unused, but may be set in rows that 0.1.0 stored. */
 #define RQ_JOB_BY_MANAGER 0x20 /* a follower whose producer has "manage" */
 #define RQ_JOB_SUPERSEDED 0x40 /* dead and replaced: it never runs again */
 #define RQ_JOB_PARK_REASON                                                    \
 	0x180 /* two bits, its RqParkReason if it is parked */
 #define RQ_JOB_PARK_SHIFT 7
 
+#define RQ_TEXT_ID(table, name, type, declaration, id) id,
+#define RQ_PLUS_ONE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+
+/* The text columns of a job. */
 typedef enum RqJobText
 {
-	RQ_KEY,
-	RQ_UNIQUE_KEY,
-	RQ_ORDERING_KEY,
-	RQ_MESSAGE_ID,
-	RQ_TOPIC,
-	RQ_RESOURCE,
-	RQ_LAST_ERROR
+	RQ_JOB_COLUMNS(RQ_SKIP, RQ_SKIP, RQ_TEXT_ID)
 } RqJobText;
 
-#define RQ_JOB_TEXTS (RQ_LAST_ERROR + 1)
+#define RQ_JOB_TEXTS (0 RQ_JOB_COLUMNS(RQ_SKIP, RQ_SKIP, RQ_PLUS_ONE))
 
 typedef enum RqHold
 {
@@ -98,8 +86,6 @@ rq_job_position(const RqJobForm *form)
 	return (RqPosition){form->claim_at, form->id};
 }
 
-extern int64 rq_job_next_id(void);
-extern int64 rq_job_last_id(void);
 extern RqJob *rq_job_build(const RqJobSpec *spec);
 extern void rq_job_unpack(const RqJob *job, RqJobSpec *spec);
 

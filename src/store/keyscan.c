@@ -1,6 +1,10 @@
 /*
  * keyscan.c
  *		Scans of one key, which start at its floor and raise it.
+ *
+ * A floor is a position before which a key has only dead index entries; see
+ * shared/floors.c.  This file starts a scan there, and scan.c raises the floor
+ * when the scan ends.
  */
 #include "postgres.h"
 
@@ -72,34 +76,6 @@ rq_key_floor(RqIndex index, int32 queue_id, const text *key)
 	return rq_floors_peek(rq_floor_tag(index, queue_id, key));
 }
 
-/* rq_scan_next has come to a row. */
-void
-rq_scan_track_floor(RqScan *scan)
-{
-	bool isnull;
-	int attnum =
-		scan->index->rd_index->indkey
-			.values[IndexRelationGetNumberOfKeyAttributes(scan->index) - 1];
-	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
-
-	scan->last_position = position;
-	if (scan->tuple_status != RQ_TUPLE_GONE)
-		scan->floor = Min(scan->floor, position);
-	if (scan->tuple_status > RQ_TUPLE_SELF_DELETED)
-		scan->own_floor = Min(scan->own_floor, position);
-}
-
-/* The scan is over. */
-void
-rq_scan_raise_floor(const RqScan *scan)
-{
-	int64 seen = scan->exhausted ? Max(scan->ceiling, scan->last_position)
-								 : scan->last_position;
-
-	rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
-					   Min(scan->own_floor, seen));
-}
-
 static void
 find_upcoming(RqIndex index, int32 queue_id, const text *key, int64 after,
 			  RqUpcoming *upcoming)
@@ -116,7 +92,7 @@ find_upcoming(RqIndex index, int32 queue_id, const text *key, int64 after,
 	upcoming->positions[0] = after;
 	while (position != RQ_NEVER && upcoming->count < RQ_MAX_UPCOMING)
 	{
-		if (!rq_scan_next_entry(&scan, &position))
+		if (!rq_scan_next_entry(&scan, ForwardScanDirection, &position))
 			position = RQ_NEVER;
 		upcoming->positions[upcoming->count++] = position;
 	}

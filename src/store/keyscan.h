@@ -16,8 +16,4 @@ extern int64 rq_key_floor(RqIndex index, int32 queue_id, const text *key);
 extern void rq_key_step_floor(RqIndex index, int32 queue_id, const text *key,
 							  int64 position);
 
-/* For scan.c. */
-extern void rq_scan_track_floor(RqScan *scan);
-extern void rq_scan_raise_floor(const RqScan *scan);
-
 #endif /* RQ_KEYSCAN_H */

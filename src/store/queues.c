@@ -21,7 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "shared/locks.h"
+#include "shared/queue_locks.h"
 #include "shared/xact_state.h"
 #include "store/layout.h"
 #include "store/queues.h"
@@ -98,80 +98,68 @@ validate_cache(void)
 	cached_version = rq_catalog_config_version();
 }
 
-static char *
-string_column(const RqRow *row, int attnum)
-{
-	return RQ_IS_NULL(*row, attnum)
-			   ? NULL
-			   : TextDatumGetCString(RQ_COLUMN(*row, attnum));
-}
+/* The value of a field of RqQueue, by the SQL type of its column. */
+#define READ_boolean(value) DatumGetBool(value)
+#define READ_int(value) DatumGetInt32(value)
+#define READ_bigint(value) DatumGetInt64(value)
+#define READ_interval(value) rq_interval_to_duration(DatumGetIntervalP(value))
+#define READ_text(value) TextDatumGetCString(value)
+#define READ_text_array(value) read_strings(value)
+#define READ_backoff(value) ((RqBackoff *) PG_DETOAST_DATUM_COPY(value))
 
-static int32
-int_column(const RqRow *row, int attnum)
-{
-	return RQ_IS_NULL(*row, attnum) ? 0
-									: DatumGetInt32(RQ_COLUMN(*row, attnum));
-}
-
-static int64
-duration_column(const RqRow *row, int attnum)
-{
-	return RQ_IS_NULL(*row, attnum)
-			   ? 0
-			   : rq_interval_to_duration(
-					 DatumGetIntervalP(RQ_COLUMN(*row, attnum)));
-}
+#define READ_OPTION(table, name, type, ...)                                   \
+	if (!RQ_IS_NULL(*row, Anum_queue_##name))                                 \
+		queue->name = READ_##type(RQ_COLUMN(*row, Anum_queue_##name));
 
 static List *
-strings_column(const RqRow *row, int attnum)
+read_strings(Datum array)
 {
 	List *strings = NIL;
 	Datum *elements;
-	int count = 0;
+	int count;
 
-	if (!RQ_IS_NULL(*row, attnum))
-		deconstruct_array(DatumGetArrayTypeP(RQ_COLUMN(*row, attnum)), TEXTOID,
-						  -1, false, TYPALIGN_INT, &elements, NULL, &count);
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false,
+					  TYPALIGN_INT, &elements, NULL, &count);
 	for (int i = 0; i < count; i++)
 		strings = lappend(strings, TextDatumGetCString(elements[i]));
 	return strings;
 }
 
+/* The queue's fields are zero on entry, and stay so for an option that is NULL. */
 static void
 read_options(RqQueue *queue, const RqRow *row)
 {
-	queue->name = string_column(row, Anum_queue_name);
-	queue->handler = string_column(row, Anum_queue_handler);
-	queue->search_path = string_column(row, Anum_queue_search_path);
-	queue->max_attempts = int_column(row, Anum_queue_max_attempts);
-	queue->backoff = (RqBackoff *) PG_DETOAST_DATUM_COPY(
-		RQ_COLUMN(*row, Anum_queue_backoff));
-	queue->retry_on = strings_column(row, Anum_queue_retry_on);
+	RQ_QUEUE_COLUMNS(RQ_SKIP, READ_OPTION)
+
+	queue->name = TextDatumGetCString(RQ_COLUMN(*row, Anum_queue_name));
 	queue->retries_any_error = RQ_IS_NULL(*row, Anum_queue_retry_on);
-	queue->give_up_on = strings_column(row, Anum_queue_give_up_on);
-	queue->timeout = duration_column(row, Anum_queue_timeout);
-	queue->on_dead = int_column(row, Anum_queue_on_dead);
-	queue->keep_history = duration_column(row, Anum_queue_keep_history);
-	queue->limits.max_concurrency =
-		int_column(row, Anum_queue_max_concurrency);
-	queue->limits.rate_limit = int_column(row, Anum_queue_rate_limit);
-	queue->limits.rate_period = duration_column(row, Anum_queue_rate_period);
-	if (!RQ_IS_NULL(*row, Anum_queue_max_backlog))
-		queue->max_backlog =
-			DatumGetInt64(RQ_COLUMN(*row, Anum_queue_max_backlog));
-	queue->reserved_workers = int_column(row, Anum_queue_reserved_workers);
-	queue->priority_aging = duration_column(row, Anum_queue_priority_aging);
-	queue->unique_for = duration_column(row, Anum_queue_unique_for);
-	queue->dead_blocks_key =
-		DatumGetBool(RQ_COLUMN(*row, Anum_queue_dead_blocks_key));
-	queue->own_transaction =
-		DatumGetBool(RQ_COLUMN(*row, Anum_queue_own_transaction));
-	queue->relaxed =
-		strcmp(string_column(row, Anum_queue_durability), "relaxed") == 0;
-	queue->paused_until =
+	queue->limits.max_concurrency = queue->max_concurrency;
+	queue->limits.rate_limit = queue->rate_limit;
+	queue->limits.rate_period = queue->rate_period;
+	queue->relaxed = strcmp(queue->durability, "relaxed") == 0;
+}
+
+/* The end of the latest pause, which is in the queue's row or in "pause". */
+static TimestampTz
+read_pause(int32 id, const RqRow *row)
+{
+	TimestampTz until =
 		RQ_IS_NULL(*row, Anum_queue_paused_until)
 			? RQ_ALWAYS
 			: DatumGetTimestampTz(RQ_COLUMN(*row, Anum_queue_paused_until));
+	RqScan scan;
+	bool isnull;
+
+	rq_scan_open_visible(&scan, RQ_PAUSE_BY_QUEUE, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(id));
+	while (rq_scan_next(&scan))
+	{
+		Datum other = rq_scan_column(&scan, Anum_pause_until, &isnull);
+
+		until = Max(until, DatumGetTimestampTz(other));
+	}
+	rq_scan_close(&scan);
+	return until;
 }
 
 static bool
@@ -209,6 +197,7 @@ load(int32 id)
 		queue->active =
 			seek(&activation, RQ_ACTIVATION_BY_QUEUE, Int32GetDatum(id));
 		rq_scan_close(&activation);
+		queue->paused_until = read_pause(id, &row);
 		rq_acl_load(&queue->acl, id,
 					DatumGetObjectId(RQ_COLUMN(row, Anum_queue_owner)),
 					context);
@@ -221,7 +210,7 @@ load(int32 id)
 	return queue;
 }
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such queue. */
 RqQueue *
 rq_queue_by_id(int32 id)
 {
@@ -268,7 +257,7 @@ rq_queue_by_name(const char *name)
 	return id != 0 ? rq_queue_by_id(id) : NULL;
 }
 
-/* Of all queues, in the order of their names. */
+/* The ids of all queues, in the order of their names. */
 List *
 rq_queue_ids(void)
 {
@@ -290,7 +279,7 @@ rq_queue_key(int32 id)
 	return (RqQueueKey){MyDatabaseId, rq_catalog.install, id};
 }
 
-/* A queue's entry on the board, which is where the limit on queues lies. */
+/* A queue's entry in shared memory, whose size limits the number of queues. */
 RqQueueEntry *
 rq_queue_attach(int32 id)
 {
@@ -318,7 +307,7 @@ publish_profile(const RqQueue *queue)
 	rq_entry_set_profile(queue->entry, &profile, queue->generation);
 }
 
-/* The queue is locked. */
+/* The caller has locked the queue against being dropped. */
 static RqQueue *
 use(int32 id)
 {
@@ -355,7 +344,7 @@ use(int32 id)
 RqQueue *
 rq_queue_use(int32 id)
 {
-	rq_lock(RQ_LOCK_QUEUE, id, ShareLock, true);
+	rq_queue_lock_to_use(id, true);
 	return use(id);
 }
 
@@ -363,7 +352,6 @@ rq_queue_use(int32 id)
 RqQueue *
 rq_queue_try_use(int32 id, bool *busy)
 {
-	*busy =
-		rq_lock(RQ_LOCK_QUEUE, id, ShareLock, false) == LOCKACQUIRE_NOT_AVAIL;
+	*busy = !rq_queue_lock_to_use(id, false);
 	return *busy ? NULL : use(id);
 }

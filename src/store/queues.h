@@ -10,6 +10,7 @@
 #include "policy/backoff.h"
 #include "shared/limits.h"
 #include "store/acl.h"
+#include "store/columns.h"
 
 #define RQ_MAX_NAME 128
 
@@ -21,24 +22,13 @@ typedef struct RqQueue
 	RqAcl acl;
 	bool active;
 
-	char *handler;
-	char *search_path; /* NULL if the owner's applies */
-	int max_attempts;
-	RqBackoff *backoff;
-	List *retry_on;
+	RQ_QUEUE_COLUMNS(RQ_SKIP, RQ_FIELD)
+
+	/* These follow from the options. */
 	bool retries_any_error;
-	List *give_up_on;
-	int64 timeout;
-	int32 on_dead;
-	int64 keep_history;
 	RqLimits limits;
-	int64 max_backlog;
-	int reserved_workers;
-	int64 priority_aging;
-	int64 unique_for;
-	bool dead_blocks_key;
-	bool own_transaction;
 	bool relaxed;
+
 	TimestampTz paused_until; /* RQ_ALWAYS if not paused */
 
 	RqQueueKey key;

@@ -4,7 +4,7 @@
  *
  * rq_scan_open_visible is an ordinary MVCC scan.  rq_scan_open returns every
  * row that matters right now, whatever the transaction's isolation level, with
- * its "sight".  It takes no predicate locks.
+ * its RqTupleStatus.  It takes no predicate locks.
  *
  * A job changes by a delete and an insert, so a scan that looked only at the
  * present could miss it: the old row is dead by the time it is reached, and
@@ -22,30 +22,14 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/procarray.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "store/keyscan.h"
+#include "store/scan.h"
 
 #define PLAINLY_LIVE (HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID)
-
-/*
- * A snapshot as of now, to be registered or pushed at once.  Unlike
- * GetLatestSnapshot, this never fixes the transaction's own: a worker at
- * REPEATABLE READ must take that after claiming, or the handler might not see
- * what the producer wrote.
- */
-Snapshot
-rq_fresh_snapshot(void)
-{
-	if (!IsInParallelMode())
-		CommandCounterIncrement();
-	InvalidateCatalogSnapshot();
-	return GetNonHistoricCatalogSnapshot(RelationRelationId);
-}
 
 /* Scan the rows visible to a snapshot, or with NULL to a fresh one. */
 void
@@ -137,50 +121,6 @@ rq_scan_from(RqScan *scan, int column, RqPosition position)
 	};
 }
 
-/* The order of the tests is that of heapam_visibility.c, for its reasons. */
-static RqTupleStatus
-classify(RqScan *scan, HeapTupleHeader header)
-{
-	TransactionId xid = HeapTupleHeaderGetRawXmin(header);
-
-	scan->mine = false;
-	if (!HeapTupleHeaderXminCommitted(header))
-	{
-		scan->holder = xid;
-		if (TransactionIdIsCurrentTransactionId(xid))
-			scan->mine = true;
-		else if (TransactionIdIsInProgress(xid))
-			return RQ_TUPLE_INSERTING;
-		else if (!TransactionIdDidCommit(xid))
-			return RQ_TUPLE_GONE;
-	}
-
-	if (header->t_infomask & HEAP_XMAX_INVALID)
-		return RQ_TUPLE_LIVE;
-
-	if (HeapTupleHeaderIsOnlyLocked(header))
-	{
-		scan->holder = HeapTupleHeaderGetRawXmax(header);
-		if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
-			return TransactionIdIsInProgress(scan->holder) ? RQ_TUPLE_LOCKED
-														   : RQ_TUPLE_LIVE;
-		return RQ_TUPLE_LIVE; /* not our doing; taking it will tell */
-	}
-
-	scan->holder = xid = HeapTupleHeaderGetUpdateXid(header);
-	if (!(header->t_infomask & HEAP_XMAX_COMMITTED))
-	{
-		if (TransactionIdIsCurrentTransactionId(xid))
-			return RQ_TUPLE_SELF_DELETED;
-		if (TransactionIdIsInProgress(xid))
-			return RQ_TUPLE_DELETING;
-		if (!TransactionIdDidCommit(xid))
-			return RQ_TUPLE_LIVE;
-	}
-	return XidInMVCCSnapshot(xid, scan->snapshot) ? RQ_TUPLE_DELETING
-												  : RQ_TUPLE_GONE;
-}
-
 static void
 start(RqScan *scan, bool index_only)
 {
@@ -230,9 +170,38 @@ fetch(RqScan *scan)
 	}
 
 	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
-	scan->tuple_status = classify(scan, scan->tuple->t_data);
+	scan->tuple_status = rq_tuple_status(scan->tuple->t_data, scan->snapshot,
+										 &scan->holder, &scan->mine);
 	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
 	return true;
+}
+
+/* Note the position of the current row, for raise_floor. */
+static void
+track_floor(RqScan *scan)
+{
+	bool isnull;
+	int attnum =
+		scan->index->rd_index->indkey
+			.values[IndexRelationGetNumberOfKeyAttributes(scan->index) - 1];
+	int64 position = DatumGetInt64(rq_scan_column(scan, attnum, &isnull));
+
+	scan->last_position = position;
+	if (scan->tuple_status != RQ_TUPLE_GONE)
+		scan->floor = Min(scan->floor, position);
+	if (scan->tuple_status > RQ_TUPLE_SELF_DELETED)
+		scan->own_floor = Min(scan->own_floor, position);
+}
+
+/* Raise the floor to the first row that the scan did not see to be gone. */
+static void
+raise_floor(const RqScan *scan)
+{
+	int64 seen = scan->exhausted ? Max(scan->ceiling, scan->last_position)
+								 : scan->last_position;
+
+	rq_floors_end_scan(&scan->floor_scan, Min(scan->floor, seen),
+					   Min(scan->own_floor, seen));
 }
 
 /* Step to the next row, which is good until the next step. */
@@ -251,7 +220,7 @@ rq_scan_next(RqScan *scan)
 		else
 		{
 			if (scan->floored)
-				rq_scan_track_floor(scan);
+				track_floor(scan);
 			if (scan->tuple_status > RQ_TUPLE_SELF_DELETED ||
 				!scan->all_rows || scan->show_gone)
 				return true;
@@ -260,15 +229,18 @@ rq_scan_next(RqScan *scan)
 	return false;
 }
 
-/* Instead: step to the next index entry, live or not, and get its last column. */
+/*
+ * In place of rq_scan_next: step to the next index entry, whether its row is live
+ * or not, and get its last column.  *value is left alone at the end.
+ */
 bool
-rq_scan_next_entry(RqScan *scan, int64 *value)
+rq_scan_next_entry(RqScan *scan, ScanDirection direction, int64 *value)
 {
 	bool isnull;
 
 	if (!scan->started)
 		start(scan, true);
-	if (index_getnext_tid(scan->desc, ForwardScanDirection) == NULL)
+	if (index_getnext_tid(scan->desc, direction) == NULL)
 		return false;
 	*value = DatumGetInt64(index_getattr(scan->desc->xs_itup,
 										 scan->desc->xs_itupdesc->natts,
@@ -297,7 +269,7 @@ void
 rq_scan_reset(RqScan *scan)
 {
 	if (scan->floored)
-		rq_scan_raise_floor(scan);
+		raise_floor(scan);
 	scan->nkeys = 0;
 	scan->started = scan->exhausted = scan->floored = false;
 }

@@ -10,19 +10,10 @@
 #include "executor/tuptable.h"
 #include "utils/snapshot.h"
 
+#include "internals/visibility.h"
 #include "policy/states.h"
 #include "shared/floors.h"
 #include "store/catalog.h"
-
-typedef enum RqTupleStatus
-{
-	RQ_TUPLE_GONE, /* rolled back, or deleted before the scan's snapshot */
-	RQ_TUPLE_SELF_DELETED, /* deleted by this transaction */
-	RQ_TUPLE_INSERTING,	   /* inserted by another that is still open */
-	RQ_TUPLE_LIVE,		   /* there for the taking */
-	RQ_TUPLE_LOCKED, /* locked by an open transaction, perhaps this one */
-	RQ_TUPLE_DELETING /* deleted by another that is open, or was until just now */
-} RqTupleStatus;
 
 #define RQ_SCAN_MAX_KEYS 4
 
@@ -31,11 +22,11 @@ typedef struct RqScan
 	/* The current row. */
 	HeapTuple tuple;
 	RqTupleStatus tuple_status;
-	TransactionId holder; /* of a pending, locked or changing row */
+	TransactionId holder; /* who is inserting, locking or deleting it */
 	bool mine;			  /* inserted by this transaction */
 
 	/* The caller may set this. */
-	bool show_gone; /* return gone and removed rows too, if they come up */
+	bool show_gone; /* also return rows that are gone or self-deleted */
 
 	RqIndex which;
 	Relation heap;
@@ -53,6 +44,7 @@ typedef struct RqScan
 	ScanKeyData keys[RQ_SCAN_MAX_KEYS];
 	ScanKeyData row_keys[2];
 
+	/* Set by rq_scan_from_floor; the scan raises the floor when it ends. */
 	bool floored;
 	RqFloorScan floor_scan;
 	int64 floor;
@@ -61,8 +53,6 @@ typedef struct RqScan
 	int64 ceiling;
 } RqScan;
 
-extern Snapshot rq_fresh_snapshot(void);
-
 extern void rq_scan_open(RqScan *scan, RqIndex index);
 extern void rq_scan_open_visible(RqScan *scan, RqIndex index,
 								 Snapshot snapshot);
@@ -70,7 +60,8 @@ extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
 						  Datum value);
 extern void rq_scan_from(RqScan *scan, int column, RqPosition position);
 extern bool rq_scan_next(RqScan *scan);
-extern bool rq_scan_next_entry(RqScan *scan, int64 *value);
+extern bool rq_scan_next_entry(RqScan *scan, ScanDirection direction,
+							   int64 *value);
 extern Datum rq_scan_column(const RqScan *scan, int attnum, bool *isnull);
 extern bool rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot);
 extern void rq_scan_reset(RqScan *scan);

@@ -7,9 +7,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
+#include "store/ids.h"
 #include "store/schedules.h"
 #include "store/sql.h"
 
@@ -46,6 +49,31 @@ rq_schedules_queue_of(const char *name)
 	return rows != NIL ? pg_strtoint32(linitial(rows)) : 0;
 }
 
+/*
+ * cron.schedule_in_database would call nextval, and so change the caller's
+ * lastval().  Instead we insert its row, and have cron.alter_job make the same
+ * checks of the schedule, the role and the database.
+ */
+static void
+add_to_cron(const char *name, const char *cron, const char *command)
+{
+	const char *role = GetUserNameFromId(GetUserId(), false);
+	Oid sequence =
+		get_relname_relid("jobid_seq", get_namespace_oid("cron", false));
+	RqParameter id = {INT8OID, Int64GetDatum(rq_ids_next_of(sequence))};
+
+	RQ_SQL("DELETE FROM cron.job WHERE jobname = $1 AND username = $2",
+		   RQ_TEXT(name), RQ_TEXT(role));
+	RQ_SQL("INSERT INTO cron.job"
+		   " (jobid, jobname, schedule, command, username, nodename, nodeport)"
+		   " VALUES ($1, $2, $3, $4, $5, current_setting('cron.host'),"
+		   "         current_setting('port')::int)",
+		   id, RQ_TEXT(name), RQ_TEXT(cron), RQ_TEXT(command), RQ_TEXT(role));
+	RQ_SQL("SELECT cron.alter_job($1, schedule => $2,"
+		   " database => current_database(), username => $3)",
+		   id, RQ_TEXT(cron), RQ_TEXT(role));
+}
+
 void
 rq_schedules_add(const char *name, int32 queue_id, const char *cron,
 				 const char *command)
@@ -53,10 +81,7 @@ rq_schedules_add(const char *name, int32 queue_id, const char *cron,
 	RQ_SQL("INSERT INTO retry_queue.schedule VALUES ($1, $2, $3, $4, $5)",
 		   RQ_TEXT(name), RQ_INT(queue_id), RQ_TEXT(cron), RQ_TEXT(command),
 		   RQ_OID(GetUserId()));
-	RQ_SQL(
-		"SELECT cron.schedule_in_database($1, $2, $3, current_database(), $4)",
-		RQ_TEXT(cron_name(name)), RQ_TEXT(cron), RQ_TEXT(command),
-		RQ_TEXT(GetUserNameFromId(GetUserId(), false)));
+	add_to_cron(cron_name(name), cron, command);
 }
 
 void

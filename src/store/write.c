@@ -2,16 +2,20 @@
  * write.c
  *		Inserting, locking and deleting rows.
  *
- * This is what the executor would do, with its set-up cached.  It maintains
- * whatever indexes a table has, not just ours: REINDEX CONCURRENTLY adds one
- * for a while.  It fires no triggers and checks no uniqueness, since ids come
- * from a sequence and a row is inserted again only after its deletion.
+ * This is what the executor would do, with its set-up cached for our own
+ * indexes.  It fires no triggers, and checks no uniqueness in our indexes, since
+ * ids.c never repeats an id and a row is inserted again only after its deletion.
+ *
+ * A table may have other indexes: a DBA's, or the copy that REINDEX CONCURRENTLY
+ * builds.  Their set-up is made for each insertion, as a statement's is, because
+ * an access method or an expression may keep pointers and pins in it.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/pg_am.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -19,6 +23,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "internals/btree_bulk.h"
 #include "store/keyscan.h"
 #include "store/write.h"
@@ -39,6 +44,7 @@ typedef struct Writer
 	uint64 version; /* of the catalog */
 	EState *estate; /* all the rest is in its memory context */
 	List *targets;
+	List *other_indexes; /* their OIDs */
 	TupleTableSlot *slots[MAX_ROWS_AT_ONCE];
 } Writer;
 
@@ -64,6 +70,27 @@ make_target(Oid relid, EState *estate)
 	return target;
 }
 
+/* Is it one of ours, or as plain: a B-tree that runs no code of a user's? */
+static bool
+can_cache(Oid relid)
+{
+	Relation index;
+	bool plain;
+
+	for (int i = 0; i < RQ_INDEXES; i++)
+		if (rq_catalog.indexes[i] == relid)
+			return true;
+
+	index = index_open(relid, RowExclusiveLock);
+	plain = index->rd_rel->relam == BTREE_AM_OID &&
+			!index->rd_index->indisunique &&
+			!index->rd_index->indisexclusion &&
+			RelationGetIndexExpressions(index) == NIL &&
+			RelationGetIndexPredicate(index) == NIL;
+	index_close(index, NoLock);
+	return plain;
+}
+
 static Writer *
 writer_for(RqTable table, Relation relation)
 {
@@ -83,9 +110,17 @@ writer_for(RqTable table, Relation relation)
 	MemoryContextSwitchTo(writer->estate->es_query_cxt);
 	foreach (cell, RelationGetIndexList(relation))
 	{
-		Target *target = make_target(lfirst_oid(cell), writer->estate);
+		Oid relid = lfirst_oid(cell);
+		Target *target;
+
+		if (!can_cache(relid))
+		{
+			writer->other_indexes = lappend_oid(writer->other_indexes, relid);
+			continue;
+		}
 
 		/* Lower floors last: a rebuilt index may take over at any moment. */
+		target = make_target(relid, writer->estate);
 		writer->targets = target->floored >= 0
 							  ? lappend(writer->targets, target)
 							  : lcons(target, writer->targets);
@@ -181,6 +216,47 @@ insert_index_entries(Writer *writer, Relation heap, Target *target, int nrows)
 }
 
 static void
+insert_into_other_index(Writer *writer, Relation heap, Oid relid, int nrows)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
+	ExprContext *econtext = GetPerTupleExprContext(estate);
+	Relation index = index_open(relid, RowExclusiveLock);
+	IndexInfo *info = BuildIndexInfo(index);
+	ExprState *predicate = ExecPrepareQual(info->ii_Predicate, estate);
+
+	/* The copy of one of our primary keys is at first invalid, then primary. */
+	bool unique = info->ii_Unique && index->rd_index->indisvalid &&
+				  !index->rd_index->indisprimary;
+
+	/* A worker may have no active snapshot, which a function may need. */
+	PushActiveSnapshot(rq_fresh_snapshot());
+	for (int i = 0; i < nrows && info->ii_ReadyForInserts; i++)
+	{
+		TupleTableSlot *slot = writer->slots[i];
+		Datum values[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
+
+		ResetExprContext(econtext);
+		econtext->ecxt_scantuple = slot;
+		if (!ExecQual(predicate, econtext))
+			continue;
+		FormIndexDatum(info, slot, estate, values, nulls);
+		index_insert(index, values, nulls, &slot->tts_tid, heap,
+					 unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, info);
+		if (info->ii_ExclusionOps != NULL)
+			check_exclusion_constraint(heap, index, info, &slot->tts_tid,
+									   values, nulls, estate, false);
+	}
+	PopActiveSnapshot();
+
+	rq_index_insert_cleanup(index, info);
+	index_close(index, NoLock);
+	MemoryContextSwitchTo(old);
+	FreeExecutorState(estate);
+}
+
+static void
 insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
 			int nrows)
 {
@@ -194,6 +270,8 @@ insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
 	if (nrows > 1)
 		heap_multi_insert(heap, writer->slots, nrows, command, 0, NULL);
 
+	foreach (cell, writer->other_indexes)
+		insert_into_other_index(writer, heap, lfirst_oid(cell), nrows);
 	foreach (cell, writer->targets)
 		insert_index_entries(writer, heap, lfirst(cell), nrows);
 
@@ -205,7 +283,7 @@ insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
 	ResetPerTupleExprContext(writer->estate);
 }
 
-/* Each tuple's t_self is set. */
+/* Insert rows and their index entries, and set each tuple's t_self. */
 void
 rq_rows_insert(RqTable table, HeapTuple *tuples, int ntuples)
 {
@@ -273,7 +351,7 @@ rq_row_try_delete(RqTable table, ItemPointer tid)
 	return result == TM_Ok;
 }
 
-/* Call this in the subtransaction that locked it, or get a MultiXact. */
+/* Call this in the subtransaction that locked the row; another makes a MultiXact. */
 void
 rq_row_delete_locked(RqTable table, ItemPointer tid)
 {

@@ -17,7 +17,8 @@ WITH member AS (
     SELECT concat_ws(' ', name, pg_get_functiondef(p.oid), proacl)
       FROM member JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid)
     UNION ALL
-    SELECT concat_ws(' ', name, typlen, typbyval, typalign, typstorage, typinput, typoutput)
+    SELECT concat_ws(' ', name, typlen, typbyval, typalign, typstorage, typinput, typoutput,
+                     typreceive, typsend)
       FROM member JOIN pg_type t ON (classid, objid) = (t.tableoid, t.oid)
     UNION ALL
     SELECT concat_ws(' ', name, relpersistence, relreplident, reloptions, relacl, pg_get_viewdef(oid),
@@ -28,6 +29,7 @@ WITH member AS (
     -- The library reads columns by number, so a dropped column is a difference.
     SELECT concat_ws(' ', name, attnum, attname, format_type(atttypid, atttypmod), attnotnull,
                      attcollation::regcollation, attstorage, attcompression, attstattarget,
+                     attndims, attacl,
                      pg_get_expr(adbin, adrelid))
       FROM relation r
       JOIN pg_attribute ON attrelid = r.oid AND attnum > 0
@@ -40,6 +42,12 @@ WITH member AS (
     UNION ALL
     SELECT concat_ws(' ', pg_get_triggerdef(t.oid), tgenabled)
       FROM relation r JOIN pg_trigger t ON tgrelid = r.oid
+    UNION ALL
+    SELECT pg_get_ruledef(w.oid) FROM relation r JOIN pg_rewrite w ON ev_class = r.oid
+    UNION ALL
+    SELECT concat_ws(' ', pg_describe_object(d.classid, d.objid, d.objsubid), 'needs',
+                     pg_describe_object(d.refclassid, d.refobjid, d.refobjsubid))
+      FROM member JOIN pg_depend d USING (classid, objid)
     UNION ALL
     SELECT concat_ws(' ', name, seqtypid::regtype, seqincrement, seqcache)
       FROM relation JOIN pg_sequence ON seqrelid = oid

@@ -1,0 +1,90 @@
+/*
+ * ids.c
+ *		The ids of jobs, queues and topics.
+ *
+ * Inserting a job checks no uniqueness, so an id must never be given twice, even
+ * if its sequence has been set back or, as on a logical subscriber, never
+ * advanced.  Therefore each reservation of ids first moves the sequence past the
+ * greatest id that is stored.  Setting a sequence always ends its reservation.
+ */
+#include "postgres.h"
+
+#include "internals/sequence.h"
+#include "store/ids.h"
+#include "store/scan.h"
+#include "store/sql.h"
+
+/* The greater of "id" and the greatest id in the index, dead rows' included. */
+static int64
+greatest_in(RqIndex index, int64 id)
+{
+	RqScan scan;
+
+	rq_scan_open(&scan, index);
+	rq_scan_where(&scan, 1, BTGreaterStrategyNumber, Int64GetDatum(id));
+	rq_scan_next_entry(&scan, BackwardScanDirection, &id);
+	rq_scan_close(&scan);
+	return id;
+}
+
+/* No job so far has a greater id. */
+int64
+rq_job_last_id(void)
+{
+	int64 id =
+		greatest_in(RQ_JOB_BY_ID, rq_sequence_last(rq_catalog.job_sequence));
+
+	/* Producers do not wait for a VACUUM FULL or REINDEX of history. */
+	if (rq_table_try_lock(RQ_TABLE_HISTORY))
+		id = greatest_in(RQ_HISTORY_BY_ID, id);
+	return id;
+}
+
+static int64
+last_object_id(void)
+{
+	return pg_strtoint64(linitial(rq_sql_run(
+		"SELECT greatest((SELECT max(id) FROM retry_queue.queue),"
+		"                (SELECT max(id) FROM retry_queue.topic), 0)",
+		0, NULL)));
+}
+
+static inline int64
+next_id(Oid sequence, int64 (*last_stored)(void))
+{
+	int64 id;
+
+	while (!rq_sequence_try_next(sequence, &id))
+		rq_sequence_reserve(sequence, last_stored ? last_stored() : 0);
+	return id;
+}
+
+/* Ids follow the order of the calls, across all sessions. */
+int64
+rq_job_next_id(void)
+{
+	return next_id(rq_catalog.job_sequence, rq_job_last_id);
+}
+
+/* For a queue or a topic. */
+int32
+rq_ids_next_object(void)
+{
+	return (int32) next_id(rq_catalog.object_sequence, last_object_id);
+}
+
+/* From another extension's sequence, without changing lastval(). */
+int64
+rq_ids_next_of(Oid sequence)
+{
+	return next_id(sequence, NULL);
+}
+
+/* Move both sequences past rows that have come from another database. */
+void
+rq_ids_catch_up(void)
+{
+	rq_table_close(rq_table_open(RQ_TABLE_HISTORY, RowExclusiveLock));
+	rq_sequence_reserve(rq_catalog.job_sequence, rq_job_last_id());
+	rq_sequence_reserve(rq_catalog.object_sequence, last_object_id());
+}

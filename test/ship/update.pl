@@ -1,0 +1,338 @@
+#!/usr/bin/perl
+#
+# Databases that the real 0.1.0 has filled reach this version by an update in
+# place, by a dump and by pg_upgrade.  test/suites/update provides the source of
+# 0.1.0 as RELEASE_ARCHIVE.
+
+use strict;
+use warnings FATAL => 'all';
+
+use File::Path qw(make_path);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file system_or_bail);
+use RetryQueue::Move qw(carries_on);
+use RetryQueue::Node;
+use Test::More;
+
+my @ALIKE = (initdb => ['--data-checksums']);    # the default differs between versions
+my $node = RetryQueue::Node->create('main', @ALIKE);
+my $prefix = $node->config_data('--sharedir') . '/extension/retry_queue';
+my ($current) = slurp_file("$prefix.control") =~ /default_version = '(.*)'/;
+
+# The build is kept in the sandbox, for the next run.
+my $release = "$ENV{RQ_SANDBOX}/root/release-0.1.0";
+
+make_path($release);
+system_or_bail('tar', '--extract', '--file' => $ENV{RELEASE_ARCHIVE}, '--directory' => $release);
+system_or_bail('make', '--silent', '--jobs=2', '--directory' => $release, "CC=$ENV{CC}", 'PROFILE=-O0');
+
+# Its functions find the library through dynamic_library_path, so that both
+# versions can be installed at once.
+my %scripts = ("$prefix--0.1.0.sql" =>
+	  slurp_file("$release/retry_queue--0.1.0.sql") =~ s/MODULE_PATHNAME/retry_queue/gr);
+
+# Two more updates: one that fails at its very end, and one that lengthens more.
+my $update = slurp_file("$prefix--0.1.0--$current.sql");
+
+$scripts{"$prefix--0.1.0--failing.sql"} = "$update SELECT 1 / 0;";
+$update =~ s/(FUNCTION (?:cancel|receive)\(.*?)\)(\s+RETURNS)/$1, extra text DEFAULT 'x')$2/sg == 2 or BAIL_OUT('no calls');
+$update =~ s/(FUNCTION receive\(.*?)\)(\s+LANGUAGE)/$1, more text)$2/s or BAIL_OUT('no result');
+$update =~ s/(SELECT \*)( FROM worker_status)/$1, 1 AS more$2/ or BAIL_OUT('no view');
+$scripts{"$prefix--0.1.0--longer.sql"} = $update;
+
+unlink keys %scripts;
+append_to_file($_, $scripts{$_}) for keys %scripts;
+END { unlink keys %scripts; }
+
+sub use_library
+{
+	my ($path) = @_;
+
+	$node->append_conf('postgresql.auto.conf', "dynamic_library_path = '$path'");
+	return $node->restart;
+}
+
+sub description
+{
+	my ($db) = @_;
+	return [ split /\n/, $db->source('describe_install.sql') ];
+}
+
+sub old_database
+{
+	my ($name) = @_;
+
+	$node->session->sql("CREATE DATABASE $name");
+
+	my $db = $node->session(database => $name);
+
+	$db->sql(q{CREATE EXTENSION retry_queue VERSION '0.1.0'});
+	return $db;
+}
+
+# Views may have gained columns, so each old row must be contained in a new one.
+sub has_old_contents
+{
+	my ($db) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return $db->returns(
+		q{WITH new AS MATERIALIZED (SELECT contents()::jsonb AS line)
+		  SELECT count(*) = (SELECT count(*) FROM new), min(line::text) FILTER (WHERE lost)
+		    FROM (SELECT line, NOT EXISTS (SELECT FROM new WHERE new.line @> o.line) AS lost
+		            FROM old_contents o) t},
+		't|', 'it shows the rows that 0.1.0 showed');
+}
+
+# Who gets which message: "queue topic resource payload".
+my $FLOWS = q{
+	BEGIN;
+	SELECT publish(name, payload, resource)
+	  FROM topics, unnest('{a,b}'::text[]) resource,
+	       unnest(ARRAY['{"n": 1}', '{"n": 2}', '{"n": 3}', '{"list": [1]}']::jsonb[]) payload;
+	SELECT concat_ws(' ', queue, topic, resource, payload) FROM jobs ORDER BY 1};
+
+sub flows
+{
+	my ($db) = @_;
+	my @flows = $db->column($FLOWS);
+
+	$db->sql('ROLLBACK');
+	return \@flows;
+}
+
+#
+# Under the library of 0.1.0
+#
+
+$node->append_conf('postgresql.conf', 'retry_queue.run_workers = off');
+$node->start;
+use_library("$release:\$libdir");
+$node->session->sql('CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN');
+
+my $db = old_database('app');
+
+$db->sql(slurp_file("$release/test/lib/$_.sql")) for qw(fixtures every_state);
+$db->sql(
+	q{INSERT INTO relay_offset VALUES (1, 'group', 'topic', 0, 5);
+	  INSERT INTO relay_reject VALUES (1, now(), 'group', 'topic', 0, 4, 'k', NULL, 'b', '22P02', 'bad');
+	  INSERT INTO relay_fingerprint VALUES (1, 'infinity', 'print');
+	  INSERT INTO retry_queue.schedule VALUES ('nightly', 1, '0 0 * * *', 'SELECT 1', 'alice');
+	  INSERT INTO request SELECT 1000000, now(), id, 0, NULL FROM queue WHERE name = 'morgue'});
+$db->configure('retry_queue.run_workers' => 'on');
+$db->await('SELECT count(DISTINCT state) FROM jobs', 10);
+$db->configure('retry_queue.run_workers' => 'off');
+$db->restart('fast');
+$db->sql('CREATE TABLE old_contents AS SELECT contents()::jsonb AS line');
+
+my $topics = old_database('topics');
+
+$topics->sql(
+	q{GRANT EXECUTE ON FUNCTION create_topic TO alice, bob;
+	  SELECT create_queue(name, owner => 'alice')
+	    FROM unnest('{all,filtered,mixed,trusting}'::text[]) name;
+	  SELECT grant_queue('trusting', 'bob', 'enqueue');
+	  SET ROLE bob;
+	  SELECT create_topic(name), CASE WHEN name <> 'b_closed' THEN grant_topic(name, 'public', 'subscribe') END
+	    FROM unnest('{b_1,b_2,bx1,b_closed}'::text[]) name;
+	  SET ROLE alice;
+	  SELECT create_topic('own'), subscribe('all'), subscribe('trusting'),
+	         subscribe('filtered', 'b_*', 'a', '$.n == 1'), subscribe('filtered', '*1', 'a', '$.list[*]'),
+	         subscribe('filtered', 'b_1', 'a', '$ ? (@.n == 2)'), subscribe('filtered', '*2', 'b', 'strict $.n > 1'),
+	         subscribe('mixed', 'b*', '*', '$.n == 1'), subscribe('mixed', '*2');
+	  RESET ROLE});
+
+my $old_flows = flows($topics);
+
+old_database('users')->sql(slurp_file('test/ship/users_objects.sql'));
+old_database('cluster')->sql(slurp_file('test/ship/mock_citus.sql'));
+
+my %dumps = (
+	copy => [ 'app', '--format' => 'custom' ],
+	inserts => [ 'app', '--format' => 'custom', '--inserts' ],
+	topics_copy => [ 'topics', '--format' => 'custom' ]);
+
+system_or_bail('pg_dump', '--no-sync', '--file' => $node->basedir . "/$_", '--port' => $node->port,
+	@{ $dumps{$_} })
+  for keys %dumps;
+
+my $before = description($db);
+
+use_library('$libdir');
+$db->reconnect->refuses(q{ALTER EXTENSION retry_queue UPDATE TO 'failing'}, '22012', 'an update fails');
+use_library("$release:\$libdir");
+$db->reconnect;
+is_deeply(description($db), $before, 'and leaves 0.1.0 as it was');
+has_old_contents($db);
+
+#
+# Under this version's
+#
+
+$db->sql('ALTER SYSTEM RESET ALL');
+$node->stop;
+$node->backup_fs_cold('old');
+$node->start;
+$_->reconnect for $db, $topics;
+
+my $fresh = description($node->install('fresh'));
+
+subtest 'in place' => sub {
+	my $files = q{SELECT string_agg(relname || ' ' || relfilenode, ', ' ORDER BY relname) FROM pg_class
+	               WHERE relnamespace = 'retry_queue'::regnamespace AND relkind IN ('r', 'i')
+	                 AND relname ~ '^(job|history|body|event)'};
+	my $old_files = $db->sql($files);
+
+	$db->refuses(q{SELECT enqueue('pulled')}, '55000', 'the library refuses the old format');
+	like($db->error, qr/ALTER EXTENSION retry_queue UPDATE/, 'and names the cure');
+	$db->sql('ALTER EXTENSION retry_queue UPDATE');
+	$db->returns($files, $old_files, 'the update rewrites no table or index of jobs');
+	is_deeply(description($db), $fresh, 'and the result equals a fresh installation');
+	has_old_contents($db);
+
+	system_or_bail('pg_dump', '--no-sync', '--file' => $node->basedir . '/updated', '--format' => 'custom',
+		'--port' => $node->port, 'app');
+	$db->sql('ALTER DATABASE app SET retry_queue.run_workers = on');
+	carries_on($db);
+	$db->accepts('DROP EXTENSION retry_queue CASCADE', 'it can be dropped');
+};
+
+sub restored
+{
+	my ($name) = @_;
+
+	$node->session->sql("CREATE DATABASE $name");
+	$node->command_checks_all([ 'pg_restore', '--dbname' => $name, $node->basedir . "/$name" ],
+		0, [], [qr/^$/], 'pg_restore');
+	return $node->session(database => $name);
+}
+
+for my $name (qw(copy inserts updated))
+{
+	subtest "from a dump: $name" => sub {
+		my $copy = restored($name);
+
+		has_old_contents($copy);
+		$copy->returns(
+			q{SELECT count(*) FROM relay_offset, relay_reject, relay_fingerprint, retry_queue.schedule},
+			1, 'and has those of the other tables');
+		$copy->sql("SELECT activate(); ALTER DATABASE $name SET retry_queue.run_workers = on");
+		carries_on($copy);
+	};
+}
+
+subtest 'flows through patterns' => sub {
+	my $copy = restored('topics_copy');
+
+	$topics->sql('ALTER EXTENSION retry_queue UPDATE');
+	$copy->sql('SELECT activate()');
+	cmp_ok(scalar @$old_flows, '>', 70, '0.1.0 delivered messages');
+	for ($topics, $copy)
+	{
+		is_deeply(flows($_), $old_flows, 'the same ones arrive in ' . $_->database);
+		$_->returns(
+			q{SELECT string_agg(queue || ' ' || topic, ', ' ORDER BY queue, topic) FROM subscriptions
+			   WHERE queue IN ('all', 'trusting')},
+			'all *, all b_1, all b_2, all bx1, trusting *', 'by exact subscriptions where they are needed');
+		$_->sql(q{SELECT unsubscribe('all', 'b_1'); SELECT activate()});
+		$_->returns(q{SELECT count(*) FROM subscriptions WHERE queue = 'all'}, 3, 'which are made only once');
+	}
+};
+
+subtest "users' objects" => sub {
+	my $users = $node->session(database => 'users');
+
+	$users->sql(q{ALTER EXTENSION retry_queue UPDATE TO 'longer'});
+	$users->returns(
+		q{SELECT count(*) - count(DISTINCT proname) FROM pg_proc WHERE pronamespace = 'retry_queue'::regnamespace},
+		0, 'no old overload is left');
+	$users->returns(
+		q{SELECT has_function_privilege('alice', 'create_queue'::regproc, 'EXECUTE'),
+		         has_function_privilege('bob', 'create_queue'::regproc, 'EXECUTE'),
+		         has_function_privilege('bob', 'create_topic'::regproc, 'EXECUTE'),
+		         has_function_privilege('bob', 'convert_subscriptions'::regproc, 'EXECUTE'),
+		         has_table_privilege('alice', 'workers', 'SELECT'),
+		         has_table_privilege('bob', 'event', 'SELECT'),
+		         has_table_privilege('bob', 'retry_queue.result', 'SELECT')},
+		't|f|t|f|f|t|f', 'privileges are as they were, and new objects are private');
+
+	$users->sql('SELECT my_setup()');
+	$users->returns('SELECT max_attempts FROM my_queues', 4, 'a SQL-body function and a view work');
+	$users->returns('SELECT my_cancel(my_enqueue())', 'cancelled', 'so do the other functions');
+	$users->returns('SELECT my_enqueue(); SELECT key FROM my_leases', 'mine', 'and a view on a longer result');
+	$users->accepts('REFRESH MATERIALIZED VIEW my_jobs', 'and a materialized view');
+	$node->command_like([ 'pg_dump', '--schema-only', 'users' ],
+		qr/my_leases.*^GRANT ALL ON FUNCTION retry_queue.create_queue\(.*search_path.*\) TO alice/ms,
+		'a dump still has them, and the grant');
+};
+
+subtest 'the schema of a Citus cluster' => sub {
+	my $cluster = $node->session(database => 'cluster');
+
+	$cluster->sql(q{ALTER EXTENSION retry_queue UPDATE TO 'longer'; SELECT create_queue('q')});
+	$cluster->returns(
+		q{SELECT retry_queue_cluster.cancel(1, retry_queue_cluster.enqueue(1, 'q'), extra => 'y')},
+		'cancelled', 'a routed call takes a new argument');
+	$cluster->returns(
+		q{SELECT count(*), count(*) FILTER (WHERE oid IN (TABLE distributed)) FROM pg_proc
+		   WHERE pronamespace = 'retry_queue_cluster'::regnamespace},
+		'13|6', 'with no overload, and is still distributed');
+	$cluster->returns(
+		q{SELECT attname FROM pg_attribute WHERE attrelid = 'retry_queue_cluster.workers'::regclass
+		   ORDER BY attnum DESC LIMIT 1},
+		'more', 'a view has a new column');
+	unlike(join("\n", @{ description($cluster) }), qr/^(function|view) retry_queue_cluster/m,
+		'none of them has joined the extension');
+};
+
+subtest 'set up on this version, that schema is the same' => sub {
+	my $cluster = $node->install('new_cluster');
+
+	$cluster->sql(slurp_file('test/ship/mock_citus.sql'));
+	$cluster->returns(
+		q{SELECT create_queue('q');
+		  SELECT retry_queue_cluster.cancel(1, retry_queue_cluster.enqueue(1, 'q')), count(*),
+		         has_table_privilege('bob', 'retry_queue_cluster.health', 'SELECT')
+		    FROM distributed},
+		'cancelled|6|t', 'calls are routed and views are public');
+};
+
+$node->log_is_clean;
+$node->stop;
+
+subtest 'by pg_upgrade' => sub {
+	my $old = RetryQueue::Node->new('old');
+	my $new = RetryQueue::Node->create('new', @ALIKE);
+
+	$old->init_from_backup($node, 'old');
+	$old->start;
+	$old->session->sql("DROP DATABASE $_") for qw(cluster topics);
+	$old->stop;
+
+	chdir $new->basedir or die "chdir: $!";
+	$new->command_ok(
+		[
+			'pg_upgrade', '--no-sync',
+			'--old-bindir' => $old->config_data('--bindir'),
+			'--old-datadir' => $old->data_dir,
+			'--old-port' => $old->port,
+			'--new-bindir' => $new->config_data('--bindir'),
+			'--new-datadir' => $new->data_dir,
+			'--new-port' => $new->port,
+			'--socketdir' => $new->host,
+		],
+		'pg_upgrade');
+	$new->append_conf('postgresql.conf', 'retry_queue.run_workers = off');
+	$new->start;
+
+	my $copy = $new->session(database => 'app');
+
+	$copy->sql('ALTER EXTENSION retry_queue UPDATE');
+	is_deeply(description($copy), $fresh, 'updated there, it equals a fresh installation');
+	has_old_contents($copy);
+	$copy->configure('retry_queue.run_workers' => 'on');
+	carries_on($copy);
+	$new->log_is_clean;
+	$new->stop;
+};
+
+done_testing();
