@@ -199,8 +199,6 @@ read_selection(FunctionCallInfo fcinfo, int first, RqSelection *selection)
 		rq_arg_refuse(fcinfo, first + 1, "Use a time no earlier than since.");
 	if (selection->max_jobs < 1)
 		rq_arg_refuse(fcinfo, first + 3, "Use a number of at least 1.");
-
-	rq_run_peek(queue->id, NULL);
 	return queue;
 }
 

@@ -20,8 +20,6 @@
 #include "queue/unique.h"
 #include "store/requests.h"
 
-#define RQ_PARK_FOLLOWERS false
-
 /* How many more jobs max_backlog allows; negative if it is exceeded. */
 static int64
 backlog_headroom(const RqQueue *queue)
@@ -201,11 +199,8 @@ queue_behind(const RqProducer *producer, const RqQueue *queue, RqJob *job,
 	if (queue->handler == NULL && running != NULL &&
 		running->form->state == RQ_LEASED &&
 		RQ_IS_CLAIMABLE(job->form->state) &&
-		job->form->claim_at <= producer->now && RQ_PARK_FOLLOWERS &&
 		rq_take(queue, job, RQ_HOLD_REMOVE))
-	{
 		rq_unique_set_aside(queue, job);
-	}
 
 	if (replaces(producer) && key != NULL && !rq_supersede_heads(queue, key))
 		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);

@@ -8,8 +8,8 @@
  * unparks the next; park.c says how the two keep from missing each other.
  *
  * A lower id may commit while a higher one is running.  So whoever runs a job
- * holds its key's lock, which others only try, or for a lease leaves a row in
- * an index of its own.
+ * holds its key's lock (shared/key_locks.c), which others only try.  A lease
+ * outlasts its transaction, so it is looked for in an index of its own.
  */
 #include "postgres.h"
 
@@ -17,12 +17,7 @@
 
 #include "queue/order.h"
 #include "queue/transition.h"
-#include "shared/locks.h"
-#include "shared/xact_state.h"
-
-/* Where in one queue's lanes this process has put jobs that it unparked. */
-static int32 tracked_queue;
-static RqPosition unparked[RQ_PRIORITIES];
+#include "shared/key_locks.h"
 
 static RqScan *
 scan_key(RqScan **scan, RqIndex index, const RqQueue *queue, const text *key)
@@ -46,6 +41,7 @@ rq_order_close(RqOrder *order)
 	order->jobs = order->leases = NULL;
 }
 
+/* Look for a job of the key with a lower id, and note it in "order". */
 static RqTurn
 look_below(RqOrder *order, const text *key, int64 id)
 {
@@ -73,8 +69,9 @@ look_below(RqOrder *order, const text *key, int64 id)
 }
 
 /*
- * Look for a job of the key that comes before this id.  A btree scan reads all
- * that matches on a page, so stop at the last blocker first, if there was one.
+ * Look for a job of the key that comes before this id.  A B-tree scan reads all
+ * the matching entries of a page before it returns one.  So if the last look
+ * found a blocker of this key, first scan no further than that job.
  */
 static RqTurn
 look_ahead(RqOrder *order, const text *key, int64 id)
@@ -141,7 +138,7 @@ rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed, int nclaimed)
 		return turn;
 
 	hash = rq_key_hash(queue->id, key);
-	locked = rq_lock(RQ_LOCK_ORDERING_KEY, hash, ExclusiveLock, false);
+	locked = rq_key_try_lock(hash);
 	if (locked == LOCKACQUIRE_NOT_AVAIL)
 		return RQ_TURN_UNSETTLED;
 
@@ -164,27 +161,19 @@ void
 rq_order_unlock(RqJob *job)
 {
 	if (job->is_head)
-		rq_unlock(RQ_LOCK_ORDERING_KEY, job->ordering_hash, ExclusiveLock);
+		rq_key_unlock(job->ordering_hash);
 	job->is_head = false;
 }
 
 /*
- * The job has run in a session's transaction, which may go on to any number.
- * Past the limit, a lower id that commits late may start before that ends.
+ * The job has run in a session's transaction, which may go on to run any number
+ * of jobs.  Keep its key locked only while the transaction has few such locks.
+ * Past that, a lower id that commits late may start before the transaction ends.
  */
 void
 rq_order_unlock_excess(RqJob *job)
 {
-	static TransactionId transaction;
-	static int kept;
-
-	if (transaction != GetTopTransactionId())
-		kept = 0;
-	transaction = GetTopTransactionId();
-
-	if (job->is_head && kept < RQ_MAX_ORDERING_LOCKS)
-		kept++;
-	else
+	if (rq_key_locks_held() > RQ_MAX_ORDERING_LOCKS)
 		rq_order_unlock(job);
 }
 
@@ -223,7 +212,10 @@ rq_order_is_backed_up(const RqQueue *queue, const RqJob *job)
 						job->form->id) != NULL;
 }
 
-/* As in look_ahead, try the likely place first: the head's. */
+/*
+ * The key's first job that is parked or deferred, or NULL.  It is most likely
+ * the head, so for the reason given at look_ahead, look only that far at first.
+ */
 static RqJob *
 first_parked(const RqQueue *queue, const text *key)
 {
@@ -259,30 +251,7 @@ rq_order_review(const RqQueue *queue, const text *key)
 
 	if (turn == RQ_TURN_BEHIND)
 		return true;
-	if (turn == RQ_TURN_UNSETTLED || !rq_unpark(queue, job))
-		return false;
-	if (queue->id == tracked_queue)
-		rq_position_lower(&unparked[job->form->lane],
-						  rq_job_position(job->form));
-	return true;
-}
-
-/* From now on, note where this queue's jobs go when they are unparked. */
-void
-rq_order_track_unparking(const RqQueue *queue)
-{
-	tracked_queue = queue->id;
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		unparked[lane] = RQ_LANE_END;
-}
-
-/* Move cursors back to those jobs, unless a nested dispatch has lost track. */
-void
-rq_order_rewind(const RqQueue *queue, RqPosition *cursors)
-{
-	for (int lane = 0; queue->id == tracked_queue && lane < RQ_PRIORITIES;
-		 lane++)
-		rq_position_lower(&cursors[lane], unparked[lane]);
+	return turn == RQ_TURN_NOW && rq_unpark(queue, job);
 }
 
 /* A job's row has been deleted, and it no longer holds back its key. */
@@ -294,6 +263,7 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 	if (key == NULL)
 		return;
 
+	/* Spare the next look a walk over this row, unless it may yet come back. */
 	if (job->is_head && !IsSubTransaction())
 		rq_key_step_floor(RQ_JOB_BY_ORDERING_KEY, queue->id, key,
 						  job->form->id);

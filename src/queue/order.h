@@ -7,7 +7,7 @@
 
 #include "queue/park.h"
 
-/* Locks that a transaction keeps; the lock table is the whole server's. */
+/* A transaction that has locked so many keys should not lock many more. */
 #define RQ_MAX_ORDERING_LOCKS 256
 
 /* Scans to use for one job after another.  Zero all but the queue. */
@@ -35,8 +35,6 @@ extern void rq_order_unlock_excess(RqJob *job);
 
 extern void rq_order_removed(const RqQueue *queue, const RqJob *job);
 extern bool rq_order_review(const RqQueue *queue, const text *key);
-extern void rq_order_track_unparking(const RqQueue *queue);
-extern void rq_order_rewind(const RqQueue *queue, RqPosition *cursors);
 extern void rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,
 									RqPosition *cursors);
 

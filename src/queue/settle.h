@@ -6,14 +6,12 @@
 #define RQ_SETTLE_H
 
 #include "handler/run.h"
-#include "queue/leave.h"
 
 extern int rq_settle_max_attempts(const RqQueue *queue, const RqJob *job);
 extern bool rq_settle_would_retry(const RqQueue *queue,
 								  const RqFailure *failure);
 extern bool rq_settle_would_die(const RqQueue *queue, const RqJob *job,
 								const RqFailure *failure);
-#define rq_settle_prune_time rq_leave_prune_time
 
 extern void rq_settle_finish(const RqQueue *queue, RqJob **jobs, int njobs,
 							 RqOutcome outcome, Jsonb **results);

@@ -60,7 +60,7 @@ keep_as_dead_letter(const RqQueue *queue, RqJob *job, int64 by)
 	rq_order_removed(queue, job);
 }
 
-/* Can the follower not be claimed until something happens to this job? */
+/* Is it this job that has kept the follower from being claimed? */
 static bool
 waits_for(const RqJob *follower, const RqJob *job)
 {
@@ -70,7 +70,8 @@ waits_for(const RqJob *follower, const RqJob *job)
 		rq_keys_equal(key, rq_job_text(follower, RQ_ORDERING_KEY)))
 		return rq_state_has(job->form->state, RQ_HOLDS_ORDERING_KEY);
 	return !RQ_IS_DEAD(job->form->state) &&
-		   rq_is_parked_for(follower, RQ_PARK_UNIQUE_KEY);
+		   rq_is_parked_for(follower, RQ_PARK_UNIQUE_KEY) &&
+		   follower->form->run_at <= rq_now();
 }
 
 static Replaced

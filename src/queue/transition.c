@@ -101,21 +101,26 @@ rq_put_back(const RqQueue *queue, RqJob *job)
 
 /*
  * Have a job looked at again soon, and less soon each time.  This is for the
- * rare obstacles whose end wakes nobody.
+ * rare obstacles whose end wakes nobody.  A job that is not due simply waits.
  */
 void
 rq_defer(const RqQueue *queue, RqJob *job)
 {
 	const RqJobForm *form = job->form;
+	TimestampTz now = rq_now();
 	int64 last =
 		form->state == RQ_DEFERRED ? form->claim_at - form->updated_at : 0;
+	int64 longest = rq_backoff_double(last, 2 * MIN_DEFERRAL, MAX_DEFERRAL);
 
-	last = Min(Max(last, MIN_DEFERRAL), MAX_DEFERRAL / 2);
-	rq_put(queue, job, RQ_DEFERRED,
-		   rq_now() + (int64) pg_prng_uint64_range(&pg_global_prng_state,
-												   3 * last / 2, 2 * last));
+	if (form->run_at > now)
+		rq_put_waiting(queue, job, now);
+	else
+		rq_put(queue, job, RQ_DEFERRED,
+			   now + (int64) pg_prng_uint64_range(&pg_global_prng_state,
+												  3 * longest / 4, longest));
 }
 
+/* Add to one of the queue's totals, when this transaction commits. */
 void
 rq_count(const RqQueue *queue, RqTotal total, int64 count)
 {

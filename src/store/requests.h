@@ -24,11 +24,7 @@ typedef struct RqRequest
 	RqAction action;
 	int64 job_id; /* 0 for a review */
 	TimestampTz at;
-	union
-	{
-		text *key; /* only for a review */
-		text *ordering_key;
-	};
+	text *key; /* only for a review */
 	ItemPointerData tid;
 	TransactionId holder; /* who is deleting it, if anyone */
 } RqRequest;

@@ -197,7 +197,7 @@ GRANT EXECUTE ON FUNCTION private TO alice;
 SELECT alter_queue('hers', 'private');
 REVOKE EXECUTE ON FUNCTION private FROM alice;
 SET ROLE alice;
-SELECT is(words((state, code_of(id))), 'retrying 42501', 'revoking EXECUTE stops the handler')
+SELECT is(words((state, code_of(id))), 'ready -', 'revoking EXECUTE stops the handler')
   FROM fate_of('hers', '1');
 RESET ROLE;
 

@@ -80,6 +80,21 @@ $node->scenario('key-overtake: producers commit in reverse' => sub {
 		"{$unrelated,$higher,$lower}", 'it follows');
 });
 
+$node->scenario('key-overtake: beside a prepared transaction' => sub {
+	my ($db) = @_;
+	my $early = $db->session;
+
+	$db->configure('retry_queue.run_workers' => 'off');
+	$db->sql(q{SELECT create_queue('q', 'work')});
+	$early->sql(q{BEGIN; SELECT enqueue('q', ordering_key => 'k')});
+	$db->sql(q{SELECT enqueue('q', ordering_key => 'k')});
+	$db->sql(q{BEGIN; SELECT dispatch('q'); PREPARE TRANSACTION 'higher'});
+	$early->sql('COMMIT');
+	$db->returns(q{SELECT dispatch('q')}, 0, 'the lower id waits for it');
+	$db->sql(q{COMMIT PREPARED 'higher'});
+	$db->returns(q{SELECT dispatch('q')}, 1, 'until it ends');
+});
+
 $node->scenario('key-starve' => sub {
 	my ($db) = @_;
 
