@@ -5,6 +5,9 @@
  * Each statement is a transaction of its own, sent in one round trip together
  * with the settings that it relies on.  Nothing is kept in the session, so a
  * transaction pooler may stand in between.
+ *
+ * Invariant: a transaction counts as successful only if its commit is on disk
+ * and on the synchronous standbys.
  */
 #include <assert.h>
 #include <endian.h>
@@ -13,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "conninfo.h"
 #include "db.h"
 #include "route.h"
 
@@ -22,52 +26,54 @@
  * The relay acts on what it has committed, in places that cannot roll back.
  * So its commits wait for the disk and the standbys, whatever the defaults
  * are.  That also makes safe every commit before them, such as an asynchronous
- * one that enqueued the job.
+ * one that enqueued the job.  Warnings must get through for on_notice.
  */
 static const char *const settings_sql =
 	"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
+	"  pg_catalog.set_config('client_min_messages', 'warning', true),"
 	"  CASE WHEN pg_catalog.current_setting('synchronous_commit')"
 	"            OPERATOR(pg_catalog.<>) 'remote_apply'"
 	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END";
 
+/*
+ * When its wait for the standbys is cancelled, COMMIT succeeds with a warning.
+ * That warning has no SQLSTATE of its own and its text is translated, so it is
+ * known by the function that raises it.
+ */
 static void
-log_notice(void *db, const char *message)
+on_notice(void *argument, const PGresult *notice)
 {
-	rq_warn(((Db *) db)->route, "database: %s", message);
+	Db *db = argument;
+	const char *source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+
+	if (source != NULL && strcmp(source, "SyncRepWaitForLSN") == 0)
+		db->unreplicated = true;
+	rq_warn(db->route, "database: %s", PQresultErrorMessage(notice));
 }
 
 static bool
 open_connection(Db *db)
 {
-	char name[64];
-	const char *timeout = getenv("PGCONNECT_TIMEOUT") != NULL ? NULL : "10";
 	const char *encoding;
 
-	/* The user's string, in dbname, overrides what stands before it. */
-	const char *keywords[] = {
-		"fallback_application_name", "connect_timeout",
-		"keepalives_idle",			 "keepalives_interval",
-		"tcp_user_timeout",			 "dbname",
-		"client_encoding",			 NULL};
-	const char *values[] = {name,	 timeout,	   "30",   "10",
-							"60000", db->conninfo, "UTF8", NULL};
-
-	(void) snprintf(name, sizeof(name), PROGRAM " %s", db->route->name);
-	db->connection = PQconnectdbParams(keywords, values, true);
+	db->connection = rq_conninfo_connect(db->conninfo, db->route->name);
 	if (PQstatus(db->connection) != CONNECTION_OK)
 		return false;
-	PQsetNoticeProcessor(db->connection, log_notice, db);
+	PQsetNoticeReceiver(db->connection, on_notice, db);
 
 	encoding = PQparameterStatus(db->connection, "server_encoding");
 	db->utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
 
-	/* There, one job that is not UTF-8 would fail every receive. */
+	/*
+	 * SQL_ASCII stores any bytes.  If the server had to send UTF-8, one job
+	 * that is not would fail every receive.
+	 */
 	if (encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0)
 		PQsetClientEncoding(db->connection, encoding);
 	return PQenterPipelineMode(db->connection);
 }
 
-/* Makes room for the header of an array, and brings it up to date. */
+/* Writes an array's header, or brings the one that is there up to date. */
 static void
 write_array_header(Array *array)
 {
@@ -114,6 +120,8 @@ send_statement(Db *db, const char *sql, const Param *params, int count)
 }
 
 #define NO_SUCH_SCHEMA "3F000"
+#define NO_SUCH_COLUMN "42703"
+#define NO_SUCH_FUNCTION "42883"
 
 /* Logs a failure: the server's words if it got to say any, or else libpq's. */
 static void
@@ -123,9 +131,15 @@ report(Db *db, const PGresult *result)
 	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
 	const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
-	if (sqlstate != NULL && strcmp(sqlstate, NO_SUCH_SCHEMA) == 0)
+	if (sqlstate != NULL)
+		(void) snprintf(db->sqlstate, sizeof(db->sqlstate), "%s", sqlstate);
+	if (rq_db_failed_with(db, NO_SUCH_SCHEMA))
 		hint =
 			"Is the extension installed in the database that this route connects to?";
+	else if (rq_db_failed_with(db, NO_SUCH_COLUMN) ||
+			 rq_db_failed_with(db, NO_SUCH_FUNCTION))
+		hint =
+			"If the extension is older than the relay, run ALTER EXTENSION retry_queue UPDATE.";
 
 	if (message == NULL)
 		rq_warn(db->route, "no connection to the database: %s",
@@ -198,11 +212,36 @@ recover(Db *db)
 bool
 rq_db_connect(Db *db)
 {
+	db->sqlstate[0] = '\0';
 	if (db->connection != NULL || open_connection(db))
 		return true;
 	report(db, NULL);
 	recover(db);
 	return false;
+}
+
+/*
+ * Like rq_db_run, but also returns the rows of a commit that the standbys may
+ * lack.  The caller must look at db->unreplicated before it acts on them.
+ */
+PGresult *
+rq_db_run_unreplicated_ok(Db *db, const char *sql, const Param *params,
+						  int count)
+{
+	PGresult *rows;
+
+	db->unreplicated = false;
+	if (!rq_db_connect(db))
+		return NULL;
+	rows = run_transaction(db, sql, params, count);
+	if (rows == NULL)
+		recover(db);
+	else if (db->failures > 0 && !db->unreplicated)
+	{
+		rq_warn(db->route, "the database had failed, and works again");
+		db->failures = 0;
+	}
+	return rows;
 }
 
 /*
@@ -215,19 +254,19 @@ rq_db_connect(Db *db)
 PGresult *
 rq_db_run(Db *db, const char *sql, const Param *params, int count)
 {
-	PGresult *rows;
+	PGresult *rows = rq_db_run_unreplicated_ok(db, sql, params, count);
 
-	if (!rq_db_connect(db))
-		return NULL;
-	rows = run_transaction(db, sql, params, count);
-	if (rows == NULL)
-		recover(db);
-	else if (db->failures > 0)
-	{
-		rq_warn(db->route, "the database had failed, and works again");
-		db->failures = 0;
-	}
-	return rows;
+	if (rows == NULL || !db->unreplicated)
+		return rows;
+	PQclear(rows);
+	recover(db);
+	return NULL;
+}
+
+bool
+rq_db_failed_with(const Db *db, const char *sqlstate)
+{
+	return strcmp(db->sqlstate, sqlstate) == 0;
 }
 
 void

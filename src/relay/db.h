@@ -17,6 +17,10 @@ typedef struct Db
 	PGconn *connection;
 	int failures; /* in a row */
 	bool utf8;	  /* is that the database's encoding? */
+
+	/* About the last transaction. */
+	char sqlstate[6];  /* of the server's error; empty if there was none */
+	bool unreplicated; /* committed, but perhaps not on the standbys */
 } Db;
 
 typedef enum ElementType
@@ -45,6 +49,9 @@ typedef struct Param
 extern bool rq_db_connect(Db *db);
 extern PGresult *rq_db_run(Db *db, const char *sql, const Param *params,
 						   int count);
+extern PGresult *rq_db_run_unreplicated_ok(Db *db, const char *sql,
+										   const Param *params, int count);
+extern bool rq_db_failed_with(const Db *db, const char *sqlstate);
 extern void rq_db_close(Db *db);
 extern void rq_db_free_arrays(const Param *params, int count);
 extern int64_t rq_db_bigint(const PGresult *result, int row, int column);

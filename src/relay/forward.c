@@ -9,8 +9,10 @@
  * While the target is down or full, the jobs stay leased and spend no attempt.
  */
 #include <stdio.h>
+#include <string.h>
 
 #include "outbound.h"
+#include "target.h"
 
 static const char *const forward_sql =
 	"SELECT * FROM retry_queue.relay_forward("
@@ -18,9 +20,9 @@ static const char *const forward_sql =
 
 /* Returns a row for each job that the target refuses, or NULL on failure. */
 static PGresult *
-forward(Db *db, Job **jobs, int count)
+forward(Target *target, Job **jobs, int count)
 {
-	const Route *route = db->route;
+	const Route *route = target->db.route;
 	Array fingerprints = {.type = TEXT_ARRAY};
 	Array bodies = {.type = BYTEA_ARRAY};
 	Array headers = {.type = BYTEA_ARRAY};
@@ -44,7 +46,8 @@ forward(Db *db, Job **jobs, int count)
 		rq_array_add_string(&keys, jobs[i]->key);
 		rq_array_add_string(&ordering_keys, jobs[i]->ordering_key);
 	}
-	refusals = rq_db_run(db, forward_sql, params, lengthof(params));
+	refusals =
+		rq_target_write(target, count, forward_sql, params, lengthof(params));
 	rq_db_free_arrays(params, lengthof(params));
 	return refusals;
 }
@@ -71,25 +74,28 @@ finish(Outbound *outbound, Job **jobs, int count, const PGresult *refusals)
 void
 rq_forward_jobs(const Route *route, Outbound *outbound)
 {
-	Db db = {.route = route, .conninfo = route->to_database};
+	Target target = rq_target_init(route, route->to_database);
 	Job *jobs[BATCH_MESSAGES];
-	int count = 0;
+	int waiting = 0;
 
 	while (rq_outbound_running(outbound))
 	{
 		PGresult *refusals;
+		int count;
 
-		while (count < BATCH_MESSAGES &&
-			   (jobs[count] = rq_outbound_take(outbound)) != NULL)
-			count++;
-		if (count == 0)
+		while (waiting < BATCH_MESSAGES &&
+			   (jobs[waiting] = rq_outbound_take(outbound)) != NULL)
+			waiting++;
+		if (waiting == 0)
 			rq_outbound_wait(outbound, TICK_MS);
-		else if ((refusals = forward(&db, jobs, count)) != NULL)
+		else if ((count = rq_target_batch_size(&target, waiting)) > 0 &&
+				 (refusals = forward(&target, jobs, count)) != NULL)
 		{
 			finish(outbound, jobs, count, refusals);
 			PQclear(refusals);
-			count = 0;
+			waiting -= count;
+			memmove(jobs, jobs + count, (size_t) waiting * sizeof(Job *));
 		}
 	}
-	rq_db_close(&db);
+	rq_db_close(&target.db);
 }

@@ -7,15 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
+#include "digest.h"
 #include "job.h"
 #include "route.h"
 
 /*
- * The wait is short because it holds a snapshot, and delays a stop.  Headers
- * come as JSON ($5), or as names and values that each end in a NUL.
+ * The wait for a job is short because it holds a snapshot, and delays a stop.
+ * Headers come as JSON if $5 is true, or else as names and values that each end in a NUL.
  */
 static const char *const receive_sql =
 	"SELECT r.job_id, r.enqueued_at, r.receipt, r.message_id, r.key,"
@@ -62,20 +60,12 @@ next_renewal(const Route *route)
 static void
 set_fingerprint(Job *job, const PGresult *rows, int row, EVP_MD_CTX *hash)
 {
-	unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
-	uint64_t prefix = 0;
+	uint64_t digest = rq_digest(hash, PQgetvalue(rows, row, ENQUEUED_AT),
+								sizeof(int64_t), job->body, job->body_length);
 
-	if (!EVP_DigestInit_ex(hash, NULL, NULL) ||
-		!EVP_DigestUpdate(hash, PQgetvalue(rows, row, ENQUEUED_AT),
-						  sizeof(int64_t)) ||
-		!EVP_DigestUpdate(hash, job->body, job->body_length) ||
-		!EVP_DigestFinal_ex(hash, digest, NULL))
-		rq_die("could not compute SHA-256");
-	for (size_t i = 0; i < sizeof(prefix); i++)
-		prefix = prefix << 8 | digest[i];
 	(void) snprintf(job->fingerprint, sizeof(job->fingerprint),
 					"job_%" PRId64 "_%016" PRIx64,
-					rq_db_bigint(rows, row, JOB_ID), prefix);
+					rq_db_bigint(rows, row, JOB_ID), digest);
 }
 
 /* Copies a row into one allocation, so that a slow job pins no others. */
@@ -116,7 +106,11 @@ read_job(const PGresult *rows, int row, EVP_MD_CTX *hash)
 	return job;
 }
 
-/* Leases jobs, waiting a little for the first.  Returns their number. */
+/*
+ * Leases jobs, waiting a little for the first.  Returns their number.  If that
+ * leaves db->unreplicated set, a failover could undo the jobs themselves, and
+ * the caller must release them unsent.
+ */
 int
 rq_job_receive(Db *db, Job **jobs, int max_jobs)
 {
@@ -126,13 +120,14 @@ rq_job_receive(Db *db, Job **jobs, int max_jobs)
 					  {.number = route->lease_ms},
 					  {.number = route->body == BODY_ENVELOPE},
 					  {.number = route->kind == QUEUE_TO_QUEUE}};
-	PGresult *rows = rq_db_run(db, receive_sql, params, lengthof(params));
-	int count = PQntuples(rows);
-	int64_t renew_at = next_renewal(route);
-	EVP_MD_CTX *hash = EVP_MD_CTX_new();
 
-	if (hash == NULL || !EVP_DigestInit_ex(hash, EVP_sha256(), NULL))
-		rq_die("could not set up SHA-256");
+	/* A lease also runs while its commit waits for the standbys. */
+	int64_t renew_at = next_renewal(route);
+	PGresult *rows =
+		rq_db_run_unreplicated_ok(db, receive_sql, params, lengthof(params));
+	int count = PQntuples(rows);
+	EVP_MD_CTX *hash = rq_digest_new();
+
 	for (int row = 0; row < count; row++)
 	{
 		jobs[row] = read_job(rows, row, hash);
@@ -152,7 +147,7 @@ report_lost_leases(const Route *route, int64_t count)
 				count);
 }
 
-/* Marks jobs as done.  Returns false if that must be tried again. */
+/* Records that jobs are done.  Returns false if that must be tried again. */
 bool
 rq_job_ack(Db *db, Job **jobs, int count)
 {
@@ -202,7 +197,7 @@ rq_job_settle(Db *db, Job **jobs, int count, bool renew)
 	{
 		const Job *job = jobs[i];
 
-		/* A job that is renewed is still the sink's to write to. */
+		/* The sink may still be writing the outcome of a job that is renewed. */
 		rq_array_add_string(&receipts, job->receipt);
 		rq_array_add_string(&actions, renew ? "renew" : verbs[job->outcome]);
 		rq_array_add_bigint(&delays, renew ? route->lease_ms : job->delay_ms);

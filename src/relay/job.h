@@ -42,7 +42,7 @@ typedef struct Job
 	int64_t renew_at;
 	size_t size;
 	TAILQ_ENTRY(Job) held;
-	STAILQ_ENTRY(Job) line;
+	STAILQ_ENTRY(Job) link; /* in the list for its stage */
 	char strings[];
 } Job;
 

@@ -12,58 +12,30 @@
  *
  * The group's offsets in Kafka follow behind.  They serve lag monitors, and
  * tell where to start in a partition that the database does not know yet.
+ * kafka_partition.c decides which records may join a batch.
  */
+#include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "db.h"
-#include "kafka.h"
+#include "kafka_in.h"
 
 #define BATCH_BYTES ((size_t) 4 * 1024 * 1024)
 
-static const char *const offsets_sql =
-	"SELECT o.partition::bigint, o.next_offset"
-	"  FROM retry_queue.relay_target($1, $2) t (id)"
-	"  LEFT JOIN retry_queue.relay_offsets o"
-	"    ON o.target_id = t.id AND o.consumer_group = $3"
-	"   AND o.kafka_topic = $4";
-
 static const char *const consume_sql =
 	"SELECT retry_queue.relay_consume("
-	"  $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+	"  $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
 
-typedef rd_kafka_topic_partition_list_t Partitions;
-
-typedef struct Consumer
+/* The arrays of relay_consume that have an element for each record. */
+typedef struct RecordArrays
 {
-	const Route *route; /* first, for rq_kafka_open */
-	Db db;
-	rd_kafka_t *kafka;
-	bool outdated; /* must start again from the database's offsets */
-
-	/* What the database held when last seen; negative if nothing. */
-	Partitions *stored;
-
-	/* The batch: where it leaves each partition, and an element a record. */
-	Partitions *reached;
 	Array partitions;
 	Array offsets;
 	Array bodies;
 	Array headers;
 	Array keys;
-	Buffer scratch;
-} Consumer;
-
-static int64_t *
-offset_of(const Consumer *consumer, Partitions *list, int32_t partition)
-{
-	for (int i = 0; i < list->cnt; i++)
-		if (list->elems[i].partition == partition)
-			return &list->elems[i].offset;
-	return &rd_kafka_topic_partition_list_add(
-				list, consumer->route->kafka_topic, partition)
-				->offset;
-}
+} RecordArrays;
 
 /* Returns a record's headers as a JSON object, or NULL if it has none. */
 static const char *
@@ -95,131 +67,151 @@ headers_as_json(const rd_kafka_message_t *record, Buffer *json)
 }
 
 static void
-add_record(Consumer *consumer, const rd_kafka_message_t *record)
+add_to_arrays(RecordArrays *arrays, const rd_kafka_message_t *record,
+			  Buffer *scratch)
 {
-	Buffer *scratch = &consumer->scratch;
-
-	*offset_of(consumer, consumer->reached, record->partition) =
-		record->offset + 1;
-	rq_array_add_bigint(&consumer->partitions, record->partition);
-	rq_array_add_bigint(&consumer->offsets, record->offset);
-	rq_array_add(&consumer->bodies, record->payload, record->len);
-	rq_array_add_string(&consumer->headers, headers_as_json(record, scratch));
+	rq_array_add_bigint(&arrays->partitions, record->partition);
+	rq_array_add_bigint(&arrays->offsets, record->offset);
+	rq_array_add(&arrays->bodies, record->payload, record->len);
+	rq_array_add_string(&arrays->headers, headers_as_json(record, scratch));
 
 	rq_buffer_reset(scratch);
 	if (record->key_len > 0)
 		rq_buffer_add_text(scratch, record->key, record->key_len, false);
-	rq_array_add_string(&consumer->keys,
+	rq_array_add_string(&arrays->keys,
 						record->key_len > 0 ? scratch->data : NULL);
 }
 
-/* Runs a query until it works.  Returns NULL if the relay stops first. */
+/*
+ * Calls relay_consume, and returns its result or NULL.  "last" has the last of
+ * the records for each partition, or NULL.  The partitions go in the order of
+ * their ids, so that two copies of the relay cannot deadlock on the offsets.
+ */
 static PGresult *
-insist(Consumer *consumer, const char *sql, const Param *params, int count)
+write_records(Consumer *consumer, rd_kafka_message_t **records, int count,
+			  rd_kafka_message_t **last)
 {
+	static const char *const key_uses[] = {"key", "ordering_key", "none"};
+	const Route *route = consumer->route;
+	Array moves = {.type = BIGINT_ARRAY};
+	Array checksums = {.type = BIGINT_ARRAY};
+	RecordArrays arrays = {.partitions.type = BIGINT_ARRAY,
+						   .offsets.type = BIGINT_ARRAY,
+						   .bodies.type = BYTEA_ARRAY,
+						   .headers.type = BYTEA_ARRAY,
+						   .keys.type = BYTEA_ARRAY};
+	Param params[] = {OFFSETS_KEY(route),
+					  {.text = key_uses[route->record_key]},
+					  {.number = route->body == BODY_ENVELOPE},
+					  {.array = &moves},
+					  {.array = &arrays.partitions},
+					  {.array = &arrays.offsets},
+					  {.array = &arrays.bodies},
+					  {.array = &arrays.headers},
+					  {.array = &arrays.keys},
+					  {.array = &checksums}};
+	Buffer scratch = {0};
 	PGresult *rows;
 
-	do
-		rows = rq_db_run(&consumer->db, sql, params, count);
-	while (rows == NULL && !rq_stopping());
+	for (int i = 0; i < count; i++)
+		add_to_arrays(&arrays, records[i], &scratch);
+	for (int id = 0; id < consumer->partition_count; id++)
+		if (last[id] != NULL)
+		{
+			assert(last[id]->offset >= consumer->partitions[id].stored);
+			rq_array_add_bigint(&moves, id);
+			rq_array_add_bigint(&moves, consumer->partitions[id].stored);
+			rq_array_add_bigint(&moves, last[id]->offset + 1);
+			rq_array_add_bigint(&checksums, rq_record_checksum(last[id]));
+		}
+	rows = rq_target_write(&consumer->target, count, consume_sql, params,
+						   lengthof(params));
+	rq_db_free_arrays(params, lengthof(params));
+	rq_buffer_free(&scratch);
 	return rows;
 }
 
+/* Notes that each partition's records are enqueued up to the one in "last". */
 static void
-batch_committed(Consumer *consumer, int64_t rejects)
+advance_offsets(Consumer *consumer, rd_kafka_message_t **last)
 {
-	Partitions *reached = consumer->reached;
+	PartitionList *reached = rd_kafka_topic_partition_list_new(0);
 
-	for (int i = 0; i < reached->cnt; i++)
-		*offset_of(consumer, consumer->stored, reached->elems[i].partition) =
-			reached->elems[i].offset;
+	for (int id = 0; id < consumer->partition_count; id++)
+		if (last[id] != NULL)
+		{
+			Partition *partition = &consumer->partitions[id];
 
-	/* This fails for a partition that was lost meanwhile, and may. */
+			partition->stored = last[id]->offset + 1;
+			partition->last_record = rq_record_checksum(last[id]);
+			rd_kafka_topic_partition_list_add(reached,
+											  consumer->route->kafka_topic, id)
+				->offset = partition->stored;
+		}
+
+	/* This fails for a partition that was lost meanwhile, which does no harm. */
 	rd_kafka_offsets_store(consumer->kafka, reached);
+	rd_kafka_topic_partition_list_destroy(reached);
+	consumer->restarts = 0;
+}
+
+/* Enqueues records in one transaction, and returns whether that committed. */
+static bool
+enqueue_records(Consumer *consumer, rd_kafka_message_t **records, int count)
+{
+	rd_kafka_message_t **last = rq_alloc((size_t) consumer->partition_count *
+										 sizeof(rd_kafka_message_t *));
+	PGresult *rows;
+	int64_t rejects;
+
+	for (int i = 0; i < count; i++)
+		last[records[i]->partition] = records[i];
+	rows = write_records(consumer, records, count, last);
+	rejects = rows != NULL ? rq_db_bigint(rows, 0, 0) : -1;
+	if (rejects >= 0)
+		advance_offsets(consumer, last);
+	else if (rows != NULL)
+		consumer->outdated = true;
 	if (rejects > 0)
 		rq_warn(consumer->route,
 				"%" PRId64 " records could not be enqueued; they are kept in "
 				"retry_queue.relay_rejects",
 				rejects);
+	PQclear(rows);
+	free(last);
+	return rejects >= 0;
 }
 
-/* Enqueues the batch, or finds the consumer outdated.  Empties the batch. */
+/*
+ * Enqueues the batch, in as many parts as the target needs, or finds the
+ * consumer outdated.  Empties the batch either way.  A relay that is stopping
+ * does not wait for the target: the records stay in Kafka.
+ */
 static void
 flush_batch(Consumer *consumer)
 {
-	static const char *const key_uses[] = {"key", "ordering_key", "none"};
-	const Route *route = consumer->route;
-	Partitions *reached = consumer->reached;
-	Array moves = {.type = BIGINT_ARRAY};
-	Param params[] = {{.text = route->target_kind},
-					  {.text = route->target},
-					  {.text = route->kafka_group},
-					  {.text = route->kafka_topic},
-					  {.text = key_uses[route->record_key]},
-					  {.number = route->body == BODY_ENVELOPE},
-					  {.array = &moves},
-					  {.array = &consumer->partitions},
-					  {.array = &consumer->offsets},
-					  {.array = &consumer->bodies},
-					  {.array = &consumer->headers},
-					  {.array = &consumer->keys}};
-	PGresult *rows;
+	int done = 0;
 
-	if (reached->cnt == 0)
-		return;
-	rd_kafka_topic_partition_list_sort(reached, NULL, NULL);
-	for (int i = 0; i < reached->cnt; i++)
+	while (done < consumer->record_count && !consumer->outdated)
 	{
-		int32_t partition = reached->elems[i].partition;
+		int count = rq_target_batch_size(&consumer->target,
+										 consumer->record_count - done);
 
-		rq_array_add_bigint(&moves, partition);
-		rq_array_add_bigint(&moves,
-							*offset_of(consumer, consumer->stored, partition));
-		rq_array_add_bigint(&moves, reached->elems[i].offset);
+		if (count > 0 &&
+			enqueue_records(consumer, consumer->records + done, count))
+			done += count;
+		else if (rq_stopping())
+			consumer->outdated = true;
 	}
-
-	rows = insist(consumer, consume_sql, params, lengthof(params));
-	if (rows == NULL || PQgetisnull(rows, 0, 0))
-		consumer->outdated = true;
-	else
-		batch_committed(consumer, rq_db_bigint(rows, 0, 0));
-	PQclear(rows);
-
-	rq_db_free_arrays(params, lengthof(params));
-	rd_kafka_topic_partition_list_destroy(reached);
-	consumer->reached = rd_kafka_topic_partition_list_new(0);
-}
-
-/* Sets where each newly assigned partition starts. */
-static void
-load_offsets(Consumer *consumer, Partitions *assigned)
-{
-	const Route *route = consumer->route;
-	Param params[] = {{.text = route->target_kind},
-					  {.text = route->target},
-					  {.text = route->kafka_group},
-					  {.text = route->kafka_topic}};
-	PGresult *rows = insist(consumer, offsets_sql, params, lengthof(params));
-
-	if (rows == NULL)
-		consumer->outdated = true;
-	for (int i = 0; i < assigned->cnt; i++)
-	{
-		rd_kafka_topic_partition_t *partition = &assigned->elems[i];
-
-		partition->offset = RD_KAFKA_OFFSET_INVALID;
-		for (int row = 0; row < PQntuples(rows); row++)
-			if (rq_db_bigint(rows, row, 0) == partition->partition)
-				partition->offset = rq_db_bigint(rows, row, 1);
-		*offset_of(consumer, consumer->stored, partition->partition) =
-			partition->offset;
-	}
-	PQclear(rows);
+	for (int i = 0; i < consumer->record_count; i++)
+		rd_kafka_message_destroy(consumer->records[i]);
+	consumer->record_count = 0;
+	consumer->record_bytes = 0;
 }
 
 static void
 on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t event,
-			 Partitions *partitions, void *argument)
+			 PartitionList *partitions, void *argument)
 {
 	Consumer *consumer = argument;
 	bool assign = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
@@ -229,7 +221,7 @@ on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t event,
 	flush_batch(consumer);
 	if (assign && !consumer->outdated)
 	{
-		load_offsets(consumer, partitions);
+		rq_partitions_load(consumer, partitions);
 		rq_log(consumer->route, "assigned %d partitions", partitions->cnt);
 	}
 
@@ -243,6 +235,54 @@ on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t event,
 		consumer->outdated = true;
 		rd_kafka_error_destroy(error);
 	}
+	if (assign && !consumer->outdated)
+		rq_partitions_pause_halted(consumer);
+}
+
+/* Looks at what the client has returned.  Is it a record to enqueue? */
+static bool
+is_new_record(Consumer *consumer, const rd_kafka_message_t *message)
+{
+	bool is_record = message->err == RD_KAFKA_RESP_ERR_NO_ERROR;
+	Partition *partition;
+
+	if (!is_record && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+	{
+		if (message->err == RD_KAFKA_RESP_ERR__FATAL)
+			consumer->outdated = true;
+		rq_warn(consumer->route, "could not consume: %s",
+				rd_kafka_message_errstr(message));
+		return false;
+	}
+
+	partition = rq_partition_get(consumer, message->partition);
+	if (consumer->outdated || partition->halted)
+		return false;
+	if (rq_partition_continues(consumer, partition, message))
+		return is_record;
+	flush_batch(consumer);
+	return !consumer->outdated &&
+		   rq_partition_reconcile(consumer, partition, message);
+}
+
+static void
+add_to_batch(Consumer *consumer, rd_kafka_message_t *record)
+{
+	Partition *partition = rq_partition_get(consumer, record->partition);
+	rd_kafka_headers_t *headers;
+	const char *name;
+	const void *value;
+	size_t length;
+
+	assert(record->offset >= partition->position);
+	partition->position = record->offset + 1;
+	consumer->records[consumer->record_count++] = record;
+	consumer->record_bytes += record->len + record->key_len;
+	if (rd_kafka_message_headers(record, &headers) == 0)
+		for (size_t i = 0;
+			 rd_kafka_header_get_all(headers, i, &name, &value, &length) == 0;
+			 i++)
+			consumer->record_bytes += strlen(name) + length;
 }
 
 /* Waits for a record, and gathers those that have come with it. */
@@ -250,24 +290,17 @@ static void
 gather_batch(Consumer *consumer)
 {
 	int timeout_ms = TICK_MS;
-	rd_kafka_message_t *record;
+	rd_kafka_message_t *message;
 
-	while (!consumer->outdated && consumer->bodies.count < BATCH_MESSAGES &&
-		   consumer->bodies.bytes.length + consumer->headers.bytes.length <
-			   BATCH_BYTES &&
-		   (record = rd_kafka_consumer_poll(consumer->kafka, timeout_ms)))
+	while (!consumer->outdated && !rq_stopping() &&
+		   consumer->record_count < BATCH_MESSAGES &&
+		   consumer->record_bytes < BATCH_BYTES &&
+		   (message = rd_kafka_consumer_poll(consumer->kafka, timeout_ms)))
 	{
-		if (record->err == RD_KAFKA_RESP_ERR__FATAL)
-			consumer->outdated = true;
-		if (record->err == RD_KAFKA_RESP_ERR_NO_ERROR)
-		{
-			if (!consumer->outdated)
-				add_record(consumer, record);
-		}
-		else if (record->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
-			rq_warn(consumer->route, "could not consume: %s",
-					rd_kafka_message_errstr(record));
-		rd_kafka_message_destroy(record);
+		if (is_new_record(consumer, message))
+			add_to_batch(consumer, message);
+		else
+			rd_kafka_message_destroy(message);
 		timeout_ms = 0;
 	}
 }
@@ -276,10 +309,12 @@ gather_batch(Consumer *consumer)
 static void
 run_consumer(Consumer *consumer)
 {
-	Partitions *topics = rd_kafka_topic_partition_list_new(1);
+	PartitionList *topics = rd_kafka_topic_partition_list_new(1);
 
 	rd_kafka_poll_set_consumer(consumer->kafka);
-	offset_of(consumer, topics, RD_KAFKA_PARTITION_UA);
+	consumer->partition_count = 0;
+	rd_kafka_topic_partition_list_add(topics, consumer->route->kafka_topic,
+									  RD_KAFKA_PARTITION_UA);
 	consumer->outdated = rd_kafka_subscribe(consumer->kafka, topics) != 0;
 	rd_kafka_topic_partition_list_destroy(topics);
 
@@ -287,6 +322,7 @@ run_consumer(Consumer *consumer)
 	{
 		gather_batch(consumer);
 		flush_batch(consumer);
+		rq_offsets_check_halts(consumer);
 	}
 	rd_kafka_consumer_close(consumer->kafka);
 }
@@ -296,15 +332,7 @@ void
 rq_kafka_consume(const Route *route)
 {
 	Consumer consumer = {.route = route,
-						 .db = {.route = route, .conninfo = route->database},
-						 .stored = rd_kafka_topic_partition_list_new(0),
-						 .reached = rd_kafka_topic_partition_list_new(0),
-						 .partitions.type = BIGINT_ARRAY,
-						 .offsets.type = BIGINT_ARRAY,
-						 .bodies.type = BYTEA_ARRAY,
-						 .headers.type = BYTEA_ARRAY,
-						 .keys.type = BYTEA_ARRAY};
-	int failures = 0;
+						 .target = rq_target_init(route, route->database)};
 
 	while (!rq_stopping())
 	{
@@ -312,17 +340,16 @@ rq_kafka_consume(const Route *route)
 
 		rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
 		consumer.kafka = rq_kafka_open(&consumer.route, conf);
-		if (consumer.kafka == NULL)
-			break;
-		run_consumer(&consumer);
-		rd_kafka_destroy(consumer.kafka);
-		if (rq_stopping())
-			break;
-		rq_log(route, "starting again from the offsets in the database");
-		rq_back_off(&failures);
+		if (consumer.kafka != NULL)
+		{
+			run_consumer(&consumer);
+			rd_kafka_destroy(consumer.kafka);
+			if (!rq_stopping())
+				rq_log(route,
+					   "starting again from the offsets in the database");
+		}
+		rq_back_off(&consumer.restarts);
 	}
-	rq_db_close(&consumer.db);
-	rq_buffer_free(&consumer.scratch);
-	rd_kafka_topic_partition_list_destroy(consumer.stored);
-	rd_kafka_topic_partition_list_destroy(consumer.reached);
+	rq_db_close(&consumer.target.db);
+	free(consumer.partitions);
 }

@@ -94,7 +94,7 @@ produce(Producer *producer, Job *job)
 {
 	rd_kafka_resp_err_t error;
 
-	/* With a small queue.buffering.max.messages, wait for room. */
+	/* With a small queue.buffering.max.messages, wait until some are sent. */
 	while ((error = try_produce(producer, job)) ==
 			   RD_KAFKA_RESP_ERR__QUEUE_FULL &&
 		   rd_kafka_outq_len(producer->kafka) > 0)
@@ -154,13 +154,14 @@ rq_kafka_produce(const Route *route, Outbound *outbound)
 
 		rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 		producer.kafka = rq_kafka_open(&producer.route, conf);
-		if (producer.kafka == NULL)
-			return;
-		run_producer(&producer);
-		rd_kafka_destroy(producer.kafka);
+		if (producer.kafka != NULL)
+		{
+			run_producer(&producer);
+			rd_kafka_destroy(producer.kafka);
+		}
 		if (!rq_outbound_running(outbound))
 			return;
-		rq_log(route, "the Kafka producer has failed; starting a new one");
+		rq_warn(route, "the Kafka producer has failed; starting a new one");
 		rq_back_off(&failures);
 	}
 }

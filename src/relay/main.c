@@ -16,7 +16,7 @@
 #include "kafka.h"
 #include "outbound.h"
 
-/* What the routes get, after draining, to settle jobs and say goodbye. */
+/* The time that routes get after drain_timeout to settle jobs and disconnect. */
 #define GRACE_MS 5000
 
 /* Descriptors for a route's own use, and for a request that is connecting. */
@@ -125,7 +125,7 @@ run(Route *routes)
 	(void) signal(SIGPIPE, SIG_IGN);
 	(void) signal(SIGHUP, SIG_IGN);
 
-	/* Only for jitter, which should differ between copies. */
+	/* random() serves only for jitter, which should differ between copies. */
 	srandom((unsigned) (getpid() ^ rq_now_ms()));
 	fit_descriptor_limit(routes);
 	rq_log(NULL, "version " RQ_VERSION " started");
@@ -145,7 +145,7 @@ run(Route *routes)
 			rq_die("stopped before draining; jobs that are still leased "
 				   "return when their leases lapse");
 	rq_log(NULL, "stopped");
-	return rq_failed() ? EX_CONFIG : EXIT_SUCCESS;
+	return EXIT_SUCCESS;
 }
 
 static int
@@ -166,7 +166,8 @@ main(int argc, char **argv)
 		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0}};
-	static Route *volatile routes; /* kept, as a leak checker should see */
+	static Route
+		*volatile routes; /* static, so that a leak checker finds it */
 	const char *path = NULL;
 	bool check = false;
 	int option;

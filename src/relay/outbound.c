@@ -12,7 +12,13 @@
  * So a slow destination never keeps a transaction open, and a slow database
  * never runs down a request's time.  Key order needs no care here: the queue
  * hands out a key's next job only once the one before is settled.
+ *
+ * One mutex guards the lists and the counts, and is never held while a thread
+ * talks to the database or the destination.  Invariant: a held job is in flight
+ * until it has an outcome, which it gets once, and from then on it is in the
+ * list "delivered" or "undelivered".
  */
+#include <assert.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
@@ -24,7 +30,7 @@
 /* The receiver aims to hold no more than this. */
 #define HELD_BYTES ((size_t) 16 * 1024 * 1024)
 
-STAILQ_HEAD(JobLine, Job);
+STAILQ_HEAD(JobList, Job);
 
 struct Outbound
 {
@@ -35,9 +41,9 @@ struct Outbound
 	pthread_cond_t receiver_may_go_on;
 	pthread_cond_t settler_may_go_on;
 	TAILQ_HEAD(, Job) held; /* every job, from receive until it is settled */
-	struct JobLine unsent;
-	struct JobLine delivered;
-	struct JobLine undelivered;
+	struct JobList unsent;
+	struct JobList delivered;
+	struct JobList undelivered;
 	int held_count;
 	size_t held_bytes;
 	int in_flight; /* held and not finished */
@@ -63,9 +69,24 @@ wake_sink(const Outbound *outbound)
 	(void) written;
 }
 
+/* Gives a job its outcome.  The caller holds the lock. */
+static void
+finish_locked(Outbound *outbound, Job *job, Outcome outcome)
+{
+	struct JobList *list = outcome == OUTCOME_DONE ? &outbound->delivered
+												   : &outbound->undelivered;
+
+	assert(job->outcome == OUTCOME_NONE && outcome != OUTCOME_NONE);
+	assert(outbound->in_flight > 0 &&
+		   outbound->in_flight <= outbound->held_count);
+	job->outcome = outcome;
+	STAILQ_INSERT_TAIL(list, job, link);
+	outbound->in_flight--;
+}
+
 /* How many more jobs of about that size the route may hold. */
 static int
-room(const Outbound *outbound, size_t job_size)
+jobs_to_receive(const Outbound *outbound, size_t job_size)
 {
 	int limit = (int) outbound->route->max_in_flight;
 	size_t bytes = HELD_BYTES - MIN(outbound->held_bytes, HELD_BYTES);
@@ -73,7 +94,10 @@ room(const Outbound *outbound, size_t job_size)
 					  ? 1
 					  : (int) (bytes / job_size);
 
-	/* Jobs that only wait to be settled get as much room again. */
+	/*
+	 * Finished jobs do not count as in flight, so that sending goes on while
+	 * they are settled.  They are bounded too, in case settling is stuck.
+	 */
 	return MIN(fitting, MIN(limit - outbound->in_flight,
 							2 * limit - outbound->held_count));
 }
@@ -91,7 +115,7 @@ run_receiver(void *argument)
 	pthread_mutex_lock(&outbound->lock);
 	while (!rq_stopping())
 	{
-		int count = MIN(room(outbound, job_size), BATCH_MESSAGES);
+		int count = MIN(jobs_to_receive(outbound, job_size), BATCH_MESSAGES);
 		size_t bytes = 0;
 
 		if (count <= 0)
@@ -105,15 +129,20 @@ run_receiver(void *argument)
 		if (count == 0)
 			continue;
 
+		outbound->held_count += count;
+		outbound->in_flight += count;
 		for (int i = 0; i < count; i++)
 		{
 			TAILQ_INSERT_TAIL(&outbound->held, jobs[i], held);
-			STAILQ_INSERT_TAIL(&outbound->unsent, jobs[i], line);
 			bytes += jobs[i]->size;
+			if (db.unreplicated)
+				finish_locked(outbound, jobs[i], OUTCOME_RELEASE);
+			else
+				STAILQ_INSERT_TAIL(&outbound->unsent, jobs[i], link);
 		}
-		outbound->held_count += count;
 		outbound->held_bytes += bytes;
-		outbound->in_flight += count;
+		if (db.unreplicated)
+			pthread_cond_signal(&outbound->settler_may_go_on);
 		job_size = MAX(MAX(bytes / (size_t) count, job_size / 4), sizeof(Job));
 		wake_sink(outbound);
 	}
@@ -125,20 +154,20 @@ run_receiver(void *argument)
 }
 
 /*
- * Records the outcomes of the first jobs of a line, and frees them; after a
+ * Records the outcomes of the first jobs of a list, and frees them; after a
  * failure they stay for the next round.  Lets go of the lock meanwhile.
  */
 static void
-settle_line(Outbound *outbound, Db *db, struct JobLine *line)
+settle_list(Outbound *outbound, Db *db, struct JobList *list)
 {
-	bool delivered = line == &outbound->delivered;
+	bool delivered = list == &outbound->delivered;
 	int limit = delivered ? BATCH_MESSAGES : SETTLE_JOBS;
 	Job *jobs[BATCH_MESSAGES];
 	int count = 0;
 	bool settled;
 
-	for (Job *job = STAILQ_FIRST(line); job != NULL && count < limit;
-		 job = STAILQ_NEXT(job, line))
+	for (Job *job = STAILQ_FIRST(list); job != NULL && count < limit;
+		 job = STAILQ_NEXT(job, link))
 		jobs[count++] = job;
 	if (count == 0)
 		return;
@@ -150,7 +179,7 @@ settle_line(Outbound *outbound, Db *db, struct JobLine *line)
 
 	for (int i = 0; settled && i < count; i++)
 	{
-		STAILQ_REMOVE_HEAD(line, line);
+		STAILQ_REMOVE_HEAD(list, link);
 		TAILQ_REMOVE(&outbound->held, jobs[i], held);
 		outbound->held_count--;
 		outbound->held_bytes -= jobs[i]->size;
@@ -196,8 +225,8 @@ run_settler(void *argument)
 	{
 		if (outbound->held_count == outbound->in_flight)
 			wait_a_tick(outbound, &outbound->settler_may_go_on);
-		settle_line(outbound, &db, &outbound->delivered);
-		settle_line(outbound, &db, &outbound->undelivered);
+		settle_list(outbound, &db, &outbound->delivered);
+		settle_list(outbound, &db, &outbound->undelivered);
 		if (rq_now_ms() >= next_check)
 		{
 			renew_leases(outbound, &db);
@@ -207,17 +236,6 @@ run_settler(void *argument)
 	pthread_mutex_unlock(&outbound->lock);
 	rq_db_close(&db);
 	return NULL;
-}
-
-static void
-finish_locked(Outbound *outbound, Job *job, Outcome outcome)
-{
-	struct JobLine *line = outcome == OUTCOME_DONE ? &outbound->delivered
-												   : &outbound->undelivered;
-
-	job->outcome = outcome;
-	STAILQ_INSERT_TAIL(line, job, line);
-	outbound->in_flight--;
 }
 
 /* Runs a route until the relay stops and the route has drained. */
@@ -285,7 +303,7 @@ rq_outbound_take(Outbound *outbound)
 	pthread_mutex_lock(&outbound->lock);
 	job = STAILQ_FIRST(&outbound->unsent);
 	if (job != NULL)
-		STAILQ_REMOVE_HEAD(&outbound->unsent, line);
+		STAILQ_REMOVE_HEAD(&outbound->unsent, link);
 	pthread_mutex_unlock(&outbound->lock);
 	return job;
 }

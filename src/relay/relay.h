@@ -44,9 +44,7 @@ extern void rq_warn(const Route *route, const char *format, ...)
 	PRINTF_LIKE(2);
 
 extern void rq_stop(void);
-extern void rq_stop_with_failure(void);
 extern bool rq_stopping(void);
-extern bool rq_failed(void);
 extern bool rq_drain_expired(const Route *route);
 extern void rq_back_off(int *failures);
 

@@ -13,7 +13,7 @@
 
 #include <libpq-fe.h>
 
-#include "kafka.h"
+#include "kafka_config.h"
 #include "webhook.h"
 
 #define FROM_QUEUE (QUEUE_TO_KAFKA | QUEUE_TO_WEBHOOK | QUEUE_TO_QUEUE)
@@ -214,7 +214,7 @@ static const Option options[] = {
 	{"done_on", QUEUE_TO_WEBHOOK, rq_webhook_parse_statuses, AT(done_on),
 	 "2xx"},
 	{"retry_on", QUEUE_TO_WEBHOOK, rq_webhook_parse_statuses, AT(retry_on),
-	 "408, 429, 5xx"},
+	 "2xx, 3xx, 4xx, 5xx except 410"},
 	{"retry_after", QUEUE_TO_WEBHOOK, parse_retry_after, AT(retry_after),
 	 "job"},
 	{"max_retry_after", QUEUE_TO_WEBHOOK, parse_time, AT(max_retry_after_ms),
@@ -345,7 +345,7 @@ build_route(const Section *section, const Section *defaults)
 		rq_config_refuse(&section->heading, "[%s] needs to_database",
 						 route->name);
 	if (route->kind & WITH_KAFKA)
-		rq_kafka_check_route(route, &section->heading);
+		rq_kafka_finish_route(route, section, defaults);
 	return route;
 }
 

@@ -39,6 +39,14 @@ enum
 	RECORD_KEY_NONE
 };
 
+/* What the file says in kafka.auto.offset.reset. */
+typedef enum OffsetReset
+{
+	OFFSET_RESET_EARLIEST,
+	OFFSET_RESET_LATEST,
+	OFFSET_RESET_ERROR
+} OffsetReset;
+
 #define HTTP_STATUSES 600
 #define MAX_SECRETS 4
 
@@ -66,6 +74,7 @@ struct Route
 	const char *kafka_topic;
 	rd_kafka_conf_t *kafka;
 	const char *kafka_group;
+	OffsetReset offset_reset;
 	int64_t record_key;
 
 	/* To a webhook. */

@@ -1,8 +1,7 @@
 /*
  * runtime.c
- *		Memory, threads, time, the log, and the request to stop.
+ *		Memory, threads, time, the log, and whether the relay is stopping.
  */
-#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -20,7 +19,6 @@
 
 /* When the relay was told to stop, or 0. */
 static _Atomic int64_t stop_time;
-static atomic_bool failed;
 
 /* Whatever the relay holds is leased, so ending at once loses nothing. */
 void
@@ -102,7 +100,10 @@ rq_log(const Route *route, const char *format, ...)
 	va_end(arguments);
 }
 
-/* Logs trouble that tends to repeat: each thread, each format, now and then. */
+/*
+ * Logs trouble that tends to repeat.  A thread logs each format at most once in
+ * WARN_INTERVAL_MS.
+ */
 void
 rq_warn(const Route *route, const char *format, ...)
 {
@@ -110,7 +111,7 @@ rq_warn(const Route *route, const char *format, ...)
 	{
 		const char *format;
 		int64_t quiet_until;
-	} recent[8];
+	} recent[16];
 	size_t i = 0;
 	va_list arguments;
 
@@ -133,24 +134,10 @@ rq_stop(void)
 	stop_time = rq_now_ms();
 }
 
-/* For a route that can never work: the others drain, and the relay fails. */
-void
-rq_stop_with_failure(void)
-{
-	if (!atomic_exchange(&failed, true) && !rq_stopping())
-		kill(getpid(), SIGTERM);
-}
-
 bool
 rq_stopping(void)
 {
 	return stop_time != 0;
-}
-
-bool
-rq_failed(void)
-{
-	return failed;
 }
 
 bool

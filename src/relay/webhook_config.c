@@ -95,7 +95,7 @@ rq_webhook_parse_secrets(const Setting *setting, void *field)
 	free(copy);
 }
 
-/* Reads a list such as "408, 429, 5xx", or "none". */
+/* Reads a list such as "429, 5xx" or "4xx, 5xx except 410, 422", or "none". */
 void
 rq_webhook_parse_statuses(const Setting *setting, void *field)
 {
@@ -103,24 +103,35 @@ rq_webhook_parse_statuses(const Setting *setting, void *field)
 	char *copy = rq_strdup(setting->value);
 	char *rest = strcasecmp(copy, "none") != 0 ? copy : NULL;
 	const char *word;
+	bool any = false;
+	bool include = true;
 
 	while ((word = rq_config_next_word(&rest)) != NULL)
 	{
 		bool class = strcasecmp(word + 1, "xx") == 0;
 		long first = strtol(word, NULL, 10) * (class ? 100 : 1);
 
+		if (any && include && rest != NULL && strcasecmp(word, "except") == 0)
+		{
+			include = false;
+			continue;
+		}
 		if (strlen(word) != 3 || first < 200 || first >= HTTP_STATUSES ||
 			!isdigit((unsigned char) word[class ? 0 : 2]))
 			rq_config_refuse(setting,
 							 "%s must be none, or HTTP statuses from 200 to "
-							 "599 such as: 404, 5xx",
+							 "599 such as: 404, 5xx except 501",
 							 setting->name);
-		memset(&statuses[first], true, (class ? 100 : 1) * sizeof(bool));
+		memset(&statuses[first], include, (class ? 100 : 1) * sizeof(bool));
+		any = true;
 	}
 	free(copy);
 }
 
-/* Refuses what is no header's name, or one that is not for that side to set. */
+/*
+ * Refuses a name that no header can have, and the headers that the relay sets
+ * itself.  The file may set Host, but a job may not: it would steer the request.
+ */
 static void
 check_header_name(const Setting *setting, const char *name, bool from_job)
 {

@@ -12,6 +12,8 @@ CREATE TABLE relay_offset (
     kafka_topic    text COLLATE "C",
     partition      int,
     next_offset    bigint NOT NULL CHECK (next_offset >= 0),
+    last_record    bigint,  -- a checksum of the record before next_offset, if the relay read it
+    halted         text,    -- why the relay will not read on from next_offset
     PRIMARY KEY (target_id, consumer_group, kafka_topic, partition)
 ) USING heap WITH (fillfactor = 50);
 
@@ -63,6 +65,23 @@ CREATE TRIGGER relay_forget BEFORE DELETE ON queue
 CREATE TRIGGER relay_forget BEFORE DELETE ON topic
     FOR EACH ROW EXECUTE FUNCTION relay_forget_target();
 
+-- The relay moves an offset together with its checksum.  Whoever sets the offset
+-- alone vouches for it, so what the relay knew about the old one is dropped.
+CREATE FUNCTION relay_offset_set() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW.last_record := NULL;
+    NEW.halted := NULL;
+    RETURN NEW;
+END
+$$;
+COMMENT ON FUNCTION relay_offset_set IS 'internal: lifts the halt of a partition whose offset is set';
+REVOKE ALL ON FUNCTION relay_offset_set FROM PUBLIC;
+
+CREATE TRIGGER relay_offset_set BEFORE UPDATE OF next_offset ON relay_offset
+    FOR EACH ROW WHEN (NEW.last_record IS NOT DISTINCT FROM OLD.last_record)
+    EXECUTE FUNCTION relay_offset_set();
+
 --
 -- Views.  DELETE on a view would let anyone LOCK the tables behind it, so rows
 -- are deleted by setting the column "forget".
@@ -79,6 +98,18 @@ SELECT (SELECT t.name FROM relay_targets t WHERE t.id = o.target_id) AS target, 
   FROM relay_offset o
  WHERE has_privilege(o.target_id, 'enqueue') OR has_privilege(o.target_id, 'publish');
 COMMENT ON VIEW relay_offsets IS 'where the relay goes on reading each Kafka partition';
+
+CREATE VIEW relay_halted_partitions WITH (security_barrier) AS
+SELECT t.name AS target, o.consumer_group, o.kafka_topic, o.partition, o.next_offset,
+       o.halted AS reason,
+       format('UPDATE retry_queue.relay_offsets SET next_offset = 0 WHERE target_id = %s'
+              ' AND consumer_group = %L AND kafka_topic = %L AND partition = %s',
+              o.target_id, o.consumer_group, o.kafka_topic, o.partition) AS to_read_from_start
+  FROM relay_offset o
+  JOIN (SELECT id, name FROM queue UNION ALL SELECT id, name FROM topic) t ON t.id = o.target_id
+ WHERE o.halted IS NOT NULL AND has_privilege(o.target_id, 'any');
+COMMENT ON VIEW relay_halted_partitions IS
+    'Kafka partitions that the relay does not read until their offset is set, and why';
 
 CREATE VIEW relay_fingerprints WITH (security_barrier, check_option = local) AS
 SELECT *, false AS forget
@@ -127,8 +158,8 @@ BEGIN
 END
 $$;
 
-GRANT SELECT ON relay_targets TO PUBLIC;
-GRANT SELECT, INSERT, UPDATE (next_offset) ON relay_offsets TO PUBLIC;
+GRANT SELECT ON relay_targets, relay_halted_partitions TO PUBLIC;
+GRANT SELECT, INSERT, UPDATE (next_offset, last_record, halted) ON relay_offsets TO PUBLIC;
 GRANT SELECT, INSERT, UPDATE (forget) ON relay_fingerprints TO PUBLIC;
 GRANT INSERT ON relay_new_rejects TO PUBLIC;
 GRANT SELECT, UPDATE (forget) ON relay_rejects TO PUBLIC;
@@ -202,6 +233,11 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION relay_target IS 'internal: the id of a queue or topic that the caller may feed';
+
+CREATE FUNCTION relay_capacity(queue text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_relay_capacity';
+COMMENT ON FUNCTION relay_capacity IS
+    'internal: how many more jobs a queue takes; NULL if it has no max_backlog';
 
 CREATE FUNCTION relay_add(kind text, target text, messages relay_message[], unpack boolean)
     RETURNS void
@@ -279,11 +315,12 @@ COMMENT ON FUNCTION relay_add_or_refuse IS
     'internal: adds the messages that can become jobs, and returns why the others cannot';
 
 -- moves has three numbers a partition: itself, the offset that the consumer
--- believes to be stored (negative for none), and the one to store.
+-- believes to be stored (negative for none), and the one to store.  last_records
+-- has the checksum to store for each of these partitions.
 CREATE FUNCTION relay_consume(
     kind text, target text, group_id text, topic text, key_use text, unpack boolean,
     moves bigint[], partitions bigint[], offsets bigint[], bodies bytea[], header_sets bytea[],
-    keys bytea[])
+    keys bytea[], last_records bigint[] DEFAULT NULL)
     RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -294,14 +331,14 @@ BEGIN
         FOR i IN 1 .. cardinality(moves) BY 3 LOOP
             IF moves[i + 1] < 0 THEN
                 INSERT INTO retry_queue.relay_offsets
-                       (target_id, consumer_group, kafka_topic, partition, next_offset)
-                VALUES (id, group_id, topic, moves[i], moves[i + 2])
+                       (target_id, consumer_group, kafka_topic, partition, next_offset, last_record)
+                VALUES (id, group_id, topic, moves[i], moves[i + 2], last_records[i / 3 + 1])
                     ON CONFLICT DO NOTHING;
             ELSE
                 UPDATE retry_queue.relay_offsets
-                   SET next_offset = moves[i + 2]
+                   SET next_offset = moves[i + 2], last_record = last_records[i / 3 + 1]
                  WHERE target_id = id AND consumer_group = group_id AND kafka_topic = topic
-                   AND partition = moves[i] AND next_offset = moves[i + 1];
+                   AND partition = moves[i] AND next_offset = moves[i + 1] AND halted IS NULL;
             END IF;
             IF NOT FOUND THEN
                 RAISE no_data_found;
@@ -330,6 +367,33 @@ $$;
 COMMENT ON FUNCTION relay_consume IS
     'internal: adds Kafka records and returns the number rejected; NULL if an offset has moved';
 
+-- Like relay_consume, this counts only if "stored" is still the partition's
+-- offset (negative for none).  "start" is the offset of a partition that has none.
+CREATE FUNCTION relay_note_partition(
+    kind text, target text, group_id text, topic text, number int, stored bigint, start bigint,
+    halt_reason text)
+    RETURNS boolean
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id int := retry_queue.relay_target(kind, target);
+BEGIN
+    IF stored < 0 THEN
+        INSERT INTO retry_queue.relay_offsets
+               (target_id, consumer_group, kafka_topic, partition, next_offset, halted)
+        VALUES (id, group_id, topic, number, start, halt_reason)
+            ON CONFLICT DO NOTHING;
+    ELSE
+        UPDATE retry_queue.relay_offsets
+           SET halted = halt_reason
+         WHERE target_id = id AND consumer_group = group_id AND kafka_topic = topic
+           AND partition = number AND next_offset = stored;
+    END IF;
+    RETURN FOUND;
+END
+$$;
+COMMENT ON FUNCTION relay_note_partition IS
+    'internal: stores where a Kafka partition starts, or why it halts; false if its offset has moved';
+
 CREATE FUNCTION relay_forward(
     kind text, target text, remember interval, fingerprints text[], bodies bytea[],
     header_sets bytea[], keys bytea[], ordering_keys bytea[])
@@ -354,6 +418,14 @@ BEGIN
                   WHERE m.fingerprint COLLATE "C" IN (SELECT fingerprint FROM noted)
                   ORDER BY m.n)
       INTO fresh;
+
+    -- The commit that brought these jobs may not have reached the synchronous
+    -- standbys.  This one waits for them only if it writes WAL, as a row lock does.
+    IF cardinality(fresh) = 0 THEN
+        PERFORM FROM retry_queue.relay_fingerprints
+          WHERE target_id = id AND fingerprint = ANY (fingerprints)
+          LIMIT 1 FOR UPDATE;
+    END IF;
 
     FOR place, code, error IN
         SELECT * FROM retry_queue.relay_add_or_refuse(kind, target, fresh, false)

@@ -128,6 +128,8 @@ for (
 	[ "${hook}max_in_flight = 1,000", ':4: max_in_flight must be' ],
 	[ "${hook}body = xml", ':4: body must be one of: payload, envelope' ],
 	[ "${hook}retry_on = 404, 7xx", ':4: retry_on must be' ],
+	[ "${hook}retry_on = except 410", ':4: retry_on must be' ],
+	[ "${hook}retry_on = 4xx except", ':4: retry_on must be' ],
 	[ "${hook}secret = hush", ':4: secret must be' ],
 	[ "${hook}secret = \"hush ; hush\"", ':4: the value of secret opens a quote' ],
 	[ "${hook}secret = \${NO_SUCH}", ':4: the environment variable NO_SUCH is unset' ],
@@ -152,14 +154,44 @@ for (
 		"refused, with no secret shown$message");
 }
 
-like(
-	relay('-c', new_file(<<"END")), qr/^78 .*acks.*enable.idempotence/s,
-$kafka
-database = host=127.0.0.1 port=$port connect_timeout=2
-kafka.bootstrap.servers = 127.0.0.1:$port
-kafka.acks = 1
-END
-	'properties that contradict each other stop the relay');
+note 'Kafka properties together';
+my $servers = "kafka.bootstrap.servers = 127.0.0.1:$port\n";
+my $producer = $kafka . $servers;
+my $consumer = "[r]\nfrom_kafka = t\nto_queue = q\nkafka.group.id = g\n$servers";
+
+sub with_properties
+{
+	my ($route, $properties) = @_;
+	return check($route . join '', map { "kafka.$_\n" } split ' ', $properties);
+}
+
+for (
+	[ $producer, 'acks=1 enable.idempotence=true', 'acks' ],
+	[ $producer, 'acks=1 enable.gapless.guarantee=true', 'gapless' ],
+	[ $producer, 'linger.ms=100 message.timeout.ms=50', 'linger.ms' ],
+	[ $producer, 'security.protocol=ssl ssl.ca.location=missing.pem', 'ssl.ca.location' ],
+	[ $producer, 'security.protocol=sasl_plaintext sasl.mechanism=SCRAM sasl.password=hush', 'SASL' ],
+	[ $consumer, 'message.max.bytes=5000000 fetch.max.bytes=2097152', 'fetch.max.bytes' ],
+	[ $consumer, 'max.poll.interval.ms=1000', 'session.timeout.ms' ],
+	[ $consumer, 'partition.assignment.strategy=range,cooperative-sticky', 'assignors' ])
+{
+	my ($route, $properties, $cause) = @$_;
+	like(with_properties($route, $properties), qr/^(?!.*hush)78 .*FILE:1: librdkafka refuses.*\Q$cause\E/s,
+		"--check refuses $properties");
+}
+like(with_properties($producer, $_), qr/^0 .*the producer is not idempotent/, "idempotence yields to $_")
+  for qw(acks=1 request.required.acks=1 retries=0 max.in.flight=10);
+like(with_properties($consumer, $_), qr/^0 \[r\]/, "the size of a fetch yields to $_")
+  for qw(message.max.bytes=100000000 receive.message.max.bytes=1500000);
+
+my $login = new_file();
+like(with_properties($producer, "security.protocol=sasl_plaintext sasl.mechanism=OAUTHBEARER
+	sasl.oauthbearer.method=oidc sasl.oauthbearer.client.id=a sasl.oauthbearer.client.secret=b
+	sasl.oauthbearer.token.endpoint.url=http://127.0.0.1:$port/"),
+	qr/^0 \[r\]|not supported in this build/, 'a route with a token endpoint is checked');
+like(check("${producer}kafka.security.protocol = sasl_plaintext\nkafka.sasl.kerberos.kinit.cmd = rm $login"),
+	qr/^0 \[r\]/, 'and one with Kerberos');
+ok(-e $login && !IO::Select->new($listener)->can_read(0), 'without logging in or connecting');
 
 local @ENV{qw(WEBHOOK_SECRET KAFKA_PASSWORD)} = ($ENV{SECRET}, 'hush');
 my @examples = glob 'examples/*/*.ini';

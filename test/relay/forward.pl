@@ -7,6 +7,7 @@ use strict;
 use warnings;
 use lib 'test/relay/lib';
 
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Relay::Process;
 use Relay::Test qw(start_server sql wait_for_jobs enqueue_numbers new_file);
 use Test::More;
@@ -103,6 +104,47 @@ note 'a crash between the two commits';
 	is($relay->stop, 0, 'a clean exit');
 }
 
+note 'a target that cannot take a whole batch';
+{
+	# The trigger stands in for a statement_timeout, without depending on speed.
+	sql("CREATE DATABASE narrow; SELECT create_queue('small'), create_queue('slow')");
+	sql(
+		q{CREATE EXTENSION retry_queue;
+		  CREATE FUNCTION ignore(jsonb) RETURNS void LANGUAGE sql AS '';
+		  SELECT create_queue('small', handler => 'ignore', max_backlog => 50), create_queue('slow');
+		  CREATE FUNCTION time_out() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+		      IF count(*) > 100 FROM added THEN RAISE query_canceled; END IF;
+		      RETURN NULL;
+		  END $$;
+		  CREATE TRIGGER time_out AFTER INSERT ON relay_fingerprint REFERENCING NEW TABLE AS added
+		      EXECUTE FUNCTION time_out()}, 'narrow');
+	enqueue_numbers('slow', 1, 600);
+	my $start = sub {
+		my ($queue) = @_;
+		Relay::Process->start(
+			"[$queue]\nfrom_queue = $queue\nto_queue = $queue\nto_database = " . $server->connstr('narrow'));
+	};
+	my $arrivals = sub {
+		my ($queue) = @_;
+		sql("SELECT string_agg(payload ->> 'n', ' ' ORDER BY id) FROM jobs WHERE queue = '$queue'", 'narrow');
+	};
+
+	$relay = $start->('slow');
+	wait_for_jobs('slow', 'done', 600);
+	is($arrivals->('slow'), join(' ', 1 .. 600), 'batches shrink until they meet a timeout');
+
+	sql('DROP TRIGGER time_out ON relay_fingerprint', 'narrow');
+	enqueue_numbers('small', 1, 3000);
+	my $log_start = -s $server->logfile;
+	$relay = $start->('small');
+	wait_for_jobs('small', 'done', 3000);
+	is($arrivals->('small'), join(' ', 1 .. 3000), 'and to fit a max_backlog');
+	is(sql("SELECT max(attempts) FROM jobs WHERE queue = 'small'"), 1, 'with no attempt spent');
+	is(scalar(() = slurp_file($server->logfile, $log_start) =~ /ERROR: .*max_backlog/g),
+		1, 'and a single error in the server log');
+	$relay->stop;
+}
+
 is( sql(
 		q{SELECT place FROM relay_forward('queue', 'inbox', '1h', '{a,b,a,b}', '{77,bad,77,bad}',
 		                                  NULL, NULL, NULL);
@@ -130,7 +172,10 @@ is(as_role('relay', $consume), 1, 'a role with enqueue can');
 is(as_role('relay', $consume), '', 'once for an offset');
 is(as_role('outsider', "TABLE $_"), '42501', "table $_ is private")
   for qw(relay_offset relay_reject relay_fingerprint);
-for my $view (qw(relay_offsets relay_rejects relay_fingerprints))
+sql("UPDATE relay_offsets SET halted = 'why'", 'target');
+is(as_role('operator', 'SELECT target, reason FROM relay_halted_partitions'), 'inbox|why', 'a manager sees halts');
+is(as_role('outsider', "SELECT relay_capacity('inbox')"), '42501', "a queue's capacity is private");
+for my $view (qw(relay_offsets relay_halted_partitions relay_rejects relay_fingerprints))
 {
 	is(as_role('outsider', "SELECT count(*) FROM $view"), 0, "an outsider sees no $view");
 	is(as_role('outsider', "BEGIN; LOCK $view IN SHARE MODE"), '42501', 'and cannot lock them');

@@ -12,7 +12,7 @@ use Relay::Test qw(start_server sql wait_for_sql);
 use Test::More;
 
 my $server = start_server("retry_queue.max_payload_size = '100kB'");
-my $kafka = Relay::Kafka->start((map { $_ => 1 } qw(plain events bad narrow)), shared => 4);
+my $kafka = Relay::Kafka->start((map { $_ => 1 } qw(plain events bad narrow huge)), small => 3, shared => 4);
 
 sub route
 {
@@ -44,7 +44,10 @@ my $envelope = '{"data": {"content": {"n": 3}, "resource": "r1"}, "header": '
   . '{"id": "m1", "to": "orders", "body": "event", "trace": "t", "timestamp": 1}}';
 
 sql(
-	q{SELECT create_queue(q) FROM unnest('{plain,raw,listener,bad,shared}'::text[]) q;
+	q{SELECT create_queue(q) FROM unnest('{plain,raw,listener,bad,shared,huge}'::text[]) q;
+	  CREATE TABLE seen (place serial, n int);
+	  CREATE FUNCTION see(n int) RETURNS void LANGUAGE sql AS 'INSERT INTO public.seen (n) VALUES (n)';
+	  SELECT create_queue('small', handler => 'see', max_backlog => 25);
 	  SELECT create_queue('narrow', max_backlog => 1), enqueue('narrow');
 	  SELECT create_topic('events'), subscribe('listener', 'events');
 	  CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0});
@@ -58,6 +61,8 @@ my @bad = ('not json', "\"\xff\"", '"\u0000"', '"' . 'x' x 200_000 . '"', '[' x 
 $kafka->produce('bad', [ '|1', (map { "k|$_" } @bad), 'k|', 'k' x 2000 . '|0', '|2' ], '-Z');
 $kafka->produce('bad', [qq{|"\xe2\x82\xac"}]);
 $kafka->produce('narrow', ['|1']);
+$kafka->produce('small', [ @{ numbers(1, 450) }, '0|not json', @{ numbers(451, 900) } ]);
+$kafka->produce('huge', [ '|' . ' ' x 3_000_000 . '1' ], '-Xmessage.max.bytes=4000000');
 
 my $relay = Relay::Process->start(
 	    $kafka->settings
@@ -66,7 +71,9 @@ my $relay = Relay::Process->start(
 	  . route('events', 'events', 'to_topic = events', 'record_key = none')
 	  . route('bad', 'bad', 'to_queue = bad')
 	  . route('latin', 'bad', 'to_queue = latin', 'database = ' . $server->connstr('latin'))
-	  . route('narrow', 'narrow', 'to_queue = narrow'));
+	  . route('narrow', 'narrow', 'to_queue = narrow')
+	  . route('small', 'small', 'to_queue = small', 'record_key = ordering_key')
+	  . route('huge', 'huge', 'to_queue = huge', 'kafka.message.max.bytes = 4000000'));
 
 wait_for_offsets($_, 4) for 'plain', 'raw';
 is(jobs('plain', 'key, ordering_key, payload, headers') . "\n", <<'END', 'keys, headers and envelopes');
@@ -91,20 +98,31 @@ is( sql("SELECT string_agg(record_offset || ':' || sqlstate, ' ' ORDER BY record
 	       FROM relay_rejects WHERE target = 'bad'"),
 	'1:22P02 2:22021 3:22P05 4:54000 5:54001 6:22P02 7:54000',
 	'each is kept');
-is( sql('SELECT body FROM relay_rejects WHERE record_offset <= 5 ORDER BY record_offset'),
+is( sql("SELECT body FROM relay_rejects WHERE target = 'bad' AND record_offset <= 5 ORDER BY record_offset"),
 	join("\n", map { '\x' . unpack 'H*', $_ } @bad),
 	'byte for byte');
-like(sql('SELECT error FROM relay_rejects WHERE record_offset IN (1, 6) ORDER BY record_offset'),
+like(sql("SELECT error FROM relay_rejects WHERE target = 'bad' AND record_offset IN (1, 6) ORDER BY record_offset"),
 	qr/Token "not" is invalid.*the record has no value/s, 'with its cause');
 $relay->wait_for_log(qr/kept in retry_queue.relay_rejects/);
 wait_for_offsets('latin', 10, 'latin');
 is(sql('SELECT sqlstate FROM relay_rejects WHERE record_offset = 9', 'latin'),
 	'22P05', "so is one that the database's encoding cannot hold");
 
-$relay->wait_for_log(qr/\[narrow\] warning: database error/);
+$relay->wait_for_log(qr/\[narrow\] warning: .*max_backlog/);
 sql("SELECT purge('narrow', 'ready')");
 wait_for_offsets('narrow', 1);
 is(jobs('narrow', 'payload'), 1, 'a full queue makes the partition wait');
+
+wait_for_offsets('small', 901);
+wait_for_sql('SELECT count(*) >= 900 FROM seen');
+is( sql('SELECT count(*), count(DISTINCT n), count(*) FILTER (WHERE n < before)
+	       FROM (SELECT n, lag(n) OVER (PARTITION BY n % 10 ORDER BY place) AS before FROM seen) s'),
+	'900|900|0',
+	'a max_backlog below the batch size lets each record in once, in order');
+is(sql("SELECT count(*) FROM relay_rejects WHERE target = 'small'"), 1, 'and a bad one is kept once');
+
+wait_for_offsets('huge', 1);
+is(jobs('huge', 'payload'), 1, 'message.max.bytes can exceed the usual size of a fetch');
 is($relay->stop, 0, 'a clean exit');
 
 is($kafka->kcat('', qw(-G plain -e -Xsession.timeout.ms=2000 -Xheartbeat.interval.ms=200

@@ -17,7 +17,7 @@ use Test::More;
 my ($NOT_LEADER, $NOT_ENOUGH_REPLICAS, $OUT_OF_SEQUENCE, $INVALID_RECORD) = (6, 19, 45, 87);
 
 start_server();
-my $kafka = Relay::Kafka->start(map { $_ => 10 } qw(plain wrapped hashed outage denied narrow));
+my $kafka = Relay::Kafka->start(map { $_ => 10 } qw(plain wrapped hashed outage denied narrow leader));
 
 sub route
 {
@@ -147,6 +147,13 @@ note 'kafka-ack';
 	wait_for_jobs('narrow', 'done', 300);
 	is(sql("SELECT max(attempts) FROM jobs WHERE queue = 'narrow'"),
 		1, "waiting for room in librdkafka's buffer spends no attempt");
+}
+
+{
+	my $relay = Relay::Process->start(route('leader', 'kafka.acks = 1'));
+	enqueue_numbers('leader', 1, 100, 5);
+	wait_for_jobs('leader', 'done', 100);
+	is_deeply($kafka->first_arrivals('leader'), numbers_by_key(100, 5), 'acks = 1 works, in key order');
 }
 
 done_testing();

@@ -9,6 +9,7 @@
  *	down | up					all brokers
  *	delay MILLISECONDS			of every answer
  *	fail COUNT ERROR			the next produce requests, with Kafka's code
+ *	fail_fetch COUNT ERROR		the next fetch requests
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@
 #define BROKERS 3
 #define ALL_BROKERS (-1)
 #define PRODUCE_REQUEST 0
+#define FETCH_REQUEST 1
 
 static int
 number(const char *text)
@@ -33,6 +35,7 @@ obey(rd_kafka_mock_cluster_t *cluster, const char *line)
 	char command[16] = "";
 	char first[256] = "";
 	char second[16] = "";
+	int16_t request = PRODUCE_REQUEST;
 
 	(void) sscanf(line, "%15s %255s %15s", command, first, second);
 	if (strcmp(command, "topic") == 0)
@@ -44,11 +47,12 @@ obey(rd_kafka_mock_cluster_t *cluster, const char *line)
 	if (strcmp(command, "delay") == 0)
 		return rd_kafka_mock_broker_set_rtt(cluster, ALL_BROKERS,
 											number(first));
-	if (strcmp(command, "fail") != 0)
+	if (strcmp(command, "fail_fetch") == 0)
+		request = FETCH_REQUEST;
+	else if (strcmp(command, "fail") != 0)
 		return RD_KAFKA_RESP_ERR__INVALID_ARG;
 	for (int i = 0; i < number(first); i++)
-		rd_kafka_mock_push_request_errors(cluster, PRODUCE_REQUEST, 1,
-										  number(second));
+		rd_kafka_mock_push_request_errors(cluster, request, 1, number(second));
 	return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 

@@ -98,9 +98,10 @@ END
 
 note 'statuses';
 {
-	create_queues('usual', 'custom', 'later', 'paused');
-	enqueue_replies('usual', map { "[$_]" } 200, 204, 301, 400, 404, 408, 410, 429, 500, 503);
+	create_queues('usual', 'custom', 'excepted', 'later', 'paused');
+	enqueue_replies('usual', map { "[$_]" } 200, 204, 301, 400, 401, 404, 408, 410, 429, 500, 503);
 	enqueue_replies('custom', map { "[$_]" } 200, 404, 409, 500);
+	enqueue_replies('excepted', map { "[$_]" } 410, 422, 501, 502);
 	enqueue_replies('later', map { qq{[[429, "Retry-After: $_"]]} } 600,
 		'Fri, 01 Jan 2100 00:00:00 GMT');
 	enqueue_replies('paused', '[[503, "Retry-After: 600"]]');
@@ -113,6 +114,10 @@ from_queue = custom
 to_url = $url
 done_on = 2xx, 409
 retry_on = 404
+[excepted]
+from_queue = excepted
+to_url = $url
+retry_on = 4xx, 5xx except 422, 501
 [later]
 from_queue = later
 to_url = $url
@@ -129,10 +134,14 @@ END
 		outcomes('usual'),
 		{
 			(map { ("[$_]" => 'done 1 ') } 200, 204),
-			(map { ("[$_]" => "done 2 HT$_") } 408, 429, 500, 503),
-			(map { ("[$_]" => "dead 1 HT$_") } 301, 400, 404, 410)
+			(map { ("[$_]" => "done 2 HT$_") } 301, 400, 401, 404, 408, 429, 500, 503),
+			'[410]' => 'dead 1 HT410'
 		},
-		'2xx is done; 408, 429 and 5xx are retried; the rest is dead');
+		'2xx is done, 410 is dead, and the rest is retried');
+	is_deeply(
+		outcomes('excepted'),
+		{ (map { ("[$_]" => "done 2 HT$_") } 410, 502), map { ("[$_]" => "dead 1 HT$_") } 422, 501 },
+		'a list of statuses can have exceptions');
 	is_deeply(
 		outcomes('custom'),
 		{
@@ -207,7 +216,7 @@ note 'outbound-url';
 		       headers => '{"Host": "$host", "to_url": "$elsewhere", "webhook-id": "forged",
 		                    "traceparent": "a\\r\\nX-Split: 1", "tracestate\\r\\nX-Split": "1"}')});
 	enqueue_replies('guarded', map { qq{[[$_, "Location: $elsewhere/"]]} } 302, 307);
-	enqueue_replies('guarded', '["reset", [401, "X-Echo: hush"]]');
+	enqueue_replies('guarded', '["reset", [410, "X-Echo: hush"]]');
 	my $relay = Relay::Process->start(<<"END");
 [guarded]
 database = $database password=hush
@@ -216,8 +225,8 @@ to_url = ${\ ($intended->url =~ s{//}{//me:hush@}r)}/hush?token=hush
 header.X-Token = hush
 secret = \${SECRET}
 END
-	wait_for_jobs('guarded', 'dead', 3);
-	wait_for_jobs('guarded', 'done', 1);
+	wait_for_jobs('guarded', 'dead', 1);
+	wait_for_jobs('guarded', 'done', 3);
 	$relay->stop;
 	is(scalar $other->requests, 0, 'outbound-url: no payload, header, redirect or proxy variable diverts');
 

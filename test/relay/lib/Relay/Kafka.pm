@@ -37,7 +37,8 @@ sub kcat
 	my ($self, $input, @arguments) = @_;
 
 	IPC::Run::run([ 'kcat', '-q', '-b', $self->{address}, @arguments ],
-		'<', new_file($input), '>', \my $output)
+		'<', new_file($input), '>', \my $output,
+		IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default))
 	  or croak "kcat @arguments failed";
 	return $output;
 }
