@@ -366,4 +366,67 @@ $node->scenario('batches with the same unique keys in opposite orders' => sub {
 	$db->returns('SELECT count(*) FROM pg_stat_database WHERE deadlocks > 0', 0, 'the server found no deadlock');
 });
 
+$node->scenario('replacements race with failures, leases and cancels' => sub {
+	my ($db) = @_;
+
+	# Half the unique keys share ordering keys.  The row lock orders a key's producers.
+	$db->sql(
+		q{CREATE TABLE latest AS SELECT key, 0 AS n FROM generate_series(1, 8) key;
+		  CREATE TABLE applied (queue text, key int, n int, seq serial);
+		  CREATE FUNCTION apply(key int, n int, doomed boolean, queue text DEFAULT 'run')
+		      RETURNS void LANGUAGE plpgsql AS $$
+		  BEGIN
+		      IF doomed THEN RAISE 'planned failure'; END IF;
+		      INSERT INTO applied VALUES (queue, key, n);
+		  END $$;
+		  CREATE FUNCTION put(k int, doomed boolean) RETURNS bigint LANGUAGE sql AS $$
+		      WITH l AS (UPDATE latest SET n = n + 1 WHERE key = k RETURNING *)
+		      SELECT max(enqueue(queue, to_jsonb(l) || jsonb_build_object('doomed', doomed), unique_key => k::text,
+		                         ordering_key => CASE WHEN k <= 4 THEN (k % 2)::text END,
+		                         if_exists => 'replace', max_attempts => 1 + n % 2))
+		        FROM l, unnest('{pull,run}'::text[]) queue
+		  $$;
+		  CREATE FUNCTION settle(receipt text, p jsonb) RETURNS void LANGUAGE sql AS $$
+		      SELECT nack(receipt) WHERE (p -> 'doomed')::boolean;
+		      SELECT ack(receipt), apply((p -> 'key')::int, (p -> 'n')::int, false, 'pull')
+		       WHERE NOT (p -> 'doomed')::boolean;
+		  $$;
+		  SELECT create_queue('run', 'apply', backoff => fixed_backoff('1h')),
+		         create_queue('pull', backoff => fixed_backoff('1h'))});
+	$db->load(
+		q{\set key random(1, 8)
+		  \set fate random(1, 12)
+		  \if :client_id < 3
+		    BEGIN;
+		    SELECT put(:key, :fate <= 4) AS id \gset
+		    \if :fate % 4 = 0
+		      \sleep 1 ms
+		    \endif
+		    \if :fate = 12
+		      ROLLBACK;
+		    \else
+		      COMMIT;
+		    \endif
+		    \if :fate = 11
+		      SELECT cancel(:id), cancel(:id - 1);
+		    \endif
+		  \else
+		    SELECT quote_nullable(max(receipt)) AS receipt, quote_nullable(max(payload::text)) AS payload
+		      FROM receive('pull', lease => '1h', wait => '2ms') \gset
+		    SELECT settle(:receipt, :payload);
+		  \endif
+		 },
+		clients => 6, rounds => 500)->completes('no call fails');
+
+	$db->sql("SELECT put($_, false)") for 1 .. 8;
+	$db->eventually(
+		q{SELECT count(settle(receipt, payload)) FROM receive('pull', 8); SELECT backlog()},
+		0, 'no key stays blocked');
+	$db->returns('SELECT count(*) FROM latest JOIN applied USING (key, n)', 16, 'the last payload of each key ran');
+	$db->returns(
+		q{SELECT count(*) FROM (SELECT n <= lag(n) OVER (PARTITION BY queue, key ORDER BY seq) AS late FROM applied) a
+		   WHERE late},
+		0, 'and none after a later one');
+});
+
 done_testing();
