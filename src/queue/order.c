@@ -186,6 +186,12 @@ rq_order_park(RqOrder *order, RqJob *job)
 	rq_park(order->queue, job, RQ_PARK_ORDERING_KEY);
 	rq_park_confirm(order->queue, job, was,
 					look_ahead(order, rq_park_key(job), job->form->id));
+
+	/* A review will supersede the dead job, if this one is to replace it. */
+	if (job->form->state == RQ_PARKED && order->blocker_lane == RQ_LANE_DEAD &&
+		(job->form->flags & RQ_JOB_FOLLOWER))
+		rq_park_review_later(order->queue, RQ_PARK_ORDERING_KEY,
+							 rq_park_key(job));
 }
 
 /* The key's first job before this id that is parked or deferred, or NULL. */
@@ -231,6 +237,26 @@ first_parked(const RqQueue *queue, const text *key)
 	return job ? job : parked_below(queue, key, RQ_NEVER);
 }
 
+/* As rq_order_review, but "order" is left with any job that is ahead. */
+static bool
+unpark_head(RqOrder *order, const text *key)
+{
+	const RqQueue *queue = order->queue;
+	RqJob *job = first_parked(queue, key);
+	RqTurn turn;
+
+	/* All other parked jobs of the key are behind one that waits for a lease. */
+	if (job == NULL || (job->tuple_status == RQ_TUPLE_LIVE &&
+						rq_is_parked_for(job, RQ_PARK_UNIQUE_KEY)))
+		return true;
+	turn = look_ahead(order, key, job->form->id);
+	rq_order_close(order);
+
+	if (turn == RQ_TURN_BEHIND)
+		return true;
+	return turn == RQ_TURN_NOW && rq_unpark(queue, job);
+}
+
 /*
  * Make a key's head claimable if it is parked or deferred.  Returns false if
  * another transaction is in the way, and this must be done again.
@@ -238,20 +264,7 @@ first_parked(const RqQueue *queue, const text *key)
 bool
 rq_order_review(const RqQueue *queue, const text *key)
 {
-	RqJob *job = first_parked(queue, key);
-	RqOrder order = {queue};
-	RqTurn turn;
-
-	/* All other parked jobs of the key are behind one that waits for a lease. */
-	if (job == NULL || (job->tuple_status == RQ_TUPLE_LIVE &&
-						rq_is_parked_for(job, RQ_PARK_UNIQUE_KEY)))
-		return true;
-	turn = look_ahead(&order, key, job->form->id);
-	rq_order_close(&order);
-
-	if (turn == RQ_TURN_BEHIND)
-		return true;
-	return turn == RQ_TURN_NOW && rq_unpark(queue, job);
+	return unpark_head(&(RqOrder){queue}, key);
 }
 
 /* A job's row has been deleted, and it no longer holds back its key. */
@@ -259,6 +272,7 @@ void
 rq_order_removed(const RqQueue *queue, const RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+	RqOrder order = {queue};
 
 	if (key == NULL)
 		return;
@@ -268,7 +282,9 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 		rq_key_step_floor(RQ_JOB_BY_ORDERING_KEY, queue->id, key,
 						  job->form->id);
 
-	if (!rq_order_review(queue, key))
+	/* If the new head is dead, one of the parked jobs may be its follower. */
+	if (!unpark_head(&order, key) ||
+		(order.blocker > job->form->id && order.blocker_lane == RQ_LANE_DEAD))
 		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
 }
 

@@ -131,3 +131,20 @@ SELECT gives($$SELECT payload FROM receive('docs')$$, 'later',
              'a dead letter that its replacer may not cancel never blocks the key again');
 SELECT refuses(format('redrive_job(%s)', min(id)), '23505', 'replaced') FROM dead_letters WHERE queue = 'docs';
 SELECT is(redrive('docs'), 0::bigint, 'nor undoes the newer job''s work');
+
+-- The dead predecessor comes to the head of its key only after it is replaced.
+CREATE FUNCTION behind_redriven(queue text, delay interval) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    older bigint;
+BEGIN
+    PERFORM create_queue(queue, 'work', max_attempts => 1, dead_blocks_key => false);
+    older := enqueue(queue, '{"fail": "22012"}', ordering_key => 'doc');
+    PERFORM put(queue, '{"fail": "22012"}');
+    PERFORM drain(queue), alter_queue(queue, dead_blocks_key => true);
+    PERFORM redrive_job(older, '"older"'), pause_job(older), put(queue, '"new"', delay => delay);
+    PERFORM drain(queue), resume_job(older);
+    RETURN concat_ws(' ', drain(queue), nullif(drain(queue, later('1 day')), ''), nullif(drain(queue, later('1 day')), ''));
+END
+$$;
+SELECT is(behind_redriven('parked', '0'), 'older new', 'it is superseded then, if its follower is parked');
+SELECT is(behind_redriven('delayed', '1 hour'), 'older new', 'or when its follower comes due');
