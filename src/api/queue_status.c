@@ -15,7 +15,7 @@
 #include "queue/admission.h"
 #include "queue/stats.h"
 #include "shared/figures.h"
-#include "shared/locks.h"
+#include "shared/queue_locks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
 
@@ -39,7 +39,7 @@ describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
 		if ((queue = rq_queue_try_use(detached.id, &busy)) != NULL)
 			describe(fcinfo, queue);
 		if (!busy)
-			rq_unlock(RQ_LOCK_QUEUE, detached.id, ShareLock);
+			rq_queue_unlock_use(detached.id);
 		described = !busy;
 	}
 

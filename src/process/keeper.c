@@ -20,6 +20,7 @@
 #include "process/pool_process.h"
 #include "queue/maintenance.h"
 #include "shared/locks.h"
+#include "shared/queue_locks.h"
 #include "shared/settings.h"
 #include "store/catalog.h"
 
@@ -87,7 +88,7 @@ static void
 forget_queue(RqQueueKey key)
 {
 	if (rq_lock(RQ_LOCK_NEW_QUEUES, 0, ExclusiveLock, false) &&
-		rq_lock(RQ_LOCK_QUEUE, key.queue_id, ExclusiveLock, false) &&
+		rq_queue_lock_to_drop(key.queue_id, false) &&
 		!(rq_catalog_try_reenter(key.install) &&
 		  rq_queue_by_id(key.queue_id) != NULL))
 		rq_entry_detach(key);
