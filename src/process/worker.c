@@ -14,7 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "handler/session.h"
+#include "handler/effects.h"
 #include "process/pool_process.h"
 #include "process/worker_xact.h"
 #include "shared/settings.h"
@@ -176,7 +176,7 @@ void
 rq_worker_main(Datum arg)
 {
 	rq_process_start();
-	rq_session_install_hooks();
+	rq_effects_install_hooks();
 	MemoryContextSwitchTo(TopMemoryContext);
 	ranking = binaryheap_allocate(RQ_MAX_QUEUES, compare_candidates, NULL);
 

@@ -284,15 +284,3 @@ rq_maintain_after_receive(const RqQueue *queue)
 {
 	run_tasks(queue, NULL, rq_run_workers ? 0 : STAND_IN_LAST);
 }
-
-TimestampTz
-rq_maintain_jobs(const RqQueue *queue)
-{
-	return run_tasks(queue, NULL, BY_DISPATCH);
-}
-
-TimestampTz
-rq_maintain_history(const RqQueue *queue)
-{
-	return prune_history(queue);
-}

@@ -17,7 +17,4 @@ extern TimestampTz rq_maintain_before_receive(const RqQueue *queue,
 											  bool will_wait);
 extern void rq_maintain_after_receive(const RqQueue *queue);
 
-extern TimestampTz rq_maintain_jobs(const RqQueue *queue);
-extern TimestampTz rq_maintain_history(const RqQueue *queue);
-
 #endif /* RQ_MAINTENANCE_H */

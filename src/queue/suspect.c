@@ -13,7 +13,9 @@
 #include "miscadmin.h"
 
 #include "policy/errclass.h"
+#include "policy/pace.h"
 #include "queue/settle.h"
+#include "queue/sharing.h"
 #include "queue/suspect.h"
 #include "queue/transition.h"
 #include "shared/crash_record.h"
@@ -40,7 +42,7 @@ rq_suspect_killed_worker(const RqJob *job)
 	return find_death(job, &death);
 }
 
-/* Settle such a job, which has been taken. */
+/* Settle such a job, which the caller has taken: as a suspect, or as failed. */
 void
 rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 {
@@ -52,12 +54,9 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 	rq_xact_at_commit(rq_crash_forget_death, job->form->id);
 	job->form->flags |= RQ_JOB_SUSPECT;
 
+	/* Any job of the call may have done it, so none is charged yet. */
 	if (death.in_batch)
-	{
-		rq_entry_lock(queue->entry);
-		rq_pace_run_alone(&queue->entry->pace, RQ_PACE_MAX_BATCH);
-		rq_entry_unlock(queue->entry);
-	}
+		rq_sharing_note_unknown_culprit(queue->entry, RQ_PACE_MAX_BATCH);
 	if (death.in_batch || (death.cause == RQ_DEATH_UNKNOWN && !death.suspect))
 	{
 		rq_log(queue, job, "interrupted",
@@ -77,7 +76,10 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 	rq_settle_failure(queue, job, &failure);
 }
 
-/* May a worker run this job now? */
+/*
+ * May a worker run this job now?  For a suspect this takes the cluster's one
+ * lock on suspects, until the transaction ends.
+ */
 bool
 rq_suspect_admit(const RqJob *job)
 {

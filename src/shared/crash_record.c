@@ -183,12 +183,6 @@ rq_crash_record_open(void)
 	save_all();
 }
 
-volatile RqRunningJob *
-rq_crash_running_job(int slot)
-{
-	return &record->slots[slot].running;
-}
-
 /* The job that a slot's worker is running, or 0.  This is only for display. */
 int64
 rq_crash_job_in_slot(int slot)

@@ -27,7 +27,6 @@ typedef struct RqRunningJob
 } RqRunningJob;
 
 extern void rq_crash_record_open(void);
-extern volatile RqRunningJob *rq_crash_running_job(int slot);
 extern int64 rq_crash_job_in_slot(int slot);
 
 /* For a process of the pool.  All but the first are safe in signal handlers. */

@@ -107,7 +107,8 @@ next_for_worker(RqQueueEntry *entry)
 		due = Min(due, entry->marks[lane].at);
 
 	/* An outdated profile holds nobody back: a worker should come and renew it. */
-	if (entry->profile_generation == entry->generation)
+	if (pg_atomic_read_u32(&entry->profile_generation) ==
+		pg_atomic_read_u32(&entry->generation))
 		rules = (RqGateRules){true, profile->paused_until, profile->limits};
 
 	/*
@@ -275,7 +276,7 @@ rq_entry_change_config(RqQueueEntry *entry)
 {
 	Assert(rq_entry_is_locked(entry));
 
-	entry->generation++;
+	pg_atomic_fetch_add_u32(&entry->generation, 1);
 	entry->throttled_until = RQ_ALWAYS;
 }
 

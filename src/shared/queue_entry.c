@@ -149,6 +149,8 @@ unused_entry(void)
 	pg_atomic_init_u32(&entry->flags, 0);
 	pg_atomic_init_u32(&entry->wakeups, 0);
 	pg_atomic_init_u64(&entry->served_at, 0);
+	pg_atomic_init_u32(&entry->generation, 0);
+	pg_atomic_init_u32(&entry->profile_generation, 0);
 	LWLockInitialize(&entry->lock, rq_shmem_tranche());
 	dlist_init(&entry->waiters);
 	dlist_init(&entry->scanners);
@@ -286,7 +288,7 @@ rq_entries_detach(Oid database, Oid install)
 uint32
 rq_entry_generation(RqQueueEntry *entry)
 {
-	uint32 generation = entry->generation;
+	uint32 generation = pg_atomic_read_u32(&entry->generation);
 
 	pg_read_barrier();
 	return generation;
@@ -296,7 +298,7 @@ rq_entry_generation(RqQueueEntry *entry)
 bool
 rq_entry_has_profile(RqQueueEntry *entry, uint32 generation)
 {
-	return entry->profile_generation == generation;
+	return pg_atomic_read_u32(&entry->profile_generation) == generation;
 }
 
 /* Publish a profile that was read after the given generation began. */
@@ -308,9 +310,7 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 	if (rq_entry_generation(entry) == generation)
 	{
 		replace_profile(entry, profile);
-		entry->profile.limits.max_concurrency =
-			Max(profile->max_concurrency, profile->limits.max_concurrency);
-		entry->profile_generation = generation;
+		pg_atomic_write_u32(&entry->profile_generation, generation);
 	}
 	rq_entry_unlock_and_wake(entry);
 }

@@ -8,6 +8,8 @@
 #include "datatype/timestamp.h"
 
 #include "policy/gate.h"
+#include "policy/meter.h"
+#include "policy/pace.h"
 #include "shared/pool.h"
 
 #define RQ_MAX_QUEUES 10000
@@ -29,7 +31,6 @@ typedef struct RqQueueKey
 typedef struct RqProfile
 {
 	Oid run_as; /* InvalidOid if the queue is inactive or has no handler */
-	int max_concurrency;
 	RqLimits limits;
 	int reserved_workers;
 	TimestampTz paused_until;
@@ -116,8 +117,5 @@ extern void rq_entry_set_launch_status(RqQueueEntry *entry, RqQueueKey key,
 									   RqLaunchStatus status);
 extern void rq_entry_forget_settings(RqQueueEntry *entry);
 extern void rq_entry_rewind_clock(RqQueueEntry *entry);
-
-#include "shared/queue_entry_private.h"
-#define rq_pool_wake rq_entry_wake_processes
 
 #endif /* RQ_QUEUE_ENTRY_H */

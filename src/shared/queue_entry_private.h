@@ -33,10 +33,10 @@ struct RqQueueEntry
 	pg_atomic_uint64 worker_at; /* when a worker has something to do */
 	pg_atomic_uint64 keeper_at; /* when the keeper has */
 	pg_atomic_uint32 flags;
-	pg_atomic_uint32 wakeups;	/* advances with each wake-up */
-	pg_atomic_uint64 served_at; /* when a claimer last asked for admission */
-	uint32 generation;		   /* advances with each change of configuration */
-	uint32 profile_generation; /* the one that "profile" was read in */
+	pg_atomic_uint32 wakeups;	 /* advances with each wake-up */
+	pg_atomic_uint64 served_at;	 /* when a claimer last asked for admission */
+	pg_atomic_uint32 generation; /* of the configuration */
+	pg_atomic_uint32 profile_generation; /* that "profile" is of */
 
 	/* The lock guards all that follows. */
 	LWLock lock;

@@ -17,7 +17,7 @@
 #include "shared/pool_private.h"
 #include "shared/slot.h"
 
-RqSlot *rq_my_slot;
+static RqSlot *my_slot;
 
 /* Returns false if the launcher has given up on us, or has been restarted. */
 bool
@@ -25,27 +25,27 @@ rq_slot_take(int number, uint32 generation)
 {
 	RqSlot *slot = &rq_pool->slots[number];
 
-	Assert(rq_my_slot == NULL);
+	Assert(my_slot == NULL);
 
 	SpinLockAcquire(&rq_pool->mutex);
 	if (slot->state == RQ_SLOT_STARTING && slot->generation == generation)
 	{
 		slot->pid = MyProcPid;
 		slot->latch = MyLatch;
-		rq_my_slot = slot;
+		my_slot = slot;
 	}
 	SpinLockRelease(&rq_pool->mutex);
-	return rq_my_slot != NULL;
+	return my_slot != NULL;
 }
 
 void
 rq_slot_leave(void)
 {
-	Assert(rq_my_slot->pid == MyProcPid);
+	Assert(my_slot->pid == MyProcPid);
 
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->state = RQ_SLOT_LEFT;
-	rq_my_slot->pid = 0;
+	my_slot->state = RQ_SLOT_LEFT;
+	my_slot->pid = 0;
 	SpinLockRelease(&rq_pool->mutex);
 	rq_pool_wake_launcher();
 }
@@ -53,7 +53,7 @@ rq_slot_leave(void)
 RqGroupKey
 rq_slot_group(void)
 {
-	return rq_my_slot->group;
+	return my_slot->group;
 }
 
 /* A process that goes idle must look at its queues only after this. */
@@ -61,12 +61,12 @@ void
 rq_slot_set_state(RqSlotState state, TimestampTz since)
 {
 	Assert(state == RQ_SLOT_IDLE || state == RQ_SLOT_BUSY);
-	Assert(rq_my_slot->pid == MyProcPid);
+	Assert(my_slot->pid == MyProcPid);
 
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->state = state;
-	rq_my_slot->since = since;
-	rq_my_slot->wake_at = RQ_NEVER;
+	my_slot->state = state;
+	my_slot->since = since;
+	my_slot->wake_at = RQ_NEVER;
 	SpinLockRelease(&rq_pool->mutex);
 	pg_memory_barrier();
 }
@@ -77,12 +77,12 @@ rq_slot_announce_wake_time(TimestampTz at)
 {
 	bool woken;
 
-	Assert(rq_my_slot->state == RQ_SLOT_IDLE);
+	Assert(my_slot->state == RQ_SLOT_IDLE);
 
 	SpinLockAcquire(&rq_pool->mutex);
-	woken = rq_my_slot->wake_at != RQ_NEVER || rq_my_slot->must_leave;
+	woken = my_slot->wake_at != RQ_NEVER || my_slot->must_leave;
 	if (!woken)
-		rq_my_slot->wake_at = at;
+		my_slot->wake_at = at;
 	SpinLockRelease(&rq_pool->mutex);
 	return !woken;
 }
@@ -92,7 +92,7 @@ void
 rq_slot_report(RqReport report)
 {
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->report = report;
+	my_slot->report = report;
 	SpinLockRelease(&rq_pool->mutex);
 }
 
@@ -101,7 +101,7 @@ void
 rq_slot_report_probed(void)
 {
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->probed = true;
+	my_slot->probed = true;
 	SpinLockRelease(&rq_pool->mutex);
 }
 
@@ -112,8 +112,8 @@ rq_slot_publish_jobs(const RqWorkerJobs *jobs)
 	TimestampTz now = GetCurrentTimestamp();
 
 	SpinLockAcquire(&rq_pool->mutex);
-	rq_my_slot->jobs = *jobs;
-	rq_my_slot->since = now;
+	my_slot->jobs = *jobs;
+	my_slot->since = now;
 	SpinLockRelease(&rq_pool->mutex);
 }
 
@@ -124,7 +124,7 @@ rq_slot_publish_jobs(const RqWorkerJobs *jobs)
 bool
 rq_slot_should_leave(void)
 {
-	RqSlot *slot = rq_my_slot;
+	RqSlot *slot = my_slot;
 	bool leave;
 
 	SpinLockAcquire(&rq_pool->mutex);
@@ -144,11 +144,11 @@ rq_slot_should_leave(void)
 int64
 rq_slot_job_to_abort(void)
 {
-	return rq_my_slot->abort_job;
+	return my_slot->abort_job;
 }
 
 bool
 rq_slot_is_preempted(void)
 {
-	return rq_my_slot->preempted;
+	return my_slot->preempted;
 }

@@ -7,8 +7,6 @@
 
 #include "shared/pool.h"
 
-extern RqSlot *rq_my_slot;
-
 extern bool rq_slot_take(int number, uint32 generation);
 extern void rq_slot_leave(void);
 extern RqGroupKey rq_slot_group(void);

@@ -7,6 +7,7 @@
 
 #include "policy/meter.h"
 #include "shared/queue_entry.h"
+#include "shared/xact_end.h"
 
 /* The least position noted in each of some lanes. */
 typedef struct RqLanePositions
@@ -29,8 +30,6 @@ typedef struct RqQueueChanges
 	RqLanePositions written; /* rows that a commit makes claimable */
 	RqLanePositions held;	 /* rows that an abort does */
 } RqQueueChanges;
-
-extern void rq_xact_install(void);
 
 extern RqQueueChanges *rq_xact_changes(RqQueueEntry *entry);
 extern void rq_xact_note_insert(RqQueueEntry *entry, RqState state, int lane,

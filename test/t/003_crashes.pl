@@ -5,6 +5,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use RetryQueue::Keeper qw(await_sweeps);
 use RetryQueue::Node;
 use Test::More;
 
@@ -37,11 +38,10 @@ sub only_poison_died
 
 $node->scenario('poison-crash: the handler terminates its worker' => sub {
 	my ($db) = @_;
-	my $job = poison($db,
-		q{running('SELECT pg_terminate_backend(pg_backend_pid())') || '{"counted": true}'});
+	my $job = poison($db, q{running('SELECT pg_terminate_backend(pg_backend_pid())')});
 
 	only_poison_died($db, $job);
-	$db->returns('SELECT starts()', 4, 'one start was free');
+	is(scalar $node->logged(qr/FATAL: +terminating background worker/), 4, 'one death was free');
 });
 
 $node->scenario('poison-crash: its worker is killed' => sub {
@@ -64,6 +64,46 @@ $node->scenario('poison-crash: its worker is killed' => sub {
 	$db->eventually("SELECT fate($witness)", 'done 1', 'a job that saw each crash was not charged');
 	$db->sql("DELETE FROM effect WHERE job_id = $witness");
 	only_poison_died($db, $job);
+});
+
+$node->scenario('poison-crash: the postmaster goes too' => sub {
+	my ($db) = @_;
+	my $job = $db->sql(
+		q{SELECT create_queue('q', 'work', max_attempts => 1); SELECT enqueue('q', '{"gated": true}')});
+
+	for (1 .. 2)
+	{
+		$db->await_running($job);
+
+		# All are stopped first, so that none gets to see another die.
+		my @everyone = ($node->postmaster, $node->children(qr/./));
+
+		kill 'STOP', @everyone;
+		kill 'KILL', @everyone[ 1 .. $#everyone ];
+		$node->kill9;
+		RetryQueue::Session::poll(sub { $node->start(fail_ok => 1) }) or die 'no restart';
+		$db->reconnect;
+	}
+	$db->eventually("SELECT fate($job)", 'dead 1 RQ004', 'the file has kept the blame');
+});
+
+$node->scenario('poison-crash: the crash record\'s file is damaged' => sub {
+	my ($db) = @_;
+	my $file = $node->data_dir . '/pg_stat_tmp/retry_queue';
+	my $postmaster = $node->postmaster;
+
+	truncate $file, 0 or die "truncate: $!";
+	only_poison_died($db, poison($db, q{running('SELECT pg_terminate_backend(pg_backend_pid())')}));
+
+	# Every write to this device fails as on a full disk.
+	unlink $file and symlink '/dev/full', $file or die "symlink: $!";
+
+	my $job = $db->sql(q{SELECT enqueue('q', '{"gated": true}', max_attempts => 1)});
+
+	$db->crash($db->await_running($job)) for 1 .. 2;
+	$db->eventually("SELECT fate($job)", 'dead 1 RQ004', 'a job is blamed without the file');
+	is($node->postmaster, $postmaster, 'and the postmaster lives');
+	unlink $file or die "unlink: $!";
 });
 
 $node->scenario('poison-crash: redriven' => sub {
@@ -133,10 +173,27 @@ $node->scenario('handler-hang' => sub {
 	$db->eventually("SELECT fate($deaf)", 'retrying 1 RQ003', 'abort_job too stops one that swallows every cancel');
 });
 
+$node->scenario('transaction_timeout' => sub {
+	my ($db) = @_;
+
+	if ($db->sql(q{SELECT count(*) FROM pg_settings WHERE name = 'transaction_timeout'}) == 0)
+	{
+		Test::More->builder->skip('the server has no transaction_timeout');
+		return;
+	}
+	$db->sql(q{SELECT create_queue('q', 'work', max_attempts => 1, owner => 'alice')});
+	$db->sql(q{ALTER ROLE alice IN DATABASE app SET transaction_timeout = '200ms'});
+
+	my $job = $db->sql(q{SELECT enqueue('q', '{"sleep": 0.5}')});
+
+	$db->drain;
+	$db->returns("SELECT fate($job)", 'done 1', 'the queue\'s timeout governs a handler');
+});
+
 $node->scenario('bad-rescue' => sub {
 	my ($db) = @_;
 
-	$db->configure('retry_queue.sweep_interval' => '1s');
+	$db->configure('retry_queue.sweep_interval' => '200ms');
 	$db->sql(q{SELECT create_queue('q', 'work', own_transaction => true)});
 
 	my $healthy = $db->sql(q{SELECT enqueue('q', '{"gated": true, "counted": true}')});
@@ -146,7 +203,8 @@ $node->scenario('bad-rescue' => sub {
 	$db->await_running($healthy);
 	$db->sql("SELECT pg_terminate_backend($worker, 60000)");
 	isnt($db->await_running($orphan), $worker, 'the orphan runs again in another worker');
-	$db->sql('SELECT pg_sleep(2.5), open_gate()');
+	await_sweeps($db);
+	$db->sql('SELECT open_gate()');
 	$db->drain;
 	$db->returns("SELECT fate($healthy), fate($orphan), starts()",
 		'done 1|done 1|1', 'sweeps came and went, and the healthy job started once');
@@ -187,7 +245,7 @@ $node->scenario('launcher-gone' => sub {
 			}
 		});
 	$db->eventually("SELECT count(*) $launcher", 1, 'there is one launcher');
-	$db->at_most(q{SELECT count(*) FROM processes WHERE kind = 'worker'}, 4, 'and one pool');
+	$db->eventually(q{SELECT count(*) <= 4 FROM processes WHERE kind = 'worker'}, 't', 'and one pool');
 	$db->returns('SELECT count(*) FROM failures', 0, 'no job was charged');
 });
 

@@ -6,6 +6,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use RetryQueue::Keeper qw(await_sweeps);
 use RetryQueue::Node;
 use Test::More;
 
@@ -292,13 +293,14 @@ $node->scenario('an idle system writes nothing' => sub {
 	my ($db) = @_;
 	my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
 
-	$db->configure('retry_queue.sweep_interval' => '1s', autovacuum => 'off');
+	$db->configure('retry_queue.sweep_interval' => '200ms', autovacuum => 'off');
 	$db->sql("$QUEUE, create_queue('marker', 'work'), enqueue('q', delay => '1 day')");
 	settle($db);
+	await_sweeps($db);
 
 	my $before = $db->sql($next_xid);
 
-	$db->sql('SELECT pg_sleep(2.5)');
+	await_sweeps($db);
 	$db->returns($next_xid, $before, 'sweeps use no transaction id');
 
 	$db->configure('retry_queue.idle_timeout' => '1s');

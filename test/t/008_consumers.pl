@@ -6,9 +6,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use IPC::Run;
-use PostgreSQL::Test::Utils qw(append_to_file);
 use RetryQueue::Node;
+use RetryQueue::Pooler;
 use Test::More;
 
 my $node = RetryQueue::Node->launch('main');
@@ -31,31 +30,10 @@ $node->scenario('stale-ack' => sub {
 	$db->returns("SELECT fate($job) FROM ack('$fresh')", 'done 2 RQ005', 'and the other still good');
 });
 
-# Starts PgBouncer in transaction mode, taking its server connections in turn.
-sub start_pooler
-{
-	my ($db, $port) = @_;
-	my ($directory, $host, $server_port) = ($node->basedir, $node->host, $node->port);
-	my $user = $db->sql('SELECT current_user');
-
-	append_to_file("$directory/pooler.ini", <<"END");
-[databases]
-app = host=$host port=$server_port user=$user
-[pgbouncer]
-listen_port = $port
-unix_socket_dir = $host
-auth_type = any
-pool_mode = transaction
-default_pool_size = 3
-server_round_robin = 1
-END
-	local $ENV{PATH} = "$ENV{PATH}:/usr/sbin";
-	return IPC::Run::start([ 'pgbouncer', "$directory/pooler.ini" ], '>&', "$directory/pooler.log");
-}
-
-sub consume_through_pooler
-{
-	my ($db, $port) = @_;
+$node->scenario('pooler' => sub {
+	my ($db) = @_;
+	my $pooler = RetryQueue::Pooler->new($db);
+	my $port = $pooler->port;
 	my @clients = map { $db->session(port => $port) } 1 .. 3;
 	my $client = $clients[0];
 	my %backends;
@@ -66,6 +44,7 @@ sub consume_through_pooler
 		return $result;
 	};
 
+	$db->sql(q{SELECT create_queue('q', backoff => fixed_backoff('0'))});
 	$_->sql('BEGIN') for @clients;
 	$_->sql('COMMIT') for @clients;
 
@@ -90,23 +69,6 @@ sub consume_through_pooler
 		800, 'each job was delivered once');
 	$db->returns('SELECT count(*) FROM pg_locks WHERE pid IN (' . join(',', keys %backends) . ')',
 		0, 'no lock was left behind');
-	return;
-}
-
-$node->scenario('pooler' => sub {
-	my ($db) = @_;
-	my $port = PostgreSQL::Test::Cluster::get_free_port();
-	my $pooler = start_pooler($db, $port);
-
-	$db->sql(q{SELECT create_queue('q', backoff => fixed_backoff('0'))});
-	RetryQueue::Session::poll(sub { -S $node->host . "/.s.PGSQL.$port" });
-
-	my $finished = eval { consume_through_pooler($db, $port); 1 };
-	my $error = $@;
-
-	$pooler->signal('TERM');
-	$pooler->finish;
-	die $error if !$finished;
 });
 
 $node->scenario('cancel-running: in a handler' => sub {

@@ -122,8 +122,39 @@ $node->scenario('reserved_workers' => sub {
 	}
 	$db->returns(q{SELECT count(*) FROM workers WHERE queue = 'hog'}, 3, 'and no other queue gets it');
 
-	$db->sql(q{SELECT alter_queue('urgent', reset => '{reserved_workers}')});
+	$db->sql(q{SELECT drop_queue('urgent', force => true), enqueue('hog')});
 	$db->eventually(q{SELECT count(*) FROM workers WHERE queue = 'hog'}, 4, 'until it is given up');
+});
+
+$node->scenario('slow jobs leave a worker to the other queues' => sub {
+	my ($db) = @_;
+	my $far = $node->install('far');
+	my $hogging = q{SELECT count(*) FROM workers WHERE queue = 'hog' AND job_id IS NOT NULL};
+
+	$far->sql(q{SELECT create_queue('quick', 'work', owner => 'alice'), enqueue('quick')});
+	$far->drain;
+
+	# They have been quick so far, so the first slow ones start out sharing.
+	$db->sql(q{SELECT create_queue('hog', 'work'), fill('hog', 2000)});
+	$db->drain;
+	$db->sql(q{SELECT fill('hog', 10, '{"gated": true}')});
+	$db->await("SELECT ($hogging) >= 3");
+
+	$db->sql(q{SELECT create_queue('quick', 'work')});
+	for my $round (1 .. 3)
+	{
+		for my $where ($db, $far)
+		{
+			my $job = $where->sql(q{SELECT enqueue('quick')});
+
+			$where->await("SELECT fate($job)", 'done 1');
+		}
+	}
+	$db->returns($hogging, 3, 'jobs of this database and another pass three slow ones');
+	like($db->sql(q{SELECT explain_queue('hog')}), qr/kept for the other queues/, 'which is explained');
+
+	$db->sql('SELECT open_gate()');
+	$db->eventually('SELECT backlog()', 0, 'the rest follow as those end');
 });
 
 $node->scenario('reserved_workers: in a pool that has shrunk' => sub {

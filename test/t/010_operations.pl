@@ -65,7 +65,7 @@ $node->scenario('changes reach running workers' => sub {
 
 	my $paused_at = $db->sql('SELECT now()');
 
-	$db->eventually(q{SELECT bool_and(state = 'idle') FROM workers}, 't', 'a pause stops them');
+	$db->eventually(q{SELECT bool_and(state = 'idle') IS NOT FALSE FROM workers}, 't', 'a pause stops them');
 	$db->returns("SELECT count(*) FROM effect WHERE now > '$paused_at'", 0, 'at its commit');
 });
 

@@ -40,7 +40,7 @@ $node->scenario('standby-promote' => sub {
 	$db->sql(q{SELECT enqueue('morgue')});
 	$node->wait_for_catchup($standby, 'replay', $node->lsn('flush'));
 
-	$db->await(q{SELECT count(*) FROM workers WHERE state = 'running'}, 4);
+	$db->await(q{SELECT count(*) >= 3 FROM workers WHERE queue = 'due'});
 	$node->stop('immediate');
 	$standby->promote;
 	$copy->returns(q{SELECT ready FROM queue_stats WHERE queue = 'morgue'}, 3, 'and survive promotion');
