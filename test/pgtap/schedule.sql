@@ -74,6 +74,19 @@ RESET ROLE;
 SELECT is(count(*)::int, 3, 'no name collides with the entry of a long one') FROM cron.job;
 SELECT unschedule(repeat('n', 60));
 
+SELECT nextval('starts') AS mine \gset
+SET ROLE alice;
+SELECT schedule('hers', '1 0 29 2 *', 'hers', '{"a": 1}', priority => 2);
+SELECT is(lastval(), :mine::bigint, 'schedule leaves lastval() alone');
+SELECT command AS original, string_agg(d, ' ') AS script FROM schedules, definitions() d GROUP BY 1 \gset
+SELECT unschedule('hers');
+:script
+SELECT is(cron || command, '1 0 29 2 *' || :'original', 'definitions() makes it again') FROM schedules;
+RESET ROLE;
+REASSIGN OWNED BY alice TO bob;
+SELECT gives($$SELECT run_as, username FROM schedules, cron.job WHERE name = 'hers' AND jobname ~ 'hers'$$,
+             'bob bob', 'REASSIGN OWNED moves a schedule');
+
 -- Nothing is left to fail.
 SELECT cron.schedule('unrelated', '0 0 29 2 *', 'SELECT 1');
 SELECT drop_queue('hers');

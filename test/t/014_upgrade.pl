@@ -6,7 +6,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
+use PostgreSQL::Test::Utils qw(append_to_file);
 use RetryQueue::Move qw(fill_every_state same_contents carries_on);
 use RetryQueue::Node;
 use Test::More;
@@ -15,39 +15,33 @@ my $node = RetryQueue::Node->launch('main');
 my $current = $node->session->sql(
 	q{SELECT default_version FROM pg_available_extensions WHERE name = 'retry_queue'});
 
-# A made-up version 0, which stands for any other: its SQL differs in a table
-# that the library reads by column number.  Its scripts last as long as this test.
-my $prefix = $node->config_data('--sharedir') . '/extension/retry_queue';
-my %scripts = (
-	"$prefix--0.sql" => slurp_file("$prefix--$current.sql")
-	  . 'ALTER TABLE job RENAME payload TO body; ALTER INDEX job_claim RENAME TO job_due;',
-	"$prefix--0--$current.sql" =>
-	  'ALTER TABLE job RENAME body TO payload; ALTER INDEX job_due RENAME TO job_claim;');
+# A made-up version 0 stands for any of another format.  Its script lasts as long
+# as this test.  test/ship/update.pl has the updates from real releases.
+my $script = $node->config_data('--sharedir') . "/extension/retry_queue--0--$current.sql";
+my $format = $node->install('fresh')->sql('SELECT stored_format()');
 
-unlink keys %scripts;
-append_to_file($_, $scripts{$_}) for keys %scripts;
-END { unlink keys %scripts; }
-
-sub description
+sub set_format
 {
-	my ($db) = @_;
-	return [ split /\n/, $db->source('describe_install.sql') ];
+	my ($number) = @_;
+	return "CREATE OR REPLACE FUNCTION retry_queue.stored_format() RETURNS int
+	            LANGUAGE sql AS 'SELECT $number';";
 }
 
-$node->scenario('version-skew: an updated install equals a fresh one' => sub {
-	my ($db) = @_;
-	my $fresh = description($db);
+unlink $script;
+append_to_file($script, set_format($format));
+END { unlink $script if $script; }
 
-	for my $version (
-		$db->column(
-			qq{SELECT version FROM pg_available_extension_versions
-			    WHERE name = 'retry_queue' AND version <> '$current'}))
-	{
-		$db->sql("DROP EXTENSION retry_queue CASCADE; CREATE EXTENSION retry_queue VERSION '$version'");
-		ok(!eq_array(description($db), $fresh), "version $version is seen to differ");
-		$db->sql('ALTER EXTENSION retry_queue UPDATE');
-		is_deeply(description($db), $fresh, 'until it is updated');
-	}
+$node->scenario('version-skew: only the format matters' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{UPDATE pg_extension SET extversion = '0' WHERE extname = 'retry_queue'});
+	$db->session->accepts(q{SELECT create_queue('q', 'work'), enqueue('q')}, 'another version works');
+	$db->eventually('SELECT * FROM effects', '1|1', 'in workers too');
+
+	$db->sql(set_format($format + 1));
+	$db = $db->session;
+	$db->refuses(q{SELECT enqueue('q')}, '55000', 'a later format is refused');
+	like($db->error, qr/newer library/, 'with the cure');
 });
 
 $node->scenario('version-skew' => sub {
@@ -60,8 +54,7 @@ $node->scenario('version-skew' => sub {
 	$db->configure('retry_queue.run_workers' => 'off');
 	$db->restart('fast');
 	$db->sql(
-		q{SELECT open_gate();
-		  ALTER TABLE job RENAME payload TO body; ALTER INDEX job_claim RENAME TO job_due;
+		set_format($format - 1) . q{SELECT open_gate();
 		  UPDATE pg_extension SET extversion = '0' WHERE extname = 'retry_queue'});
 	$db->configure('retry_queue.run_workers' => 'on');
 	$db->restart('fast');

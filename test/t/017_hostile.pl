@@ -62,7 +62,9 @@ sub entry_points
 		                            ';' ORDER BY n)
 		            FROM unnest(proargtypes) WITH ORDINALITY a (type, n))
 		    FROM pg_proc
-		   WHERE pronamespace = 'retry_queue'::regnamespace ORDER BY proname});
+		   WHERE pronamespace = 'retry_queue'::regnamespace
+		     AND 'internal'::regtype <> ALL (proargtypes)
+		   ORDER BY proname});
 }
 
 sub any_of
@@ -162,7 +164,8 @@ sub rehearse
 # These need a superuser, pg_cron or a handler, or are the server's to call.
 # Those named cluster_* need Citus.
 my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate schedule current_job current_jobs give_up
-  retry_in snooze config_changed check_writer jobs_handler relay_forget_target);
+  retry_in snooze config_changed check_writer jobs_handler relay_forget_target relay_offset_set
+  skip_replicated role_may any_filter convert_subscriptions);
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;

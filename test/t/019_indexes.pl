@@ -1,6 +1,6 @@
 #!/usr/bin/perl
 #
-# A batch's index entries are added a page at a time (src/store/btree_bulk.c).
+# A batch's index entries are added a page at a time (src/internals/btree_bulk.c).
 # Whatever goes on around that, the indexes stay sound: here, after recovery
 # and on a standby.
 
@@ -22,7 +22,7 @@ sub indexes_are_sound
 	return;
 }
 
-$node->scenario('leaves: a batch logs pages, not entries' => sub {
+$node->scenario('bulk: a batch logs pages, not entries' => sub {
 	my ($db) = @_;
 
 	$db->sql(q{SELECT create_queue('first'), create_queue('last'), enqueue('last')});
@@ -35,7 +35,7 @@ $node->scenario('leaves: a batch logs pages, not entries' => sub {
 	}
 });
 
-$node->scenario('leaves: batches among other work' => sub {
+$node->scenario('bulk: batches among other work' => sub {
 	my ($db) = @_;
 
 	$db->sql(

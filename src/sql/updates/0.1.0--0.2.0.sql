@@ -6,6 +6,7 @@
 ALTER TABLE queue ADD search_path text;
 ALTER TABLE subscription ADD format smallint;
 ALTER TABLE history ADD result_id bigint;
+ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 
 DROP FUNCTION cluster_route;
 
@@ -15,6 +16,7 @@ ALTER TYPE backoff SET (RECEIVE = backoff_recv, SEND = backoff_send);
 ALTER TYPE role_ref SET (RECEIVE = role_ref_recv, SEND = role_ref_send);
 
 GRANT SELECT ON SEQUENCE object_id, job_id TO pg_database_owner;
+GRANT UPDATE (last_record, halted) ON relay_offsets TO PUBLIC;
 
 -- The stored arrays of type job[] are valid values of job_pack.  ALTER TABLE would
 -- rewrite them all, since no cast from an array may be declared binary.

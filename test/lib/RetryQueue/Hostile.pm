@@ -78,6 +78,11 @@ my %SCALARS = (
 		q{repeat('[', 100000)}
 	],
 	relay_message => [q{jsonb_populate_record(NULL::relay_message, '{}')}],
+	job_pack => [
+		q{'v2{{1,epoch,epoch,epoch,epoch,1,0,0,0,0,0,0}}'},
+		literals('v2{{1}}', 'v2{}', '{}', '{NULL}', '{"(1,2)"}', 'v3{{1}}')
+	],
+	oid => [qw(0 1 10 4294967295)],
 	regclass => [ literals(qw(- effect effects gate job pg_class)), '4294967295::oid' ],
 	regproc => [ literals(qw(- work nothing int4in retry_queue.enqueue)), '4294967295::oid' ],
 	role_ref => [ literals('public', 'none', 'alice'), '4294967295::oid', '1::oid' ]);
@@ -132,7 +137,7 @@ my %SOUND = (
 	delay => [ literals('1 ms') ],
 	delays => [ literals('{1 ms}') ],
 	backoff => [q{fixed_backoff('1 ms')}],
-	cstring => [ q{'alice'}, q{backoff_out(fixed_backoff('1 ms'))} ],
+	cstring => [ q{'alice'}, q{'v2{{1,epoch,epoch,epoch,epoch,1,0,0,0,0,0,0}}'}, q{backoff_out(fixed_backoff('1 ms'))} ],
 	role_ref => [q{'alice'}]);
 
 sub sound_values
