@@ -135,7 +135,9 @@ SELECT id, (payload -> 'batch')::int AS batch, (payload -> 'n')::int AS n, state
                     count(*) FILTER (WHERE event IN ('failed', 'dead')) AS failures,
                     count(*) FILTER (WHERE sqlstate = 'RQ003') AS aborted,
                     count(*) FILTER (WHERE event = 'dead') AS deaths,
-                    count(*) FILTER (WHERE event = 'redriven') AS redrives
+                    count(*) FILTER (WHERE event = 'redriven') AS redrives,
+                    max(at) FILTER (WHERE event = 'redriven')
+                        > min(at) FILTER (WHERE event = 'cancel_requested') AS redriven_since_cancel
                FROM job_events GROUP BY job_id) logged ON logged_id = id
  WHERE queue IN ('steered', 'steered, pulled');
 
@@ -151,6 +153,7 @@ SELECT 'cancelled twice or unasked', count(*) FROM job
 UNION ALL
 SELECT 'started after a cancel', count(*) FROM job
  WHERE coalesce(failures, 0) + (state = 'done')::int > failures_at_cancel + 1
+   AND redriven_since_cancel IS NOT TRUE   -- a redrive withdraws what was asked before the death
 UNION ALL
 SELECT 'ran while paused', count(*) FROM job WHERE state = 'done' AND last_pause > coalesce(last_resume, 0)
 UNION ALL
