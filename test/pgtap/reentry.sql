@@ -15,7 +15,7 @@ CREATE FUNCTION states_after(statement text, fail boolean DEFAULT false) RETURNS
 $$;
 
 SELECT is(states_after(statement), expected, statement) FROM (VALUES
-    ($$enqueue('own', unique_key => 'u')$$, 'done done'),
+    ($$enqueue('own', unique_key => 'u')$$, 'done done ready'),
     ($$enqueue('own', unique_key => 'u', if_exists => 'replace', delay => '1 hour')$$, 'done done scheduled'),
     ($$enqueue('own', ordering_key => 'o')$$, 'done done ready'),
     ($$cancel((current_job()).id)$$, 'done done'),
