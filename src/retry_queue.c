@@ -13,7 +13,7 @@
 #include "process/launcher.h"
 #include "shared/settings.h"
 #include "shared/shmem.h"
-#include "shared/xact_state.h"
+#include "shared/xact_end.h"
 
 PG_MODULE_MAGIC;
 

@@ -82,7 +82,7 @@ def memory(run):
 
 
 TPS, UNLOADED = "pgbench transactions/s", "library not loaded"
-STEADY, FLAT_OUT = "1,000 jobs/s, one per commit", "draining a backlog flat out"
+STEADY = "1,000 jobs/s, one per commit"
 
 
 @scenario("neighbour", "An unrelated pgbench run",
@@ -116,19 +116,13 @@ def neighbour(run):
             pgbench(STEADY)
         system.loaded += producer.result()[0]
 
-    def flat_out():
-        system.stop()
-        system.load(run.scaled(1_000_000))
-        system.start()
-        pgbench(FLAT_OUT)
-
     def measure(row):
         cases[row]()
         system.wait(PATIENCE)
         expect("jobs done", system.check()[0], system.loaded)
         system.forget()
 
-    cases = {UNLOADED: unloaded, IDLE: lambda: pgbench(IDLE), STEADY: steady, FLAT_OUT: flat_out}
+    cases = {UNLOADED: unloaded, IDLE: lambda: pgbench(IDLE), STEADY: steady}
     with scratch_database() as db, RetryQueue.deployed(queues=10 if run.tiny else 1000) as system:
         subprocess.run(["pgbench", "--initialize", "--scale", str(run.scaled(4, least=1)),
                         db.database], check=True, capture_output=True)
@@ -136,3 +130,51 @@ def neighbour(run):
         system.db.execute("CREATE SEQUENCE number")
         system.start()
         run.interleave(list(cases), measure)
+
+
+SCRIPTS = {"default script": [], "select-only": ["--select-only"]}
+KEPT, PACE = "× its rate alone", "drain: × its pace alone"
+
+
+@scenario("competing", "A backlog beside the application",
+          *(Bar(f"pgbench, {script}, beside a drain: × its rate alone", cell(script, KEPT),
+                least=0.75, goal=0.9) for script in SCRIPTS),
+          *(Bar(f"the drain beside pgbench, {script}: × its pace alone", cell(script, PACE),
+                least=0.2) for script in SCRIPTS))
+def competing(run):
+    """pgbench with two clients at scale 4 runs for three seconds in another database: alone, and
+    then while a backlog drains flat out. The rest of the backlog then drains alone."""
+    length = ["-t", 20] if run.tiny else ["-T", math.ceil(run.seconds(3))]
+
+    def pgbench(script):
+        return server.pgbench(db, "-c", 2, *SCRIPTS[script], *length)[1]
+
+    def pace(start, end):
+        """Jobs a second between two times, or from one until the last job."""
+        return system.db.value("""
+            SELECT count(*) / nullif(extract(epoch FROM max(at))::float8 - %s, 0)
+              FROM sink WHERE at BETWEEN to_timestamp(%s) AND to_timestamp(%s)""", start, start, end)
+
+    def measure(script):
+        system.stop()
+        system.load(run.scaled(2_000_000))
+        db.execute("VACUUM")
+        db.execute("CHECKPOINT")
+        alone = pgbench(script)
+
+        start = system.start()
+        beside = pgbench(script)
+        middle = time.time()
+        system.wait(PATIENCE)
+        expect("jobs done", system.check()[0], system.loaded)
+
+        run.record(script, "tps alone", alone)
+        run.record(script, KEPT, beside / alone)
+        hindered, free = pace(start, middle), pace(middle, time.time())
+        run.record(script, PACE, hindered / free if hindered and free else None)
+        system.forget()
+
+    with scratch_database() as db, RetryQueue.deployed() as system:
+        subprocess.run(["pgbench", "--initialize", "--scale", str(run.scaled(4, least=1)),
+                        db.database], check=True, capture_output=True)
+        run.interleave(list(SCRIPTS), measure)

@@ -177,7 +177,7 @@ handle_sigquit(SIGNAL_ARGS)
 
 /* Called once by each process of the pool. */
 void
-rq_interrupt_adopt_slot(int slot_number)
+rq_interrupt_install_handlers(void)
 {
 	pqsignal(SIGINT, handle_sigint);
 	pqsignal(SIGUSR2, handle_sigusr2);

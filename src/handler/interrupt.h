@@ -7,7 +7,7 @@
 
 #include "handler/run.h"
 
-extern void rq_interrupt_adopt_slot(int slot_number);
+extern void rq_interrupt_install_handlers(void);
 extern void rq_interrupt_sharing(bool on);
 extern bool rq_interrupt_overdue(void);
 

@@ -78,7 +78,7 @@ rq_process_start(void)
 	group = rq_slot_group();
 
 	rq_crash_adopt_slot(args.slot);
-	rq_interrupt_adopt_slot(args.slot);
+	rq_interrupt_install_handlers();
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();

@@ -60,13 +60,6 @@ typedef struct Walk
 	RqJob *casualty; /* taken because it killed a worker */
 } Walk;
 
-/* May the queue start jobs at all? */
-bool
-rq_claim_is_open(const RqQueue *queue, TimestampTz now)
-{
-	return queue->active && queue->paused_until <= now;
-}
-
 static bool
 keeps_diversions_apart(const Walk *walk)
 {

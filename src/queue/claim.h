@@ -37,7 +37,6 @@ typedef struct RqClaim
 	TimestampTz next_due;		/* of the jobs that it did not come to */
 } RqClaim;
 
-extern bool rq_claim_is_open(const RqQueue *queue, TimestampTz now);
 extern int rq_claim(RqClaim *claim, int wanted);
 extern bool rq_claim_job(RqClaim *claim, RqJob *job);
 

@@ -18,6 +18,7 @@
 
 #include "utils/timestamp.h"
 
+#include "policy/pace.h"
 #include "queue/execute.h"
 #include "queue/settle.h"
 #include "queue/sharing.h"

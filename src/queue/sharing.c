@@ -25,6 +25,7 @@
 
 #include "internals/transaction.h"
 #include "policy/errclass.h"
+#include "policy/pace.h"
 #include "queue/order.h"
 #include "queue/sharing.h"
 #include "shared/sharing_state.h"
