@@ -17,6 +17,7 @@
 #include "handler/effects.h"
 #include "process/pool_process.h"
 #include "process/worker_xact.h"
+#include "process/yield.h"
 #include "shared/settings.h"
 
 /* How long to leave a queue whose next job is behind another worker's. */
@@ -38,7 +39,7 @@ static struct
 static TimestampTz
 due_for_us(RqQueueEntry *entry)
 {
-	TimestampTz due = rq_entry_worker_at(entry);
+	TimestampTz due = rq_yield_postpone(entry, rq_entry_worker_at(entry));
 	int number = rq_entry_number(entry);
 
 	return due < naps[number].until &&
@@ -177,6 +178,7 @@ rq_worker_main(Datum arg)
 {
 	rq_process_start();
 	rq_effects_install_hooks();
+	rq_yield_start();
 	MemoryContextSwitchTo(TopMemoryContext);
 	ranking = binaryheap_allocate(RQ_MAX_QUEUES, compare_candidates, NULL);
 
@@ -184,18 +186,25 @@ rq_worker_main(Datum arg)
 	{
 		RqWorkerXact xact;
 
+		rq_yield_reconsider();
 		if (choose_queue(&xact))
 		{
 			int number = rq_entry_number(xact.entry);
 
 			naps[number].wakeups = rq_entry_wakeups(xact.entry);
+			rq_yield_before_work();
 			rq_worker_xact_run(&xact);
+			rq_yield_after_work(xact.entry);
 			naps[number].until =
 				xact.blocked ? GetCurrentTimestamp() + NAP : RQ_ALWAYS;
 		}
-		else if (!rq_process_sleep(due_for_us,
-								   rq_idle_timeout_ms * RQ_MILLISECOND))
-			break;
+		else
+		{
+			rq_yield_before_sleep();
+			if (!rq_process_sleep(due_for_us,
+								  rq_idle_timeout_ms * RQ_MILLISECOND))
+				break;
+		}
 	}
 	proc_exit(0);
 }

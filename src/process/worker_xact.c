@@ -107,6 +107,8 @@ claim_and_run(Work *work)
 	while ((wanted = rq_sharing_claim_size(claim->queue, claim->mode,
 										   &work->claimed)) > 0)
 	{
+		int attempts = work->execution.attempts;
+
 		MemoryContextReset(claim_context);
 		rq_claim(claim, wanted);
 		work->diverted += claim->diverted;
@@ -117,6 +119,9 @@ claim_and_run(Work *work)
 		rq_transaction_begin_isolation();
 		rq_interrupt_sharing(claim->mode == RQ_EXEC_SHARED);
 		rq_execute(&work->execution, claim->jobs, claim->njobs);
+		attempts = work->execution.attempts - attempts;
+		if (rq_exec(claim->mode)->tentative)
+			rq_limits_put_back(&claim->admission, claim->njobs - attempts);
 		rq_limits_started(&claim->admission);
 		if (!is_worth_claiming_again(work))
 			break;

@@ -7,6 +7,7 @@
 
 extern int rq_max_workers;
 extern bool rq_run_workers;
+extern bool rq_yield_to_clients;
 extern int rq_max_payload_kb;
 extern int rq_sweep_interval_ms;
 extern int rq_idle_timeout_ms;
