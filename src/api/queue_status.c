@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/memutils.h"
 
@@ -105,9 +106,14 @@ add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 		running += jobs->njobs;
 		for (int state = 0; state < RQ_STATES; state++)
 		{
-			int64 held = Min(jobs->held[state], Max(counts[state], 0));
+			int64 held = jobs->held[state];
 
-			counts[state] -= held;
+			/* In a handler, the counts allow for our own claim already. */
+			if (jobs->xid != GetTopTransactionIdIfAny())
+			{
+				held = Min(held, Max(counts[state], 0));
+				counts[state] -= held;
+			}
 			claimed += held;
 		}
 	}

@@ -60,6 +60,11 @@ WITH pool AS (
            format('%s Kafka records could not become jobs; see retry_queue.relay_rejects', count(*))
       FROM retry_queue.relay_rejects
     HAVING count(*) > 0
+    UNION ALL
+    SELECT 'relay_partitions',
+           format('"%s": partition %s of Kafka topic "%s" is halted, as %s; '
+                  'see retry_queue.relay_halted_partitions', target, partition, kafka_topic, reason)
+      FROM retry_queue.relay_halted_partitions
 ), checks (place, check_name, all_well) AS (
     VALUES (1, 'launcher',
                CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
@@ -68,7 +73,8 @@ WITH pool AS (
            (4, 'owners', 'every queue has an owner that workers can run as'),
            (5, 'restored_queues', 'every queue is active'),
            (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one'),
-           (7, 'relay_rejects', 'the relay has set no record aside')
+           (7, 'relay_rejects', 'the relay has set no record aside'),
+           (8, 'relay_partitions', 'the relay has halted no Kafka partition')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -81,7 +81,11 @@ $node->scenario('poison-crash: the postmaster goes too' => sub {
 		kill 'STOP', @everyone;
 		kill 'KILL', @everyone[ 1 .. $#everyone ];
 		$node->kill9;
-		RetryQueue::Session::poll(sub { $node->start(fail_ok => 1) }) or die 'no restart';
+		RetryQueue::Session::poll(sub { !grep { -e "/proc/$_/exe" } @everyone }) or die 'still alive';
+
+		# Its pid may linger as a zombie, which the lock files would take for a server.
+		unlink $node->data_dir . '/postmaster.pid', $node->host . '/.s.PGSQL.' . $node->port . '.lock';
+		$node->start;
 		$db->reconnect;
 	}
 	$db->eventually("SELECT fate($job)", 'dead 1 RQ004', 'the file has kept the blame');

@@ -1,51 +1,52 @@
 #!/usr/bin/perl
 #
-# The system's clock is set back by an hour, here by libfaketime.  Whatever goes
-# by the time of day then waits that much longer; nothing else may.
+# The system's clock is set back by an hour.  A job that is due at some time of
+# day then waits that much longer, but nothing else may.
 
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils qw(append_to_file tempdir);
+use File::Basename qw(dirname);
+use PostgreSQL::Test::Utils qw(append_to_file system_or_bail);
 use RetryQueue::Node;
 use Test::More;
 
-my ($library) = glob '/usr/lib*/{,*/}faketime/libfaketime.so.[1]';
+my $node = RetryQueue::Node->create('main');
+my ($library, $lag) = map { $node->basedir . "/$_" } qw(slow_clock.so lag);
 
-plan skip_all => 'libfaketime is not installed' if !$library;
-
-my $offset_file = tempdir() . '/offset';
-my $hours = 0;
-
-sub set_offset
+system_or_bail(split(' ', $ENV{CC} // 'cc'),
+	'-shared', '-fPIC', '-o', $library, dirname(__FILE__) . '/../lib/slow_clock.c');
 {
-	append_to_file("$offset_file.new", "-${hours}h\n");
-	rename "$offset_file.new", $offset_file or die "rename: $!";
-	return;
+	local @ENV{qw(LD_PRELOAD RQ_SLOW_CLOCK)} = ($library, $lag);
+	$node->start;
 }
+$node->session->sql('CREATE ROLE alice LOGIN');
 
 sub step_back
 {
 	my ($db) = @_;
 	my $before = $db->sql('SELECT now()');
 
-	$hours++;
-	set_offset();
+	append_to_file($lag, ' ' x 3600);
 	$db->await("SELECT now() < '$before'");
 	return;
 }
 
-my $node = RetryQueue::Node->create('main');
-
-set_offset();
+# A scenario that puts the clock right at its end, as cleaning up needs.
+sub scenario
 {
-	local @ENV{qw(LD_PRELOAD FAKETIME_TIMESTAMP_FILE FAKETIME_NO_CACHE FAKETIME_DONT_FAKE_MONOTONIC)} =
-	  ($library, $offset_file, 1, 1);
-	$node->start;
-}
-$node->session->sql('CREATE ROLE alice LOGIN');
+	my ($name, $code) = @_;
 
-$node->scenario('queues of one owner still take turns' => sub {
+	return $node->scenario($name => sub {
+		my ($db) = @_;
+		my $finished = eval { $code->($db); 1 };
+
+		unlink $lag;
+		die $@ if !$finished;
+	});
+}
+
+scenario('queues of one owner still take turns' => sub {
 	my ($db) = @_;
 
 	$db->configure('retry_queue.max_workers' => 1);
@@ -62,7 +63,7 @@ $node->scenario('queues of one owner still take turns' => sub {
 		't', 'a queue last served before the step does not wait for a backlog');
 });
 
-$node->scenario('owners still take turns' => sub {
+scenario('owners still take turns' => sub {
 	my ($db) = @_;
 
 	$db->configure('retry_queue.max_workers' => 1);
@@ -79,7 +80,7 @@ $node->scenario('owners still take turns' => sub {
 		0, 'a worker started before the step gives up its slot');
 });
 
-$node->scenario('a rate limit does not stall its queue' => sub {
+scenario('a rate limit does not stall its queue' => sub {
 	my ($db) = @_;
 
 	$db->sql(
@@ -94,13 +95,15 @@ $node->scenario('a rate limit does not stall its queue' => sub {
 	$db->eventually('SELECT count(*) FROM effect', 3, 'nor for workers');
 });
 
-$node->scenario('a wait ends on time' => sub {
+scenario('a wait ends on time' => sub {
 	my ($db) = @_;
 	my $consumer = $db->session;
 
 	$db->sql(q{SELECT create_queue('q')});
 	$consumer->start(q{SELECT count(*) FROM receive('q', wait => '1s')});
-	$db->await('SELECT query ~ \'receive\' FROM pg_stat_activity WHERE pid = ' . $consumer->pid);
+	$db->await(
+		q{SELECT wait_event_type IN ('Extension', 'Client') AND query ~ 'receive'
+		    FROM pg_stat_activity WHERE pid = } . $consumer->pid);
 	step_back($db);
 	is($consumer->finish, 0, 'and not an hour late');
 });
