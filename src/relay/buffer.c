@@ -12,7 +12,7 @@
 
 #include "buffer.h"
 
-/* Appends room for that many bytes, and returns where it starts. */
+/* Grows the buffer by that many bytes, and returns where they start. */
 static char *
 extend(Buffer *buffer, size_t length)
 {
@@ -118,7 +118,7 @@ rq_buffer_add_json(Buffer *buffer, const void *bytes, size_t length)
 	rq_buffer_add_string(buffer, "\"");
 }
 
-/* Leaves an empty string. */
+/* Makes the buffer an empty string, and keeps its memory. */
 void
 rq_buffer_reset(Buffer *buffer)
 {

@@ -28,7 +28,7 @@
 #define NO_BREAK_SPACE "\xC2\xA0"
 #define MAX_LINE 16384
 
-/* Debian's inih has this variable; elsewhere the limit is fixed. */
+/* Debian's inih lets a program raise its limit on lines; other builds do not. */
 extern int ini_max_line __attribute__((weak)); /* NOLINT(*-redundant-*) */
 
 typedef struct Reader
@@ -94,7 +94,7 @@ trim(char *text)
 	return text + strspn(text, BLANKS);
 }
 
-/* inih says nothing of a section without settings, so headings are read here. */
+/* inih does not report a section without settings, so headings are read here. */
 static void
 add_section(Reader *reader, char *line)
 {
@@ -147,7 +147,7 @@ read_line(char *line, int size, void *argument)
 		(void) ungetc(c, reader->file);
 	line[length] = '\0';
 
-	/* These come with text that is pasted from a web page. */
+	/* Text that is pasted from a web page can have no-break spaces. */
 	for (char *space; (space = strstr(line, NO_BREAK_SPACE)) != NULL;)
 	{
 		memmove(space, space + 1, strlen(space));

@@ -276,7 +276,7 @@ rq_db_close(Db *db)
 	db->connection = NULL;
 }
 
-/* Leaves the arrays among the parameters empty. */
+/* Frees and empties the arrays among the parameters. */
 void
 rq_db_free_arrays(const Param *params, int count)
 {

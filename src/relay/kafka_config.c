@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include "kafka.h"
@@ -38,11 +39,11 @@ static const struct
 	{QUEUE_TO_KAFKA | KAFKA_TO_QUEUE, "socket.keepalive.enable", "true"},
 	{QUEUE_TO_KAFKA | KAFKA_TO_QUEUE, "socket.nagle.disable", "true"},
 	{QUEUE_TO_KAFKA, "partitioner", "murmur2_random"},
-	/* Jobs come in batches already, and a key's next job waits for this one. */
+	/* Jobs come in batches already, and lingering delays each key's next job. */
 	{QUEUE_TO_KAFKA, "linger.ms", "1"},
 	{KAFKA_TO_QUEUE, "auto.offset.reset", "earliest"},
 	{KAFKA_TO_QUEUE, "queued.max.messages.kbytes", "16384"},
-	/* Known from librdkafka 2.2 on.  Before that it is always a second. */
+	/* The pause once the buffer is full.  Before 2.2 it is always a second. */
 	{KAFKA_TO_QUEUE, "fetch.queue.backoff.ms", "10"},
 };
 
@@ -127,6 +128,33 @@ rq_kafka_parse_topic(const Setting *setting, void *field)
 	*(const char **) field = setting->value;
 }
 
+/*
+ * librdkafka takes the digits that a number starts with and ignores the rest,
+ * so that "5min" is 5 ms and "1,000,000" is 1.  Only the unit that ends the
+ * property's name does no harm.
+ */
+static bool
+number_is_misread(const rd_kafka_conf_t *conf, const char *name,
+				  const char *text)
+{
+	char *taken = get_property(conf, name);
+	const char *last_dot = strrchr(name, '.');
+	char *rest;
+	double meant = strtod(text, &rest);
+	bool misread = false;
+
+	if (taken != NULL && rest != text && strcmp(taken, text) != 0 &&
+		strspn(taken, "-.0123456789") == strlen(taken))
+	{
+		rest += strspn(rest, " \t");
+		misread = strtod(taken, NULL) != meant ||
+				  (*rest != '\0' &&
+				   (last_dot == NULL || strcasecmp(rest, last_dot + 1) != 0));
+	}
+	free(taken);
+	return misread;
+}
+
 void
 rq_kafka_parse_property(const Setting *setting, void *field)
 {
@@ -144,6 +172,11 @@ rq_kafka_parse_property(const Setting *setting, void *field)
 	if (rd_kafka_conf_set(conf, name, setting->value, error, sizeof(error)) !=
 		RD_KAFKA_CONF_OK)
 		rq_config_refuse(setting, "%.*s", (int) strcspn(error, "\n"), error);
+	if (number_is_misread(conf, name, setting->value))
+		rq_config_refuse(setting,
+						 "%s must be a plain number, with no unit, separator "
+						 "or leading zero",
+						 setting->name);
 	free(name);
 
 	/* Reading back sees through aliases and other spellings. */
@@ -229,7 +262,10 @@ finish_consumer(Route *route, const Setting *heading)
 	/* The group must not hear of an offset before its record is enqueued. */
 	set_property(conf, "enable.auto.offset.store", "false");
 
-	/* The relay applies the file's choice itself.  These are the first aliases. */
+	/*
+	 * kafka_partition.c applies the file's auto.offset.reset itself, and needs
+	 * librdkafka to go to the start.  "latest" is read back as "largest".
+	 */
 	if (property_is(conf, "auto.offset.reset", "largest"))
 		route->offset_reset = OFFSET_RESET_LATEST;
 	else if (property_is(conf, "auto.offset.reset", "error"))

@@ -133,7 +133,7 @@ run_producer(Producer *producer)
 	rd_kafka_queue_io_event_enable(reports, -1, NULL, 0);
 	rd_kafka_queue_destroy(reports);
 
-	/* Get a report for every record, lest a job stay leased for ever. */
+	/* A job without a delivery report would stay leased for ever. */
 	do
 		rd_kafka_purge(producer->kafka,
 					   RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);

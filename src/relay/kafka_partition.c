@@ -30,7 +30,7 @@
 #include "digest.h"
 #include "kafka_in.h"
 
-#define BROKER_TIMEOUT_MS 3000
+#define BROKER_TIMEOUT_MS 5000
 
 /* The result is valid until this is called for a partition that is new. */
 Partition *

@@ -24,7 +24,7 @@
 /* The most messages that one statement moves. */
 #define BATCH_MESSAGES 1000
 
-/* No thread waits longer before it looks whether the relay is stopping. */
+/* How often a thread that waits looks whether the relay is stopping. */
 #define TICK_MS 250
 
 /* The header that carries a message's id. */

@@ -353,7 +353,7 @@ build_route(const Section *section, const Section *defaults)
 Route *
 rq_routes_load(const char *path)
 {
-	/* Routes point into it, and a leak checker should see that it is kept. */
+	/* Routes point into the sections; static, so that a leak checker finds them. */
 	static const Section *volatile sections;
 	const Section *defaults = NULL;
 	Route *routes = NULL;
@@ -365,7 +365,7 @@ rq_routes_load(const char *path)
 		if (rq_config_same_name(s->heading.name, "defaults"))
 			defaults = s;
 
-		/* A misspelled name is the likeliest cause of any other fault. */
+		/* Unknown names go first, since a misspelling explains other faults. */
 		for (const Setting *setting = s->settings; setting != NULL;
 			 setting = setting->next)
 			if (find_option(setting, ANY_ROUTE) < options + END_OPTIONS &&
@@ -387,7 +387,7 @@ rq_routes_load(const char *path)
 	return routes;
 }
 
-/* Prints where a route starts and ends.  A URL may hold secrets. */
+/* Prints where a route starts and ends, but no URL, which may hold secrets. */
 void
 rq_route_describe(const Route *route)
 {

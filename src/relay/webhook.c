@@ -105,7 +105,7 @@ set_up(Request *request, const Route *route)
 	curl_easy_setopt(curl, CURLOPT_SSLCERT, route->cert_file);
 	curl_easy_setopt(curl, CURLOPT_SSLKEY, route->key_file);
 
-	/* The empty strings keep http_proxy and its kin from having a say. */
+	/* With empty strings, libcurl ignores http_proxy and no_proxy. */
 	curl_easy_setopt(curl, CURLOPT_PROXY, route->proxy ? route->proxy : "");
 	curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
 	if (route->ca_file != NULL)
@@ -204,7 +204,7 @@ add_headers(Client *client, Request *request)
 	if (!has_header(request->headers, "Content-Type"))
 		rq_webhook_append(&request->headers, "Content-Type: application/json");
 
-	/* Without a value, this keeps libcurl from sending its own. */
+	/* An empty Expect keeps libcurl from waiting for "100 Continue". */
 	rq_webhook_append(&request->headers, "Expect:");
 	sign(client, request);
 }
@@ -254,7 +254,7 @@ honour_retry_after(const Request *request)
 	if (seconds <= 0)
 		return OUTCOME_RETRY;
 
-	/* Up to a tenth more, so that jobs refused together return apart. */
+	/* Add up to a tenth, so that jobs refused together do not return together. */
 	delay = MIN(MIN(seconds, INT32_MAX) * 1000, route->max_retry_after_ms);
 	request->job->delay_ms = delay + random() % (delay / 10 + 1);
 	return route->retry_after == RETRY_AFTER_QUEUE ? OUTCOME_PAUSE

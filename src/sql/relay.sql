@@ -403,7 +403,7 @@ DECLARE
     id    int := retry_queue.relay_target(kind, target);
     fresh retry_queue.relay_message[];
 BEGIN
-    -- In order, so that two relays with the same jobs cannot deadlock.
+    -- Fingerprints go in sorted, so that two relays with the same jobs cannot deadlock.
     WITH noted AS (
         INSERT INTO retry_queue.relay_fingerprints (target_id, forget_at, fingerprint)
         SELECT id, now() + remember, f FROM unnest(fingerprints) f ORDER BY f COLLATE "C"
@@ -435,7 +435,8 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 
-    -- Forget a few more than have come, which keeps up without a long pause.
+    -- Delete a few more expired fingerprints than this call has added.  That keeps
+    -- up with any rate, and no single call has much to delete.
     UPDATE retry_queue.relay_fingerprints SET forget = true
      WHERE target_id = id
        AND fingerprint = ANY (ARRAY(

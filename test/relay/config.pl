@@ -146,6 +146,11 @@ for (
 	[ $kafka =~ s/= t/= a, b/r, ':3: to_kafka must be one Kafka topic' ],
 	[ "${kafka}linger.ms = 1", ':4: there is no setting named "linger.ms"; librdkafka' ],
 	[ "${kafka}kafka.sasl.pasword = hush", ':4: No such configuration property' ],
+	[ "${kafka}kafka.message.timeout.ms = 5min", ':4: kafka.message.timeout.ms must be a plain number' ],
+	[ "${kafka}kafka.linger.ms = 0,5", ':4: kafka.linger.ms must be a plain number' ],
+	[ "${kafka}kafka.batch.size = 1.000.000", ':4: kafka.batch.size must be a plain number' ],
+	[ "${kafka}kafka.retries = 1e3", ':4: kafka.retries must be a plain number' ],
+	[ "${kafka}kafka.retries = 010", ':4: kafka.retries must be a plain number' ],
 	[ "${kafka}kafka.request.required.acks = 0", ':4: kafka.request.required.acks cannot' ],
 	[ "${kafka}kafka.delivery.report.only.error = 1", ':4: kafka.delivery.report.only.error can' ])
 {
@@ -183,6 +188,8 @@ like(with_properties($producer, $_), qr/^0 .*the producer is not idempotent/, "i
   for qw(acks=1 request.required.acks=1 retries=0 max.in.flight=10);
 like(with_properties($consumer, $_), qr/^0 \[r\]/, "the size of a fetch yields to $_")
   for qw(message.max.bytes=100000000 receive.message.max.bytes=1500000);
+like(with_properties($producer, $_), qr/^0 \[r\]/, "$_ is taken as it is meant")
+  for qw(linger.ms=0.50 message.timeout.ms=45000ms acks=-1 client.id=007x socket.keepalive.enable=1);
 
 my $login = new_file();
 like(with_properties($producer, "security.protocol=sasl_plaintext sasl.mechanism=OAUTHBEARER
