@@ -131,6 +131,8 @@ note 'a topic that is made anew, and records that expire';
 	like(wait_for_halt('shorter'), qr/^0\|5\|.*end at offset 2,/, 'or shorter');
 	like(wait_for_halt('regrown'), qr/^0\|5\|the record at offset 4 is not/, 'or has outgrown the offset');
 	$relay->wait_for_log(qr/\[regrown\] warning: partition 0 is halted.*set its next_offset/);
+	like(sql("SELECT ok, detail FROM health() WHERE check_name = 'relay_partitions'"),
+		qr/^f\|.*"regrown": partition 0/s, 'health() reports it');
 
 	is(arrivals_with('expired', 15), numbers(1 .. 5, 11 .. 15), 'after expired records, the rest is read');
 	like($relay->output, qr/\[expired\] warning: Kafka has deleted offsets 5 to 9 /, 'with a warning');
