@@ -41,7 +41,7 @@ rq_fresh_snapshot(void)
  * at work on the row, and *mine to whether this transaction inserted it.
  *
  * TransactionIdIsInProgress must be asked before TransactionIdDidCommit, because
- * a transaction is marked committed shortly before it stops being in progress.
+ * a transaction is recorded as committed shortly before it stops being in progress.
  */
 RqTupleStatus
 rq_tuple_status(HeapTupleHeader header, Snapshot snapshot,

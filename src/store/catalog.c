@@ -20,7 +20,6 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_extension.h"
-#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -32,6 +31,7 @@
 #include "utils/syscache.h"
 
 #include "store/catalog.h"
+#include "store/format.h"
 #include "store/layout.h"
 
 static const struct
@@ -153,46 +153,6 @@ relation_named(const char *name, Oid schema)
 	return relid;
 }
 
-/*
- * The number that the function stored_format returns.  It is read from the
- * function's text, because there may be no snapshot to run it with.
- */
-static int
-stored_format(Oid schema)
-{
-	HeapTuple function = SearchSysCache3(
-		PROCNAMEARGSNSP, CStringGetDatum("stored_format"),
-		PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(schema));
-	bool isnull;
-	char *body;
-
-	if (!HeapTupleIsValid(function))
-		return 1;
-	body = TextDatumGetCString(SysCacheGetAttr(PROCNAMEARGSNSP, function,
-											   Anum_pg_proc_prosrc, &isnull));
-	ReleaseSysCache(function);
-	return pg_strtoint32(body + strcspn(body, "0123456789"));
-}
-
-static void
-check_format(Oid schema, const char *version)
-{
-	int format = stored_format(schema);
-
-	if (format != RQ_STORED_FORMAT)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"the retry_queue library is version %s, but this database has version %s of the extension",
-				RQ_VERSION, version),
-			errdetail(
-				"The library reads format %d, and the database has format %d.",
-				RQ_STORED_FORMAT, format),
-			format < RQ_STORED_FORMAT
-				? errhint("Run ALTER EXTENSION retry_queue UPDATE.")
-				: errhint("Restart the server with the newer library."));
-}
-
 /* Read pg_extension.  Returns the schema, or InvalidOid if not installed. */
 static Oid
 look_up_extension(void)
@@ -216,7 +176,7 @@ look_up_extension(void)
 			heap_getattr(tuple, Anum_pg_extension_extversion,
 						 RelationGetDescr(relation), &isnull));
 
-		check_format(form->extnamespace, version);
+		rq_format_check(form->extnamespace, version);
 		schema = form->extnamespace;
 		if (rq_catalog.install != form->oid)
 			config_version++;

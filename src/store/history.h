@@ -39,6 +39,7 @@ extern int64 rq_history_unique_holder(int32 queue_id, const text *topic,
 									  const text *unique_key,
 									  TimestampTz since);
 
+/* in prune.c */
 extern TimestampTz rq_history_oldest(int32 queue_id, TimestampTz since);
 extern int64 rq_history_remove(int32 queue_id, TimestampTz since,
 							   TimestampTz until, int64 max_jobs,

@@ -116,7 +116,7 @@ $node->scenario('a move by logical replication' => sub {
 
 	# Some rows are copied at the start, and the others are streamed.
 	$db->sql(q{SELECT create_queue('early', 'nothing'), enqueue('early', delay => '1 day')});
-	$db->sql('CREATE TABLE lease (receipt text); CREATE PUBLICATION everything FOR ALL TABLES');
+	$db->sql('CREATE TABLE lease (receipt text); CREATE TABLE caught_up (); CREATE PUBLICATION everything FOR ALL TABLES');
 	$db->sql('ALTER TABLE effect REPLICA IDENTITY FULL');
 	$node->command_ok([ 'pg_dump', '--schema-only', '--no-sync', '--file' => $schema, 'app' ], 'pg_dump');
 	$target->session->sql('CREATE DATABASE app');
@@ -131,7 +131,8 @@ $node->scenario('a move by logical replication' => sub {
 	my $contents = fill_every_state($db);
 
 	$copy->sql($db->sql(q{SELECT pg_get_functiondef('contents'::regproc)}));
-	$node->wait_for_catchup('move', 'replay', $node->lsn('insert'));
+	$db->sql('INSERT INTO caught_up DEFAULT VALUES');
+	$copy->await('SELECT count(*) FROM caught_up', 1);
 	same_contents($copy, $contents);
 	$copy->returns('SELECT count(*), bool_or(active), max(starts()) FROM queues', '5|f|0',
 		'and none of its queues is active');
@@ -145,6 +146,20 @@ $node->scenario('a move by logical replication' => sub {
 	$db->sql('SELECT open_gate()');
 	$target->log_is_clean;
 	$target->stop;
+});
+
+$node->scenario('an idle copy of a template' => sub {
+	my ($db) = @_;
+	my $admin = $node->session;
+
+	$db->sql($_) for 'ALTER DATABASE app SET retry_queue.run_workers = off',
+	  q{SELECT create_queue('q', 'work'), enqueue('q')};
+	$db->disconnect;
+	$admin->sql($_) for 'CREATE DATABASE idle TEMPLATE app ALLOW_CONNECTIONS false',
+	  'ALTER DATABASE idle SET retry_queue.run_workers = off', 'ALTER DATABASE idle ALLOW_CONNECTIONS true',
+	  'CREATE DATABASE live TEMPLATE app';
+	$node->session(database => 'live')->eventually('SELECT * FROM effects', '1|1', 'a plain copy runs the job');
+	$node->session(database => 'idle')->returns('SELECT state FROM jobs', 'ready', 'the idle one does not');
 });
 
 $node->scenario('the owner of the database dumps its schema' => sub {
