@@ -81,3 +81,11 @@ INSERT INTO parent VALUES (false);
 CREATE TABLE child (n int, rare boolean REFERENCES parent INITIALLY DEFERRED);
 CREATE FUNCTION handler(batch jsonb[]) RETURNS void LANGUAGE sql AS
     $$ INSERT INTO child SELECT r.* FROM unnest(batch) p, jsonb_populate_record(NULL::child, p) r $$;
+
+--- a batch that looks at its own queue
+-- sharing: rare either
+-- holds: (SELECT bool_and(result = '620') FROM jobs)
+CREATE FUNCTION handler(batch jsonb[]) RETURNS bigint[] LANGUAGE sql AS $$
+    SELECT array_fill(done_total + running + ready, ARRAY[cardinality(batch)])
+      FROM queue_stats WHERE queue = 'q' AND running = cardinality(batch)
+$$;

@@ -22,6 +22,7 @@ $$;
 
 --- queue_stats, for its own queue
 -- sharing: rare either
+-- holds: (SELECT value = '(0,420,1,0,0,620,199)' FROM seen WHERE n = 200)
 CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql AS
     $$ SELECT (scheduled, ready, running, retrying, dead, enqueued_total, done_total)::text FROM queue_stats WHERE queue = 'q' $$;
 
@@ -197,6 +198,11 @@ CREATE FUNCTION inner_handler(jsonb) RETURNS timestamptz LANGUAGE sql RETURN now
 SELECT create_queue('inner', 'inner_handler');
 CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql AS $$ SELECT result = to_jsonb(now()) FROM try_now('inner') $$;
 
+--- a rate limit is not spent on jobs that were undone or put back
+-- sharing: rare alone
+-- queue: rate_limit => 620, rate_period => '1 hour'
+CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql RETURN txid_current() > 0;
+
 --- max_concurrency, seen from a job
 -- sharing: rare either
 -- queue: max_concurrency => 1
@@ -292,4 +298,25 @@ BEGIN
     END IF;
     INSERT INTO step VALUES (n);
     RETURN txid_current() > 0;
+END $$;
+
+--- on_dead reports each death once
+-- sharing: rare either
+-- queue: on_dead => 'deaths'
+-- ends: dead 2, done 1
+-- holds: (SELECT count(*) = 4 FROM death)
+CREATE TABLE death (payload jsonb, attempts int, error text, died_at timestamptz);
+CREATE FUNCTION bury(payload jsonb, attempts int, error text, died_at timestamptz) RETURNS void LANGUAGE sql AS
+    $$ INSERT INTO death VALUES (payload, attempts, error, died_at) $$;
+SELECT create_queue('deaths', 'bury', keep_history => '0');
+CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql RETURN n / (n - n);
+
+--- jobs of several priorities start in order, though some step aside
+-- sharing: rare alone
+-- job: priority => n % 3
+CREATE TABLE turn AS SELECT 0 AS number;
+CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF rare THEN PERFORM txid_current(); END IF;
+    WITH next AS (UPDATE turn SET number = number + 1 RETURNING number) INSERT INTO seen SELECT n, number FROM next;
 END $$;

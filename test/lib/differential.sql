@@ -87,7 +87,8 @@ $$;
 
 -- The figures change just after a commit, so they are the last to reach zero.
 CREATE FUNCTION unfinished() RETURNS bigint LANGUAGE sql AS $$
-    SELECT scheduled + ready + blocked + running + retrying FROM queue_stats WHERE queue = 'q'
+    SELECT sum(scheduled + ready + blocked + running + retrying)
+      FROM queue_stats JOIN queues ON name = queue WHERE handler IS NOT NULL
 $$;
 
 --
