@@ -181,7 +181,7 @@ rq_yield_reconsider(void)
 	if (yielded_at == NULL)
 		return;
 	now = GetCurrentTimestamp();
-	if (now >= yielding_since && now < recheck_at)
+	if (now < recheck_at && now >= recheck_at - RECHECK_INTERVAL)
 		return;
 
 	turn_is_owed = now < yielding_since ||

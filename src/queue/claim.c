@@ -202,7 +202,7 @@ consider(Walk *walk, RqJob *job)
 			walk->casualty = job;
 		return verdict;
 	}
-	if (!rq_sharing_may_take(claim->queue, claim->mode, job))
+	if (!rq_sharing_may_take(claim->queue, claim->mode, claim->horizon, job))
 	{
 		claim->needs_own_transaction = true;
 		return STOP;

@@ -24,6 +24,7 @@
 #include "queue/lane.h"
 #include "queue/maintenance.h"
 #include "queue/transition.h"
+#include "shared/steady_clock.h"
 
 typedef struct Dispatch
 {
@@ -252,11 +253,11 @@ rq_inline_dispatch(List *queue_ids, int max_jobs, TimestampTz as_of)
 static void
 sleep_for(int64 duration)
 {
-	TimestampTz until = GetCurrentTimestamp() + duration;
+	int64 until = rq_steady_clock() + duration;
 	long ms;
 
-	while ((ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
-												 until)) > 0)
+	while ((ms = TimestampDifferenceMilliseconds(rq_steady_clock(), until)) >
+		   0)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
 				  PG_WAIT_EXTENSION);

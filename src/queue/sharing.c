@@ -30,8 +30,8 @@
 #include "queue/sharing.h"
 #include "shared/sharing_state.h"
 
-/* A shorter timeout could pass before a slow job is evicted. */
-#define MIN_TIMEOUT_TO_SHARE (5 * RQ_PACE_SLOW)
+/* A shared transaction starts no job later than this, and evicts any slow one. */
+#define LONGEST_SHARED (5 * RQ_PACE_SLOW)
 
 /* After workers clash over row locks, they take turns at the queue this long. */
 #define TURN_TAKING (200 * RQ_MILLISECOND)
@@ -63,10 +63,13 @@ rq_sharing_choose_mode(const RqQueue *queue, const RqHandler *handler)
 		return pace.unsafe_batches > 0 ? RQ_EXEC_BATCH_ALONE : RQ_EXEC_BATCH;
 	}
 
-	/* Above READ COMMITTED, a job cannot have a snapshot of its own. */
+	/*
+	 * Above READ COMMITTED, a job cannot have a snapshot of its own.  And a
+	 * short timeout could pass before a slow job is evicted.
+	 */
 	return has_run_a_job && rq_pace_may_share(&pace) &&
 				   !IsolationUsesXactSnapshot() &&
-				   queue->timeout >= MIN_TIMEOUT_TO_SHARE
+				   queue->timeout >= LONGEST_SHARED
 			   ? RQ_EXEC_SHARED
 			   : RQ_EXEC_ALONE;
 }
@@ -113,12 +116,19 @@ rq_sharing_calls_per_run(const RqQueue *queue)
 	return queue->limits.rate_limit > 0 ? 1 : rq_pace_calls_per_run(&pace);
 }
 
-/* If a claim may not take the job, the next transaction will be one that may. */
+/*
+ * May a claim that began then take the job?  If not, the next transaction will
+ * be one that may.  A job that is about to expire must not wait behind others.
+ */
 bool
-rq_sharing_may_take(const RqQueue *queue, RqExecMode mode, const RqJob *job)
+rq_sharing_may_take(const RqQueue *queue, RqExecMode mode, TimestampTz began,
+					const RqJob *job)
 {
-	if (!(job->form->flags & (RQ_JOB_ALONE | RQ_JOB_SUSPECT)) ||
-		!rq_exec(mode)->in_worker || mode == RQ_EXEC_ALONE)
+	if (!rq_exec(mode)->in_worker || mode == RQ_EXEC_ALONE)
+		return true;
+	if (!(job->form->flags & (RQ_JOB_ALONE | RQ_JOB_SUSPECT)) &&
+		(mode != RQ_EXEC_SHARED ||
+		 rq_job_expires_at(job) > began + LONGEST_SHARED))
 		return true;
 	next_is_alone[rq_entry_number(queue->entry)] = true;
 	return false;
