@@ -100,7 +100,10 @@ check_unneeded(const RqQueue *queue)
 				errhint("Reset that queue's on_dead, or pass force => true."));
 }
 
-/* Workers undo what they are running, and stay away until we wait for them. */
+/*
+ * Have workers undo the queue's running jobs, and start no more for long enough
+ * that our wait for the queue's lock comes first.
+ */
 static void
 send_workers_away(const RqQueue *queue)
 {
@@ -180,7 +183,7 @@ RQ_SQL_FUNCTION(resume_queue)
 	PG_RETURN_VOID();
 }
 
-/* A restore has filled the tables without telling shared memory. */
+/* A restore or a subscription has filled the tables without telling shared memory. */
 static void
 invalidate_database(int64 unused)
 {

@@ -195,6 +195,7 @@ CREATE FUNCTION cluster_setup(tenant_table regclass) RETURNS void
     SET citus.multi_shard_modify_mode = sequential AS $$
 DECLARE
     key_type text;
+    view_name text;
     f record;
 BEGIN
     -- The pieces of SQL come quoted from the catalog, which plpgsql_check cannot tell.
@@ -255,9 +256,8 @@ BEGIN
        FROM (SELECT id FROM retry_queue.queue UNION SELECT id FROM retry_queue.topic) o;
 
     PERFORM retry_queue.cluster_make_views();
-    FOR f IN SELECT oid::regclass AS view FROM pg_class
-              WHERE relnamespace = 'retry_queue_cluster'::regnamespace AND relkind = 'v' LOOP
-        EXECUTE format('GRANT SELECT ON %s TO PUBLIC', f.view);
+    FOR view_name IN SELECT viewname FROM pg_views WHERE schemaname = 'retry_queue_cluster' LOOP
+        EXECUTE format('GRANT SELECT ON retry_queue_cluster.%I TO PUBLIC', view_name);
     END LOOP;
 
     FOR f IN SELECT format('retry_queue_cluster.%I', name) AS qualified, *

@@ -268,7 +268,7 @@ rq_catalog_config_version(void)
 	return config_version;
 }
 
-/* Advance it here at the next command, and elsewhere at commit. */
+/* Advance the configuration's version, in other backends when we commit. */
 void
 rq_catalog_config_changed(void)
 {
@@ -277,8 +277,8 @@ rq_catalog_config_changed(void)
 }
 
 /*
- * Keep a descriptor that outlives the relation's opening.  The last one may
- * be in use, so the transaction gets to free that.
+ * Keep a descriptor that outlives the relation's opening.  The previous one may
+ * still be in use, so it is freed when the transaction ends.
  */
 static void
 remember_layout(RqTable table, Relation relation)
@@ -319,6 +319,7 @@ rq_table_open(RqTable table, LOCKMODE mode)
 	if (!lock_table(table, mode))
 		report_not_installed();
 	relation = table_open(rq_catalog.tables[table], NoLock);
+	Assert(CheckRelationLockedByMe(relation, mode, true));
 	remember_layout(table, relation);
 	return relation;
 }

@@ -132,6 +132,11 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 
 	for (int i = 0; i < njobs; i++)
 		last_id = Max(last_id, jobs[i]->form->id);
+	for (int i = 0; i < njobs; i++)
+	{
+		Assert(last_id - jobs[i]->form->id < RQ_PACK_WINDOW);
+		Assert(njobs == 1 || rq_job_text(jobs[i], RQ_KEY) == NULL);
+	}
 
 	rq_row_set(&row, Anum_history_last_id, Int64GetDatum(last_id), true);
 	rq_row_set(&row, Anum_history_finished_at,

@@ -137,7 +137,7 @@ column(const RqJob *job, int attnum, bool *isnull)
 {
 	HeapTuple tuple = unconstify(HeapTupleData *, &job->tuple);
 
-	/* Most are null for most jobs, and each claim asks for several. */
+	/* Most columns are NULL for most jobs, so test that before finding the descriptor. */
 	*isnull = attnum > HeapTupleHeaderGetNatts(tuple->t_data) ||
 			  (HeapTupleHasNulls(tuple) &&
 			   att_isnull(attnum - 1, tuple->t_data->t_bits));

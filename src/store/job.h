@@ -47,7 +47,7 @@ typedef enum RqHold
 {
 	RQ_HOLD_NONE,
 	RQ_HOLD_LOCK,  /* its row is locked, and still to be seen */
-	RQ_HOLD_REMOVE /* its row is deleted, which is the cheaper */
+	RQ_HOLD_REMOVE /* its row is deleted, which costs less than a lock */
 } RqHold;
 
 /* A copy of a job's row, which may be changed and written again. */
@@ -63,7 +63,7 @@ typedef struct RqJob
 	bool mine;
 	Snapshot snapshot; /* NULL if it was not through one */
 
-	/* Set by a claim: whether it holds its ordering key's lock, and so on. */
+	/* Set by a claim: whether it holds its ordering key's lock, and its keys' hashes. */
 	bool is_head;
 	uint64 ordering_hash;
 	uint64 unique_hash;

@@ -274,7 +274,7 @@ rq_scan_reset(RqScan *scan)
 	scan->started = scan->exhausted = scan->floored = false;
 }
 
-/* The same, with a fresh snapshot. */
+/* Like rq_scan_reset, and also take a fresh snapshot. */
 void
 rq_scan_refresh(RqScan *scan)
 {

@@ -19,6 +19,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -262,6 +263,9 @@ insert_some(Writer *writer, RqTable table, Relation heap, HeapTuple *tuples,
 {
 	CommandId command = GetCurrentCommandId(true);
 	ListCell *cell;
+
+	Assert(!rq_table_fires_triggers(table));
+	Assert(CheckRelationLockedByMe(heap, RowExclusiveLock, true));
 
 	if (nrows == 1)
 		heap_insert(heap, tuples[0], command, 0, NULL);

@@ -45,10 +45,14 @@ END { unlink keys %scripts; }
 
 sub use_library
 {
-	my ($path) = @_;
+	my ($path, @nodes) = @_;
 
-	$node->append_conf('postgresql.auto.conf', "dynamic_library_path = '$path'");
-	return $node->restart;
+	for (@nodes ? @nodes : $node)
+	{
+		$_->append_conf('postgresql.auto.conf', "dynamic_library_path = '$path'");
+		$_->restart;
+	}
+	return;
 }
 
 sub description
@@ -265,7 +269,7 @@ subtest "users' objects" => sub {
 		'a dump still has them, and the grant');
 };
 
-subtest 'the schema of a Citus cluster' => sub {
+subtest 'with a mock of Citus' => sub {
 	my $cluster = $node->session(database => 'cluster');
 
 	$cluster->sql(q{ALTER EXTENSION retry_queue UPDATE TO 'longer'; SELECT create_queue('q')});
@@ -284,7 +288,7 @@ subtest 'the schema of a Citus cluster' => sub {
 		'none of them has joined the extension');
 };
 
-subtest 'set up on this version, that schema is the same' => sub {
+subtest 'set up on this version, with that mock' => sub {
 	my $cluster = $node->install('new_cluster');
 
 	$cluster->sql(slurp_file('test/ship/mock_citus.sql'));
@@ -298,6 +302,43 @@ subtest 'set up on this version, that schema is the same' => sub {
 
 $node->log_is_clean;
 $node->stop;
+
+subtest 'on a real Citus cluster' => sub {
+	plan skip_all => 'Citus is not installed' if !-e ($prefix =~ s/retry_queue$/citus.control/r);
+
+	my $conf = "shared_preload_libraries = 'citus, retry_queue'\ncitus.enable_statistics_collection = off
+	            citus.shard_count = 2
+	            citus.local_hostname = '@{[ $node->host ]}'";
+	my @nodes = map { RetryQueue::Node->launch($_, conf => $conf) } qw(coordinator worker);
+
+	use_library("$release:\$libdir", @nodes);
+	$_->session->sql('CREATE EXTENSION citus') for @nodes;
+
+	my $cluster = $nodes[0]->session;
+
+	$cluster->sql($_) for
+	  sprintf(q{SELECT citus_set_coordinator_host('%s', %d)}, $nodes[0]->host, $nodes[0]->port),
+	  sprintf(q{SELECT citus_add_node('%s', %d)}, $nodes[1]->host, $nodes[1]->port),
+	  q{CREATE EXTENSION retry_queue VERSION '0.1.0'},
+	  q{CREATE TABLE orders (shop bigint); SELECT create_distributed_table('orders', 'shop')},
+	  q{SELECT cluster_setup('orders')},
+	  q{SELECT create_queue('q', owner => 'alice'), create_topic('t'), grant_topic('t', 'alice', 'subscribe')},
+	  q{SELECT subscribe('q'), retry_queue_cluster.enqueue(1, 'q')};
+
+	use_library('$libdir', @nodes);
+	$cluster->reconnect->sql(q{ALTER EXTENSION retry_queue UPDATE TO 'longer'});
+	$cluster->returns(
+		q{SELECT retry_queue_cluster.cancel(1, id, extra => 'y'), id >> 48
+		    FROM retry_queue_cluster.enqueue(1, 'q') id},
+		'cancelled|1', 'a call with a new argument is routed to the node');
+	$cluster->returns('SELECT count(*) FROM retry_queue_cluster.jobs', 2, 'which has kept its job');
+	$cluster->accepts('SELECT more FROM retry_queue_cluster.workers', 'a view has its new column');
+	$cluster->sql(q{SELECT alter_queue('q', search_path => 'mine'); SELECT retry_queue_cluster.publish(1, 't')});
+	$nodes[1]->session->returns('SELECT search_path FROM queues', 'mine', 'a new option reaches the node');
+	$cluster->refuses('SELECT lastval()', '55000', 'none of that has set lastval()');
+	$cluster->accepts(q{SELECT cluster_setup('orders')}, 'the set-up can be repeated');
+	$_->stop for @nodes;
+};
 
 subtest 'by pg_upgrade' => sub {
 	my $old = RetryQueue::Node->new('old');
