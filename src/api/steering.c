@@ -16,6 +16,7 @@
 #include "queue/stats.h"
 #include "queue/steer.h"
 #include "queue/transition.h"
+#include "shared/steady_clock.h"
 
 #define MAY_CANCEL (RQ_MAY_ENQUEUE | RQ_MAY_MANAGE)
 #define IDLE_POLL_MS 5
@@ -253,14 +254,13 @@ RQ_SQL_FUNCTION(wait_idle)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue wait", ALLOCSET_DEFAULT_SIZES);
-	TimestampTz deadline;
+	int64 deadline;
 	RqQueue *queue;
 	bool idle;
 
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
-	deadline =
-		GetCurrentTimestamp() + rq_arg_duration(fcinfo, 1, RQ_MINUTE, 0);
+	deadline = rq_steady_clock() + rq_arg_duration(fcinfo, 1, RQ_MINUTE, 0);
 
 	for (;;)
 	{
@@ -269,7 +269,7 @@ RQ_SQL_FUNCTION(wait_idle)
 		idle = rq_stats_is_idle(queue);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
-		if (idle || GetCurrentTimestamp() >= deadline)
+		if (idle || rq_steady_clock() >= deadline)
 			break;
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

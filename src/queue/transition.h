@@ -5,6 +5,7 @@
 #ifndef RQ_TRANSITION_H
 #define RQ_TRANSITION_H
 
+#include "policy/meter.h"
 #include "store/events.h"
 #include "store/queues.h"
 

@@ -171,16 +171,18 @@ $node->scenario('handler-gone' => sub {
 	$define->(2);
 	$next_job->('done 1 2', 'replaced code takes effect');
 	$db->sql('REVOKE EXECUTE ON FUNCTION fickle FROM PUBLIC');
-	$next_job->('retrying 1 42501', 'without the right to execute it, the attempt fails');
+	$next_job->('ready 0', 'without the right to execute it, jobs wait uncharged');
 	$db->sql('ALTER FUNCTION fickle RENAME TO renamed');
-	$next_job->('retrying 1 42883', 'so it does after a rename');
+	$next_job->('ready 0', 'so they do after a rename');
 	$db->returns(q{SELECT ok FROM health() WHERE check_name = 'handlers'}, 'f', 'health() says so');
 	$define->(3);
 	$next_job->('done 1 3', 'a new function of that name is found');
+	$db->eventually(q{SELECT count(*) FROM jobs WHERE result = '3' AND attempts = 1}, 3, 'and runs those too');
 	$db->sql('DROP FUNCTION fickle');
-	$next_job->('retrying 1 42883', 'and can be dropped');
+	$next_job->('ready 0', 'it can be dropped');
 
 	$define->(4);
+	$db->eventually(q{SELECT count(*) FROM jobs WHERE result = '4'}, 1, 'and made again');
 	if ($db->sqlstate('DROP ROLE carol') eq '00000')
 	{
 		$db->sql('CREATE ROLE carol LOGIN');
@@ -195,7 +197,7 @@ $node->scenario('handler-gone' => sub {
 	}
 	$db->eventually('SELECT count(*) FROM effect', 7, 'the other queue never noticed');
 	$db->sql(q{SELECT alter_queue('q', owner => 'alice')});
-	$db->eventually(q{SELECT count(*) FROM jobs WHERE result = '4'}, 1, 'a new owner takes over');
+	$db->eventually(q{SELECT count(*) FROM jobs WHERE result = '4'}, 2, 'a new owner takes over');
 });
 
 done_testing();
