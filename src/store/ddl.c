@@ -12,10 +12,12 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "parser/parse_type.h"
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -96,6 +98,61 @@ rq_ddl_check(ObjectAccessType access, Oid class, Oid object)
 		check_trigger(table_of_new_trigger(object));
 	else if (access == OAT_TRUNCATE)
 		check_truncate(object);
+}
+
+/* Does this name one of our functions by a signature that has since grown? */
+static bool
+has_shorter_signature(const ObjectWithArgs *function)
+{
+	FuncCandidateList found;
+	ListCell *cell;
+
+	if (function->args_unspecified || list_length(function->objname) != 2 ||
+		strcmp(strVal(linitial(function->objname)), RQ_EXTENSION) != 0 ||
+		!OidIsValid(get_extension_oid(RQ_EXTENSION, true)))
+		return false;
+
+	/* The functions that a call with that many arguments could mean. */
+	found = FuncnameGetCandidates(function->objname,
+								  list_length(function->objargs), NIL, false,
+								  true, false, true);
+	if (found == NULL || found->next != NULL || found->ndargs == 0)
+		return false;
+
+	foreach (cell, function->objargs)
+		if (LookupTypeNameOid(NULL, lfirst(cell), true) !=
+			found->args[foreach_current_index(cell)])
+			return false;
+	return true;
+}
+
+/*
+ * A dump names a function by its whole signature, so the grants in an older
+ * version's dump would fail wherever a function has gained optional arguments.
+ * Returns the statement, or a copy that names such a function by its name alone.
+ */
+PlannedStmt *
+rq_ddl_adapt_grant(PlannedStmt *planned)
+{
+	GrantStmt *grant = (GrantStmt *) planned->utilityStmt;
+	ListCell *cell;
+
+	if (!IsA(grant, GrantStmt) || grant->targtype != ACL_TARGET_OBJECT ||
+		grant->objtype != OBJECT_FUNCTION)
+		return planned;
+
+	planned = copyObject(planned);
+	foreach (cell, castNode(GrantStmt, planned->utilityStmt)->objects)
+	{
+		ObjectWithArgs *function = lfirst_node(ObjectWithArgs, cell);
+
+		if (has_shorter_signature(function))
+		{
+			function->args_unspecified = true;
+			function->objargs = function->objfuncargs = NIL;
+		}
+	}
+	return planned;
 }
 
 /*

@@ -7,8 +7,10 @@
 
 #include "catalog/objectaccess.h"
 #include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 
 extern void rq_ddl_check(ObjectAccessType access, Oid class, Oid object);
+extern PlannedStmt *rq_ddl_adapt_grant(PlannedStmt *planned);
 extern void rq_ddl_reassign_owned(const ReassignOwnedStmt *statement);
 
 #endif /* RQ_DDL_H */
