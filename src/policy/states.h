@@ -80,8 +80,9 @@ typedef enum RqParkReason
 
 typedef enum RqStateProperty
 {
-	RQ_CLAIMABLE = 1 << 0,	  /* a claim takes it once it is due */
-	RQ_OUT_OF_ATTEMPTS = 1 << 1, /* dead: it runs again only if it is redriven */
+	RQ_CLAIMABLE = 1 << 0, /* a claim takes it once it is due */
+	RQ_OUT_OF_ATTEMPTS =
+		1 << 1, /* dead: it runs again only if it is redriven */
 	RQ_HOLDS_UNIQUE_KEY = 1 << 2,
 	RQ_HOLDS_ORDERING_KEY = 1 << 3,
 	RQ_MAY_EXPIRE = 1 << 4,
