@@ -31,7 +31,7 @@ CREATE FUNCTION id_of(m model) RETURNS bigint LANGUAGE sql AS
 CREATE FUNCTION add(n int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     new model := (n, pick('', '', 't'), pick('a', 'b', 'c', NULL), pick('x', 'y'), false, 'waiting', 0, NULL);
-    mode text := CASE WHEN new.u IS NOT NULL THEN pick('keep', 'replace', 'coalesce') END;
+    mode text := CASE WHEN new.u IS NOT NULL THEN pick('keep', 'keep', 'keep', 'replace', 'coalesce') END;
 BEGIN
     new.k := CASE WHEN new.u = 'c' THEN 'y' WHEN new.u IS NOT NULL THEN 'x' ELSE new.k END;
     new.follower := coalesce(mode <> 'keep', false);
@@ -97,8 +97,8 @@ $$;
 
 CREATE FUNCTION take_step(n int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    action text := pick('add', 'add', 'add', 'lease', 'lease', 'lease', 'ack', 'ack', 'fail', 'give up',
-                        'waiting', 'dead', 'redrive');
+    action text := pick('add', 'add', 'add', 'lease', 'lease', 'lease', 'ack', 'ack', 'fail', 'give up', 'give up',
+                        'waiting', 'waiting', 'dead', 'redrive', 'redrive');
     m model := any_job(CASE WHEN action IN ('waiting', 'dead') THEN action
                             WHEN action = 'redrive' THEN 'dead' ELSE 'leased' END);
     expected text;
