@@ -176,6 +176,8 @@ reservation_holds(void)
 void
 rq_worker_main(Datum arg)
 {
+	RqQueueEntry *last_served = NULL;
+
 	rq_process_start();
 	rq_effects_install_hooks();
 	rq_yield_start();
@@ -190,6 +192,11 @@ rq_worker_main(Datum arg)
 		if (choose_queue(&xact))
 		{
 			int number = rq_entry_number(xact.entry);
+
+			/* Our being there may have kept other workers from that queue. */
+			if (last_served != NULL && last_served != xact.entry)
+				rq_entry_wake_processes(last_served);
+			last_served = xact.entry;
 
 			naps[number].wakeups = rq_entry_wakeups(xact.entry);
 			rq_yield_before_work();

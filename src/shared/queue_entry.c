@@ -23,6 +23,7 @@
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
+#include "shared/locks.h"
 #include "shared/queue_entry_private.h"
 #include "shared/settings.h"
 #include "shared/shmem.h"
@@ -62,7 +63,7 @@ entry_table_init(void *memory)
 					.entrysize = sizeof(DirectoryItem)};
 
 	table = memory;
-	LWLockInitialize(&table->lock, rq_shmem_tranche());
+	rq_lwlock_init(&table->lock);
 	pg_atomic_init_u32(&table->size, 0);
 	pg_atomic_init_u32(&table->version, 1);
 	pg_atomic_init_u32(&table->demand.unreserved_queues, 0);
@@ -151,7 +152,7 @@ unused_entry(void)
 	pg_atomic_init_u64(&entry->served_at, 0);
 	pg_atomic_init_u32(&entry->generation, 0);
 	pg_atomic_init_u32(&entry->profile_generation, 0);
-	LWLockInitialize(&entry->lock, rq_shmem_tranche());
+	rq_lwlock_init(&entry->lock);
 	dlist_init(&entry->waiters);
 	dlist_init(&entry->scanners);
 

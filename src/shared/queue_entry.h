@@ -9,7 +9,6 @@
 
 #include "policy/gate.h"
 #include "policy/meter.h"
-#include "policy/pace.h"
 #include "shared/pool.h"
 
 #define RQ_MAX_QUEUES 10000

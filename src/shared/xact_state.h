@@ -7,7 +7,6 @@
 
 #include "policy/meter.h"
 #include "shared/queue_entry.h"
-#include "shared/xact_end.h"
 
 /* The least position noted in each of some lanes. */
 typedef struct RqLanePositions

@@ -69,7 +69,8 @@ SELECT gives('SELECT check_name FROM health() WHERE NOT ok', '', 'all is well so
 CREATE FUNCTION doomed(jsonb) RETURNS int RETURN 1;
 SELECT create_queue('orphan', 'doomed');
 DROP FUNCTION doomed;
-SELECT alike(explain_job(enqueue('orphan')), '%handler cannot be called%doomed%', 'no handler');
+SELECT alike(explain_job(enqueue('orphan')), '%handler cannot be called%doomed%jobs wait%',
+             'no handler');
 
 CREATE ROLE leaver LOGIN;
 SELECT create_queue('ownerless', 'work', owner => 'leaver');

@@ -157,6 +157,20 @@ $node->scenario('slow jobs leave a worker to the other queues' => sub {
 	$db->eventually('SELECT backlog()', 0, 'the rest follow as those end');
 });
 
+$node->scenario('a queue gets back the worker that it lends to another' => sub {
+	my ($db) = @_;
+
+	# Of two workers, "busy" may keep one.  That one leaves it for the urgent job.
+	$db->configure('retry_queue.max_workers' => 2);
+	$db->sql(
+		q{SELECT create_queue(name, 'work', own_transaction => true)
+		    FROM unnest('{busy,urgent}'::text[]) name});
+	$db->sql(
+		q{SELECT enqueue('busy', running($$SELECT enqueue('urgent', '{"gated": true}', priority => 9)$$)),
+		         fill('busy', 20)});
+	$db->eventually('SELECT count(*) FROM effect', 21, 'its other jobs do not wait for the slow one');
+});
+
 $node->scenario('reserved_workers: in a pool that has shrunk' => sub {
 	my ($db) = @_;
 

@@ -163,4 +163,36 @@ $node->scenario('a big redrive is bounded and can be cancelled' => sub {
 	$db->returns('SELECT dead, ready FROM queue_stats', '0|100000', 'the counts follow');
 });
 
+$node->scenario('a broken handler is explained while its jobs wait' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{CREATE FUNCTION task(n int) RETURNS void LANGUAGE sql AS '';
+		  SELECT create_queue('q', 'task', owner => 'alice', max_attempts => 1)});
+	for (
+		[ renamed => 'ALTER FUNCTION task RENAME TO other', 'ALTER FUNCTION other RENAME TO task' ],
+		[
+			overloaded => q{CREATE FUNCTION task(n int, m int) RETURNS void LANGUAGE sql AS ''},
+			'DROP FUNCTION task(int, int)'
+		],
+		[
+			dropped => 'DROP FUNCTION task',
+			q{CREATE FUNCTION task(n int) RETURNS void LANGUAGE sql AS ''}
+		],
+		[ revoked => 'REVOKE ALL ON FUNCTION task FROM PUBLIC', 'GRANT ALL ON FUNCTION task TO PUBLIC' ])
+	{
+		my ($how, $break, $mend) = @$_;
+
+		$db->sql($break);
+
+		my $job = $db->sql(q{SELECT enqueue('q', '{"n": 1}')});
+
+		like($db->sql("SELECT $_"), qr/task.*its jobs wait/, "$how: $_")
+		  for "explain_job($job)", q{explain_queue('q')}, q{detail FROM health() WHERE NOT ok};
+		$db->sql($mend);
+		$db->eventually("SELECT fate($job)", 'done 1', 'mended, the job goes on uncharged');
+		$db->returns('SELECT count(*) FROM health() WHERE NOT ok', 0, 'and all is well');
+	}
+});
+
 done_testing();

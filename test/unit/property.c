@@ -71,6 +71,7 @@ main(int argc, char **argv)
 
 	test_backoff();
 	test_errclass();
+	test_gate();
 	test_load();
 	test_meter();
 	test_pace();

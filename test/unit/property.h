@@ -21,6 +21,7 @@ extern int64 draw_magnitude(int64 high);
 
 extern void test_backoff(void);
 extern void test_errclass(void);
+extern void test_gate(void);
 extern void test_load(void);
 extern void test_meter(void);
 extern void test_pace(void);

@@ -117,9 +117,23 @@ next_start_is_the_first_possible(void)
 	EXPECT(rq_rate_take(&log.window, log.limit, log.period, next, 1, &ticket));
 }
 
+static void
+a_clock_set_back_costs_one_period_at_most(void)
+{
+	Log log = draw_log();
+	uint64 ticket;
+
+	step(&log, log.limit, &ticket);
+	log.now -= draw_magnitude(RQ_DAY);
+	rq_rate_rewind(&log.window, log.now);
+	EXPECT(rq_rate_next_start(&log.window, log.limit, log.period, log.now) ==
+		   log.now + log.period + 1);
+}
+
 void
 test_rate(void)
 {
+	RUN(a_clock_set_back_costs_one_period_at_most, 1000);
 	RUN(no_period_has_more_starts_than_the_limit, 1000);
 	RUN(a_start_counts_a_sixteenth_too_long_at_most, 1000);
 	RUN(next_start_is_the_first_possible, 20000);
