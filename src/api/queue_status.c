@@ -8,6 +8,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 
 #include "api/access.h"
@@ -101,7 +102,9 @@ add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 	{
 		RqWorkerJobs *jobs = lfirst(cell);
 
-		if (jobs->queue_id != queue->id)
+		/* A worker goes on listing its jobs for a moment after it has committed. */
+		if (jobs->queue_id != queue->id ||
+			!TransactionIdIsInProgress(jobs->xid))
 			continue;
 		running += jobs->njobs;
 		for (int state = 0; state < RQ_STATES; state++)

@@ -269,6 +269,7 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	const char *name = database_needed(statement);
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 
+	planned = rq_ddl_adapt_grant(planned);
 	before_statement(statement);
 	if (finish != NULL)
 	{

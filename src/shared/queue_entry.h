@@ -8,7 +8,6 @@
 #include "datatype/timestamp.h"
 
 #include "policy/gate.h"
-#include "policy/meter.h"
 #include "shared/pool.h"
 
 #define RQ_MAX_QUEUES 10000
