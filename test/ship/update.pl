@@ -153,6 +153,7 @@ old_database('cluster')->sql(slurp_file('test/ship/mock_citus.sql'));
 my %dumps = (
 	copy => [ 'app', '--format' => 'custom' ],
 	inserts => [ 'app', '--format' => 'custom', '--inserts' ],
+	users_copy => [ 'users', '--format' => 'custom' ],
 	topics_copy => [ 'topics', '--format' => 'custom' ]);
 
 system_or_bail('pg_dump', '--no-sync', '--file' => $node->basedir . "/$_", '--port' => $node->port,
@@ -267,6 +268,16 @@ subtest "users' objects" => sub {
 	$node->command_like([ 'pg_dump', '--schema-only', 'users' ],
 		qr/my_leases.*^GRANT ALL ON FUNCTION retry_queue.create_queue\(.*search_path.*\) TO alice/ms,
 		'a dump still has them, and the grant');
+};
+
+subtest "users' objects, from a dump" => sub {
+	my $copy = restored('users_copy');
+
+	$copy->session(user => 'alice')->accepts(q{SELECT create_queue('hers')}, 'the grant on create_queue holds');
+	$copy->returns(q{SELECT my_setup(); SELECT max_attempts FROM my_queues WHERE name = 'own'},
+		4, 'a SQL-body function and a view work');
+	$copy->refuses('GRANT EXECUTE ON FUNCTION retry_queue.create_queue(text, int) TO bob',
+		'42883', 'a signature that never was is refused');
 };
 
 subtest 'with a mock of Citus' => sub {
