@@ -120,6 +120,9 @@ prepare_pass(void)
 
 	if (flags & RQ_LAUNCHER_FORGET_SETTINGS)
 		forget_settings();
+	if (flags & RQ_LAUNCHER_REFRESH_HINTS)
+		for (int i = 0; i < rq_entries_count(); i++)
+			rq_entry_refresh_hints(rq_entry_at(i));
 	if (flags & RQ_LAUNCHER_PROBE_DATABASES)
 		rq_databases_probe_all();
 	if ((flags & RQ_LAUNCHER_LIST_DATABASES) ||

@@ -61,19 +61,49 @@ rq_entry_may_have_leases(RqQueueEntry *entry)
 	return !(pg_atomic_read_u32(&entry->flags) & RQ_ENTRY_NO_LEASES);
 }
 
+/* Bring the entry's part of the demand on the pool up to date. */
+static void
+update_demand(RqQueueEntry *entry)
+{
+	RqDemand old = entry->demand;
+	RqDemand new = {0};
+	uint32 queues;
+
+	if (OidIsValid(entry->profile.run_as))
+	{
+		new.reserved_workers = entry->profile.reserved_workers;
+		new.unreserved_queues = new.reserved_workers == 0 &&
+								entry->launch_status != RQ_LAUNCH_WORKERS_OFF;
+	}
+	if (likely(memcmp(&new, &old, sizeof(RqDemand)) == 0))
+		return;
+
+	entry->demand = new;
+	queues =
+		pg_atomic_add_fetch_u32(&rq_pool_demand->unreserved_queues,
+								new.unreserved_queues - old.unreserved_queues);
+	pg_atomic_fetch_add_u32(&rq_pool_demand->reserved_workers,
+							new.reserved_workers - old.reserved_workers);
+
+	/* Another queue's share may have grown, which its hint does not show. */
+	if (new.reserved_workers < old.reserved_workers ||
+		(new.unreserved_queues < old.unreserved_queues &&queues <= 1))
+		rq_pool_ask_launcher(RQ_LAUNCHER_REFRESH_HINTS);
+}
+
 /*
  * How many workers one queue's jobs may keep for long.  If another queue depends
  * on the shared workers, one of those is kept from this queue.
  */
 static int
-worker_share(const RqProfile *profile)
+worker_share(const RqQueueEntry *entry)
 {
 	int others = (int) pg_atomic_read_u32(&rq_pool_demand->unreserved_queues) -
-				 (profile->reserved_workers == 0);
+				 entry->demand.unreserved_queues;
 	int reserved = (int) pg_atomic_read_u32(&rq_pool_demand->reserved_workers);
 	int shared = Max(rq_max_workers - reserved, 1);
 
-	return others > 0 ? Max(shared - 1 + profile->reserved_workers, 1)
+	return others > 0 ? Max(shared - 1 + entry->demand.reserved_workers, 1)
 					  : PG_INT32_MAX;
 }
 
@@ -86,7 +116,7 @@ rq_entry_workers(RqQueueEntry *entry)
 		.throttled_until = entry->throttled_until,
 		.turns_until = entry->admitted > 0 ? entry->narrow_until : RQ_ALWAYS,
 		.occupied = entry->occupied_workers,
-		.share = worker_share(&entry->profile)};
+		.share = worker_share(entry)};
 }
 
 static TimestampTz
@@ -153,10 +183,19 @@ rq_entry_unlock(RqQueueEntry *entry)
 	Assert(entry->admitted >= 0 && entry->occupied_workers >= 0 &&
 		   entry->sessions >= 0);
 
+	update_demand(entry);
 	pg_atomic_write_u64(&entry->worker_at, next_for_worker(entry));
 	pg_atomic_write_u64(&entry->keeper_at, next_for_keeper(entry));
 	pg_atomic_write_u32(&entry->flags, current_flags(entry));
 	LWLockRelease(&entry->lock);
+}
+
+/* Derive the hints again, after a change outside the entry that they depend on. */
+void
+rq_entry_refresh_hints(RqQueueEntry *entry)
+{
+	rq_entry_lock(entry);
+	rq_entry_unlock(entry);
 }
 
 /* The narrowest group whose workers can run the queue's jobs. */

@@ -178,6 +178,8 @@ occupy(RqQueueEntry *entry, RqQueueKey key)
 {
 	rq_entry_lock(entry);
 	Assert(!OidIsValid(entry->key.database));
+	Assert(entry->demand.unreserved_queues + entry->demand.reserved_workers ==
+		   0);
 	entry->key = key;
 	memset(&entry->profile, 0,
 		   sizeof(RqQueueEntry) - offsetof(RqQueueEntry, profile));
@@ -218,34 +220,6 @@ rq_entry_attach(RqQueueKey key)
 	return entry;
 }
 
-/* Add a profile to the demand on the pool, or with a sign of -1 take it out. */
-static void
-count_demand(const RqProfile *profile, int sign)
-{
-	if (!OidIsValid(profile->run_as))
-		return;
-	if (profile->reserved_workers == 0)
-		pg_atomic_fetch_add_u32(&table->demand.unreserved_queues, sign);
-	pg_atomic_fetch_add_u32(&table->demand.reserved_workers,
-							sign * profile->reserved_workers);
-}
-
-static void
-replace_profile(RqQueueEntry *entry, const RqProfile *profile)
-{
-	RqProfile old = entry->profile;
-
-	Assert(rq_entry_is_locked(entry));
-
-	entry->profile = *profile;
-	if (old.run_as == profile->run_as &&
-		old.reserved_workers == profile->reserved_workers)
-		return;
-	count_demand(profile, 1);
-	count_demand(&old, -1);
-	pg_atomic_fetch_add_u32(&table->version, 1);
-}
-
 /* Free a queue's entry, if it has one. */
 void
 rq_entry_detach(RqQueueKey key)
@@ -260,7 +234,7 @@ rq_entry_detach(RqQueueKey key)
 
 		rq_entry_lock(entry);
 		memset(&entry->key, 0, sizeof(entry->key));
-		replace_profile(entry, &(RqProfile){0});
+		memset(&entry->profile, 0, sizeof(entry->profile));
 		rq_entry_unlock_and_wake(entry);
 		table->free[table->nfree++] = rq_entry_number(entry);
 		pg_atomic_fetch_add_u32(&table->version, 1);
@@ -310,14 +284,18 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 	rq_entry_lock(entry);
 	if (rq_entry_generation(entry) == generation)
 	{
-		replace_profile(entry, profile);
+		bool changes_hands = entry->profile.run_as != profile->run_as;
+
+		entry->profile = *profile;
 		pg_atomic_write_u32(&entry->profile_generation, generation);
+		if (changes_hands)
+			pg_atomic_fetch_add_u32(&table->version, 1);
 	}
 	rq_entry_unlock_and_wake(entry);
 }
 
 /*
- * Advances whenever a queue comes or goes, or needs other workers than before,
+ * Advances whenever a queue comes or goes, or its jobs pass to another role,
  * so that each process knows when to list its queues again.
  */
 uint32

@@ -18,6 +18,13 @@
 #define RQ_ENTRY_COUNTS_KNOWN 0x02
 #define RQ_ENTRY_NO_LEASES 0x04
 
+/* What a queue asks of the pool.  Both are 0 if it has no handler. */
+typedef struct RqDemand
+{
+	int unreserved_queues; /* 1 if it depends on the shared workers */
+	int reserved_workers;
+} RqDemand;
+
 struct RqQueueEntry
 {
 	/*
@@ -52,6 +59,7 @@ struct RqQueueEntry
 	/* All from here on is zeroed when the entry passes to another queue. */
 	RqProfile profile;
 	RqLaunchStatus launch_status;
+	RqDemand demand; /* its part of the pool's, as last counted */
 
 	/* marks.c */
 	RqPosition marks[RQ_MARKED_LANES];
@@ -98,14 +106,13 @@ typedef struct RqWaiter
 	Latch *latch;
 } RqWaiter;
 
-/* What the queues that have handlers, in all databases, ask of the pool. */
+/* The sum of all entries' demands, in all databases. */
 typedef struct RqPoolDemand
 {
-	pg_atomic_uint32 unreserved_queues; /* that have only the shared workers */
+	pg_atomic_uint32 unreserved_queues;
 	pg_atomic_uint32 reserved_workers;
 } RqPoolDemand;
 
-/* queue_entry.c keeps this up to date. */
 extern RqPoolDemand *rq_pool_demand;
 
 static inline bool

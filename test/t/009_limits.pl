@@ -122,7 +122,7 @@ $node->scenario('reserved_workers' => sub {
 	}
 	$db->returns(q{SELECT count(*) FROM workers WHERE queue = 'hog'}, 3, 'and no other queue gets it');
 
-	$db->sql(q{SELECT drop_queue('urgent', force => true), enqueue('hog')});
+	$db->sql(q{SELECT drop_queue('urgent', force => true)});
 	$db->eventually(q{SELECT count(*) FROM workers WHERE queue = 'hog'}, 4, 'until it is given up');
 });
 
@@ -152,6 +152,11 @@ $node->scenario('slow jobs leave a worker to the other queues' => sub {
 	}
 	$db->returns($hogging, 3, 'jobs of this database and another pass three slow ones');
 	like($db->sql(q{SELECT explain_queue('hog')}), qr/kept for the other queues/, 'which is explained');
+
+	$db->sql(q{SELECT drop_queue('quick', force => true)});
+	$db->sql('ALTER DATABASE far SET retry_queue.run_workers = off');
+	$far->sql(q{SELECT enqueue('quick')});
+	$db->eventually($hogging, 4, 'none is kept for a queue that is gone, or gets no workers');
 
 	$db->sql('SELECT open_gate()');
 	$db->eventually('SELECT backlog()', 0, 'the rest follow as those end');
