@@ -48,6 +48,7 @@
 	object_ownercheck(DatabaseRelationId, database, role)
 #define rq_may_set_role(member, role) member_can_set_role(member, role)
 #define rq_parse_name(name) stringToQualifiedNameList(name, NULL)
+#define rq_get_guc_variables(count) get_guc_variables(count)
 #define rq_tuplesort_getdatum(sort, value, isnull)                            \
 	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
 #else
@@ -58,6 +59,8 @@
 #define rq_owns_database(database, role) pg_database_ownercheck(database, role)
 #define rq_may_set_role(member, role) is_member_of_role(member, role)
 #define rq_parse_name(name) stringToQualifiedNameList(name)
+#define rq_get_guc_variables(count)                                           \
+	(*(count) = GetNumConfigOptions(), get_guc_variables())
 #define rq_tuplesort_getdatum(sort, value, isnull)                            \
 	tuplesort_getdatum(sort, true, value, isnull, NULL)
 extern PGDLLEXPORT void _PG_init(void);

@@ -11,6 +11,9 @@
  * type's input function or a language's handler too.  It does not see
  * builtins.  Those are seen when an expression that contains them is made
  * ready to run, which happens anew in each transaction.
+ *
+ * Which settings a handler changes can be seen only afterwards.  That will do,
+ * since such a change is undone with the call.
  */
 #include "postgres.h"
 
@@ -18,6 +21,7 @@
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "tcop/utility.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrtab.h"
 
 #include "handler/effects.h"
@@ -31,12 +35,17 @@ static ExecutorStart_hook_type next_executor_hook;
 static ProcessUtility_hook_type next_utility_hook;
 
 static void
-before_builtin(ObjectAccessType access, Oid class, Oid object, int sub_id,
-			   void *arg)
+before_expression(ObjectAccessType access, Oid class, Oid object, int sub_id,
+				  void *arg)
 {
-	if (access == OAT_FUNCTION_EXECUTE && object <= fmgr_last_builtin_oid &&
-		!rq_function_is_safe(object))
-		rq_run_before_unsafe();
+	if (access == OAT_FUNCTION_EXECUTE)
+	{
+		if (object == F_SET_CONFIG)
+			rq_run_before_setting();
+		if (object <= fmgr_last_builtin_oid ? !rq_function_is_safe(object)
+											: !rq_role_is_safe_for(object))
+			rq_run_before_unsafe();
+	}
 	if (next_access_hook)
 		next_access_hook(access, class, object, sub_id, arg);
 }
@@ -61,6 +70,7 @@ before_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 static void
 before_query(QueryDesc *query, int flags)
 {
+	rq_run_check_settings();
 	if (!rq_tables_are_safe(query->plannedstmt))
 		rq_run_before_unsafe();
 	next_executor_hook(query, flags);
@@ -74,6 +84,8 @@ before_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 			   QueryEnvironment *environment, DestReceiver *destination,
 			   QueryCompletion *completion)
 {
+	if (IsA(statement->utilityStmt, VariableSetStmt))
+		rq_run_before_setting();
 	if (!rq_utility_is_safe(statement->utilityStmt))
 		rq_run_before_unsafe();
 	next_utility_hook(statement, query, read_only_tree, context, parameters,
@@ -84,7 +96,7 @@ void
 rq_effects_install_hooks(void)
 {
 	next_access_hook = object_access_hook;
-	object_access_hook = before_builtin;
+	object_access_hook = before_expression;
 	next_needs_fmgr_hook = needs_fmgr_hook;
 	needs_fmgr_hook = wants_to_see_calls;
 	next_fmgr_hook = fmgr_hook;

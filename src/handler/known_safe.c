@@ -8,6 +8,11 @@
  * be so.  What we have never heard of, in a later server or in another
  * extension, is therefore unsafe, which costs speed and never an outcome.
  *
+ * One thing that the next job would find is easy to miss.  PL/pgSQL keeps a
+ * simple expression ready to run until the transaction ends, and with it the
+ * check of the right to call each function, and the parsed and planned body of
+ * each SQL function.  So whatever would change those is unsafe too.
+ *
  * nextval is the one exception.  It cannot be undone, but sequences are
  * allowed to skip values, and nearly every handler that inserts calls it.
  */
@@ -17,21 +22,27 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/transam.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgrtab.h"
+#include "utils/formatting.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "handler/known_safe.h"
+#include "internals/guc.h"
 #include "store/catalog.h"
 
 /* The server's own functions that are safe though their labels do not say so. */
@@ -66,6 +77,15 @@ static const struct
 	{RQ_EXTENSION, "rq_sql_enqueue"},  {RQ_EXTENSION, "rq_sql_envelope"},
 	{RQ_EXTENSION, "rq_sql_give_up"},  {RQ_EXTENSION, "rq_sql_publish"},
 	{RQ_EXTENSION, "rq_sql_retry_in"}, {RQ_EXTENSION, "rq_sql_snooze"},
+};
+
+/*
+ * Besides those with a dot in their names.  None changes how SQL is read, but
+ * search_path, for which PL/pgSQL prepares its expressions anew.
+ */
+static const char *const safe_settings[] = {
+	"application_name",	 "client_min_messages", "lock_timeout", "search_path",
+	"statement_timeout", "synchronous_commit",	"work_mem",
 };
 
 /*
@@ -127,6 +147,19 @@ symbol_is_safe(HeapTuple function)
 	return safe;
 }
 
+/* The literal 'now' is fixed when the body is parsed. */
+static bool
+body_is_safe(HeapTuple function)
+{
+	char *body = text_attribute(function, Anum_pg_proc_prosrc);
+	char *lower = asc_tolower(body, strlen(body));
+	bool safe = strstr(lower, "'now") == NULL;
+
+	pfree(body);
+	pfree(lower);
+	return safe;
+}
+
 static bool
 judge_function(HeapTuple function)
 {
@@ -142,11 +175,13 @@ judge_function(HeapTuple function)
 			/* initdb makes those of PL/pgSQL, encodings and dictionaries. */
 			return proc->provolatile == PROVOLATILE_IMMUTABLE ||
 				   proc->oid < FirstNormalObjectId || symbol_is_safe(function);
+		case SQLlanguageId:
+			return proc->oid < FirstNormalObjectId || body_is_safe(function);
 		default:
 			/*
-			 * Of the other languages, initdb makes SQL and PL/pgSQL, whose every
-			 * step comes here in its turn.  Even a trusted one beyond those has
-			 * variables that outlive an abort.
+			 * Of the other languages initdb makes only PL/pgSQL, whose every step
+			 * comes here in its turn, as does SQL's.  Any other, even a trusted
+			 * one, has variables that outlive an abort.
 			 */
 			return proc->prolang < FirstNormalObjectId;
 	}
@@ -174,7 +209,29 @@ rq_function_is_safe(Oid function)
 	return safe;
 }
 
-/* Settings are reset after each job, and what CALL and DO run is judged in turn. */
+/* Inside a SECURITY DEFINER function of another role, but not a key's check. */
+static bool
+has_borrowed_rights(void)
+{
+	return GetUserId() != GetOuterUserId() && !InNoForceRLSOperation();
+}
+
+/* May an expression that calls it be made ready by whoever we now are? */
+bool
+rq_role_is_safe_for(Oid function)
+{
+	return !has_borrowed_rights() ||
+		   rq_may_execute(function, GetOuterUserId());
+}
+
+/* Has the job so far changed only settings that are safe to change? */
+bool
+rq_settings_are_safe(void)
+{
+	return !rq_guc_changed_other_than(safe_settings, lengthof(safe_settings));
+}
+
+/* What SET changes, and what CALL and DO run, is judged in its turn. */
 bool
 rq_utility_is_safe(const Node *statement)
 {
@@ -183,20 +240,46 @@ rq_utility_is_safe(const Node *statement)
 		   IsA(statement, DoStmt);
 }
 
-/* Do the server's own access methods store the relation and all its indexes? */
+/*
+ * When a transaction updates a row for the second time, the server checks its
+ * foreign keys again, even unchanged.  An unvalidated key can fail that check.
+ */
 static bool
-is_stored_by_server(Oid relid)
+foreign_keys_are_valid(Relation relation)
+{
+	List *keys = copyObject(RelationGetFKeyList(relation));
+	ListCell *cell;
+	bool valid = true;
+
+	foreach (cell, keys)
+	{
+		HeapTuple tuple = SearchSysCache1(
+			CONSTROID,
+			ObjectIdGetDatum(lfirst_node(ForeignKeyCacheInfo, cell)->conoid));
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		valid &= ((Form_pg_constraint) GETSTRUCT(tuple))->convalidated;
+		ReleaseSysCache(tuple);
+	}
+	return valid;
+}
+
+/* The server's own access methods must store the relation and its indexes. */
+static bool
+is_safe_to_write(Oid relid)
 {
 	Relation relation = try_table_open(relid, AccessShareLock);
 	List *indexes;
 	ListCell *cell;
-	bool stored;
+	bool safe;
 
 	if (relation == NULL)
 		return true; /* a partition that has just been dropped */
 
-	stored = relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE &&
-			 relation->rd_rel->relam < FirstNormalObjectId;
+	safe = relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE &&
+		   relation->rd_rel->relam < FirstNormalObjectId &&
+		   foreign_keys_are_valid(relation);
 	indexes = RelationGetIndexList(relation);
 	foreach (cell, indexes)
 	{
@@ -205,13 +288,13 @@ is_stored_by_server(Oid relid)
 
 		if (!HeapTupleIsValid(tuple))
 			continue;
-		stored &=
+		safe &=
 			((Form_pg_class) GETSTRUCT(tuple))->relam < FirstNormalObjectId;
 		ReleaseSysCache(tuple);
 	}
 	list_free(indexes);
 	table_close(relation, AccessShareLock);
-	return stored;
+	return safe;
 }
 
 /* The tables found safe since the last change to any relation. */
@@ -249,7 +332,7 @@ table_is_safe(const RangeTblEntry *table)
 	foreach (cell, table->relkind == RELKIND_PARTITIONED_TABLE
 					   ? find_all_inheritors(table->relid, NoLock, NULL)
 					   : list_make1_oid(table->relid))
-		if (!is_stored_by_server(lfirst_oid(cell)))
+		if (!is_safe_to_write(lfirst_oid(cell)))
 			return false;
 
 	old = MemoryContextSwitchTo(TopMemoryContext);
@@ -261,7 +344,8 @@ table_is_safe(const RangeTblEntry *table)
 /*
  * Ask this before the executor starts, which is when a foreign table is first
  * contacted.  Even a read of one is unsafe: the remote transaction, and so its
- * snapshot, lasts as long as ours.
+ * snapshot, lasts as long as ours.  And row security is applied when a query is
+ * planned, which may have been for another role.
  */
 bool
 rq_tables_are_safe(const PlannedStmt *plan)
@@ -273,7 +357,9 @@ rq_tables_are_safe(const PlannedStmt *plan)
 		const RangeTblEntry *table = lfirst(cell);
 
 		if (table->rtekind == RTE_RELATION &&
-			table->relkind == RELKIND_FOREIGN_TABLE)
+			(table->relkind == RELKIND_FOREIGN_TABLE ||
+			 (has_borrowed_rights() &&
+			  check_enable_rls(table->relid, InvalidOid, true) != RLS_NONE)))
 			return false;
 	}
 	foreach (cell, plan->resultRelations)

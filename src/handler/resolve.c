@@ -161,29 +161,36 @@ examine(HeapTuple tuple, const char *name, Oid role)
 						  .takes_batches = takes_one(proc, JSONBARRAYOID)};
 }
 
-/* Counts the functions of the best rank among those that have a name. */
+/* The functions that have a name.  Those that are not fit count only if alone. */
 typedef struct Choice
 {
-	HeapTuple function;
-	int rank; /* 0 if it is not fit */
-	int count;
+	HeapTuple function; /* the oldest that is fit, if any is */
+	int fit;
+	int own; /* of those, the ones whose owner could act as the role anyway */
 } Choice;
 
-/* With a role given, a stranger's overload cannot displace that role's own. */
+static bool
+is_own(HeapTuple function, Oid role)
+{
+	return has_privs_of_role(((Form_pg_proc) GETSTRUCT(function))->proowner,
+							 role);
+}
+
 static void
 offer(Choice *choice, HeapTuple function, Oid role)
 {
 	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(function);
-	int rank = 0;
 
-	if (proc->prokind == PROKIND_FUNCTION && why_unfit(function) == NULL)
-		rank = OidIsValid(role) && has_privs_of_role(proc->proowner, role) ? 2
-																		   : 1;
-
-	if (choice->function == NULL || rank > choice->rank)
-		*choice = (Choice){function, rank, 1};
-	else if (rank == choice->rank && rank > 0)
-		choice->count++;
+	if (proc->prokind != PROKIND_FUNCTION || why_unfit(function) != NULL)
+	{
+		if (choice->function == NULL)
+			choice->function = function;
+		return;
+	}
+	if (choice->fit++ == 0 ||
+		proc->oid < ((Form_pg_proc) GETSTRUCT(choice->function))->oid)
+		choice->function = function;
+	choice->own += OidIsValid(role) && is_own(function, role);
 }
 
 /* The same text in every session. */
@@ -206,13 +213,19 @@ signature_of(Oid function)
 	return signature;
 }
 
+/*
+ * Among overloads we do not guess.  But a stranger who adds one later must not
+ * be able to stop a role's own handler.
+ */
 static RqResolution
 choose(const Choice *choice, const char *name, Oid role)
 {
 	if (choice->function == NULL)
 		return missing(name);
-	return choice->count > 1 ? ambiguous(name)
-							 : examine(choice->function, name, role);
+	if (choice->fit > 1 &&
+		!(choice->own == 1 && is_own(choice->function, role)))
+		return ambiguous(name);
+	return examine(choice->function, name, role);
 }
 
 static char *

@@ -29,6 +29,7 @@
 #include "compat.h"
 #include "handler/cleanup.h"
 #include "handler/interrupt.h"
+#include "handler/known_safe.h"
 #include "handler/search_path.h"
 #include "handler/subxact.h"
 #include "internals/transaction.h"
@@ -37,6 +38,9 @@
 
 /* Subtransaction ids left for settling, and for a job that needs many. */
 #define SUBXID_MARGIN 6
+
+/* The last transaction in which a handler was about to change a setting. */
+static TransactionId changes_settings;
 
 /* A failure that retry_on has no say in. */
 RqFailure
@@ -159,6 +163,25 @@ rq_run_before_unsafe(void)
 			step_aside(run, RQ_STOP_UNSAFE);
 		run->did_unsafe = true;
 	}
+}
+
+/*
+ * A handler may be about to change a setting.  An expression that does is made
+ * ready only once in a transaction, so this holds for every later job of it.
+ */
+void
+rq_run_before_setting(void)
+{
+	changes_settings = GetTopTransactionIdIfAny();
+}
+
+/* Treat it as unsafe if the handler has changed a setting that matters. */
+void
+rq_run_check_settings(void)
+{
+	if (changes_settings == GetTopTransactionIdIfAny() &&
+		!rq_settings_are_safe())
+		rq_run_before_unsafe();
 }
 
 static bool
@@ -285,6 +308,7 @@ finish_call(RqRun *run)
 	if (rq_exec(run->mode)->in_worker)
 	{
 		rq_cleanup_after_call();
+		rq_run_check_settings();
 
 		/* A search_path can make the temporary schema with no statement. */
 		if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
@@ -320,13 +344,32 @@ call_once(RqRun *run)
 	AtEOXact_GUC(false, settings);
 }
 
+/* Has this transaction made a job due that would go before those claimed? */
+static bool
+is_overtaken(const RqRun *run)
+{
+	int priority = run->jobs[run->first]->form->priority;
+	RqPosition written[RQ_MARKED_LANES];
+
+	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+		written[lane] = RQ_LANE_END;
+	rq_xact_lower_marks(run->queue->entry, written);
+
+	for (int lane = priority + 1; lane < RQ_PRIORITIES; lane++)
+		if (written[lane].at != RQ_NEVER &&
+			written[lane].at <= GetCurrentTimestamp())
+			return true;
+	return false;
+}
+
 /* A change to the queue, such as a pause, must hold for the next job. */
 static bool
 must_end_transaction(const RqRun *run)
 {
 	return rq_exec(run->mode)->in_worker &&
 		   (run->did_unsafe || rq_interrupt_overdue() ||
-			rq_xact_changed_config(run->queue->entry));
+			rq_xact_changed_config(run->queue->entry) ||
+			(run->mode == RQ_EXEC_SHARED && is_overtaken(run)));
 }
 
 static void

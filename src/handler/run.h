@@ -101,6 +101,8 @@ extern int rq_run_spare_subxids(void);
 extern RqRun *rq_run_current(const char *function);
 extern void rq_run_verdict(RqRun *run, RqFailure failure);
 extern void rq_run_before_unsafe(void);
+extern void rq_run_before_setting(void);
+extern void rq_run_check_settings(void);
 extern void rq_run_peek(int32 queue_id, const text *unique_key);
 extern RqJob *rq_run_hidden_job(int64 job_id);
 extern void rq_run_peek_job(int64 job_id);

@@ -132,8 +132,14 @@ rq_search_path_set(const RqQueue *queue, RqExecMode mode)
 {
 	const char *path = queue->search_path;
 
-	if (path == NULL && !rq_exec(mode)->in_worker)
-		path = login_path(queue->acl.owner);
+	if (!rq_exec(mode)->in_worker)
+	{
+		path = path ? path : login_path(queue->acl.owner);
+
+		/* Unless named, the caller's temporary tables would come first. */
+		path = psprintf("%s%spg_temp", path,
+						path[strspn(path, " \t\r\n")] != '\0' ? ", " : "");
+	}
 	if (path != NULL)
 		set_config_option(SETTING, path, PGC_USERSET, PGC_S_SESSION,
 						  GUC_ACTION_SAVE, true, 0, false);

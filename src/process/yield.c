@@ -6,8 +6,9 @@
  * priority does nothing where the kernel shares CPUs out by session.  So each
  * worker measures what it uses, and between transactions asks policy/load.c
  * whether it competes with the clients.  If so it yields: it leaves alone the
- * queue that it was working on and every job that was due already.  It still
- * starts what comes due afterwards, so a lone job is as prompt as ever.
+ * backlog that it was working on, and every other job that was due already.  It
+ * still starts what comes due afterwards, so a lone job is as prompt as ever.
+ * A worker that is reserved for a queue never yields.
  *
  * The workers that go on may serve other owners, or be in one long job.  So
  * nobody yields for ever.  In time a worker takes a turn regardless, and then
@@ -30,12 +31,14 @@
 #include "process/yield.h"
 #include "shared/loads.h"
 #include "shared/settings.h"
+#include "shared/slot.h"
 
 /* A worker measures its load over this long, or over one longer transaction. */
 #define TURN (20 * RQ_MILLISECOND)
 
 /* It yields for at most so many times as long as its last turn. */
 #define TURNS_YIELDED 10
+#define LONGEST_YIELD (5 * RQ_SECOND)
 
 #define RECHECK_INTERVAL (10 * RQ_MILLISECOND)
 
@@ -59,8 +62,8 @@ static int64 last_turn;	  /* its length */
 static RqLoad load;		  /* in that turn */
 static bool turn_is_owed; /* this one is to be had whoever else is running */
 
-/* The queue that we were working on, or NULL if we are not yielding. */
-static const RqQueueEntry *yielded_at;
+static bool yielding;
+static RqQueueEntry *backlog; /* that we were working on, until it is gone */
 static TimestampTz yielding_since;
 static TimestampTz recheck_at;
 
@@ -133,7 +136,9 @@ static bool
 go_on(void)
 {
 	rq_loads_sample_clients();
-	return rq_loads_add_worker(&load, rq_yield_to_clients && !turn_is_owed,
+	return rq_loads_add_worker(&load,
+							   rq_yield_to_clients && !turn_is_owed &&
+								   rq_slot_group().queue_id == 0,
 							   ncpus);
 }
 
@@ -141,17 +146,17 @@ go_on(void)
 void
 rq_yield_before_work(void)
 {
-	if (yielded_at == NULL && rq_load_is_heavy(&load))
+	if (!yielding && rq_load_is_heavy(&load))
 		rq_loads_add_worker(&load, false, ncpus);
 }
 
 /* A transaction on this queue has ended. */
 void
-rq_yield_after_work(const RqQueueEntry *entry)
+rq_yield_after_work(RqQueueEntry *entry)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	if (yielded_at != NULL)
+	if (yielding)
 		return;
 	if (now >= turn_began.at + TURN || now < turn_began.at)
 		end_turn();
@@ -160,7 +165,8 @@ rq_yield_after_work(const RqQueueEntry *entry)
 		rq_loads_remove_worker();
 	else if (!go_on())
 	{
-		yielded_at = entry;
+		yielding = true;
+		backlog = rq_entry_worker_at(entry) <= now ? entry : NULL;
 		yielding_since = now;
 		recheck_at = now + RECHECK_INTERVAL;
 	}
@@ -178,18 +184,21 @@ rq_yield_reconsider(void)
 {
 	TimestampTz now;
 
-	if (yielded_at == NULL)
+	if (!yielding)
 		return;
 	now = GetCurrentTimestamp();
 	if (now < recheck_at && now >= recheck_at - RECHECK_INTERVAL)
 		return;
 
-	turn_is_owed = now < yielding_since ||
-				   now >= yielding_since + TURNS_YIELDED * last_turn;
+	turn_is_owed =
+		now < yielding_since ||
+		now >= yielding_since + Min(TURNS_YIELDED * last_turn, LONGEST_YIELD);
+	if (backlog != NULL && rq_entry_worker_at(backlog) > now)
+		backlog = NULL;
 	recheck_at = now + RECHECK_INTERVAL;
 	if (go_on())
 	{
-		yielded_at = NULL;
+		yielding = false;
 		turn_began = read_usage();
 	}
 }
@@ -198,7 +207,7 @@ rq_yield_reconsider(void)
 TimestampTz
 rq_yield_postpone(const RqQueueEntry *entry, TimestampTz due)
 {
-	return yielded_at != NULL && (entry == yielded_at || due < yielding_since)
+	return yielding && (entry == backlog || due < yielding_since)
 			   ? Max(due, recheck_at)
 			   : due;
 }

@@ -9,7 +9,7 @@
 
 extern void rq_yield_start(void);
 extern void rq_yield_before_work(void);
-extern void rq_yield_after_work(const RqQueueEntry *entry);
+extern void rq_yield_after_work(RqQueueEntry *entry);
 extern void rq_yield_before_sleep(void);
 extern void rq_yield_reconsider(void);
 extern TimestampTz rq_yield_postpone(const RqQueueEntry *entry,

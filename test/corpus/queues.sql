@@ -320,3 +320,12 @@ BEGIN
     IF rare THEN PERFORM txid_current(); END IF;
     WITH next AS (UPDATE turn SET number = number + 1 RETURNING number) INSERT INTO seen SELECT n, number FROM next;
 END $$;
+
+--- an urgent job that a handler enqueues goes next
+-- sharing: rare either
+CREATE TABLE turn AS SELECT 0 AS number;
+CREATE FUNCTION handler(n int, rare boolean DEFAULT false) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF rare THEN PERFORM enqueue('q', jsonb_build_object('n', -n), priority => 9); END IF;
+    WITH next AS (UPDATE turn SET number = number + 1 RETURNING number) INSERT INTO seen SELECT n, number FROM next WHERE n < 0;
+END $$;

@@ -51,7 +51,7 @@ CREATE FUNCTION handler(n int) RETURNS void LANGUAGE sql AS
     $$ INSERT INTO item VALUES (n); INSERT INTO seen VALUES (n, nullif(current_setting('app.checked', true), '')) $$;
 
 --- SET LOCAL and SET do not reach the next job
--- sharing: all
+-- sharing: rare alone
 CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF rare THEN
@@ -63,7 +63,7 @@ BEGIN
 END $$;
 
 --- SET LOCAL ROLE does not reach the next job
--- sharing: rare either
+-- sharing: rare alone
 CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF rare THEN
@@ -265,3 +265,78 @@ END $$;
 -- ends: dead 2, done 1
 CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE plpgsql AS
     $$ BEGIN SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; RETURN n; END $$;
+
+--- a role for each job, and row security behind a SQL function
+-- sharing: none
+-- holds: (SELECT bool_and(value = CASE n % 2 WHEN 0 THEN 'alice' ELSE 'bob' END) FROM seen)
+CREATE TABLE document AS SELECT unnest('{alice,bob}'::text[]) AS owner;
+ALTER TABLE document ENABLE ROW LEVEL SECURITY;
+CREATE POLICY hers ON document TO alice USING (owner = 'alice');
+CREATE POLICY his ON document TO bob USING (owner = 'bob');
+CREATE FUNCTION mine() RETURNS text LANGUAGE sql AS 'SELECT min(owner) FROM document';
+CREATE FUNCTION handler(n int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    found text;
+BEGIN
+    PERFORM set_config('role', CASE n % 2 WHEN 0 THEN 'alice' ELSE 'bob' END, true);
+    found := mine();
+    PERFORM set_config('role', 'none', true);
+    INSERT INTO seen VALUES (n, found);
+END $$;
+
+--- a role that may not call what the last job called
+-- sharing: rare either
+-- holds: (SELECT count(*) = 4 FROM seen WHERE value = 'denied')
+CREATE FUNCTION secret() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN 'secret'; END $$;
+REVOKE ALL ON FUNCTION secret FROM PUBLIC;
+CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    found text;
+BEGIN
+    IF rare THEN
+        SET LOCAL ROLE bob;
+    END IF;
+    BEGIN
+        found := secret();
+    EXCEPTION WHEN insufficient_privilege THEN
+        found := 'denied';
+    END;
+    IF rare THEN
+        RESET ROLE;
+    END IF;
+    INSERT INTO seen VALUES (n, found);
+END $$;
+
+--- one helper, reached with a definer's rights and without
+-- sharing: rare alone
+-- queue: owner => 'alice'
+-- holds: (SELECT count(*) = 4 FROM seen WHERE value = '2')
+CREATE TABLE document AS SELECT unnest('{alice,bob}'::text[]) AS owner;
+ALTER TABLE document ENABLE ROW LEVEL SECURITY;
+CREATE POLICY hers ON document TO alice USING (owner = 'alice');
+CREATE FUNCTION visible() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM document';
+CREATE FUNCTION helper() RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN RETURN visible(); END $$;
+CREATE FUNCTION as_definer() RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN RETURN helper(); END $$;
+CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO seen VALUES (n, CASE WHEN rare THEN as_definer() ELSE helper() END);
+END $$;
+
+--- the literal 'now' in a SQL handler
+-- sharing: none
+CREATE TABLE stamp (at timestamptz);
+CREATE FUNCTION handler(n int) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO stamp VALUES ('now');
+    INSERT INTO seen VALUES (n);
+$$;
+
+--- a foreign key that is NOT VALID, over an orphan
+-- sharing: none
+CREATE TABLE parent (id int PRIMARY KEY);
+CREATE TABLE child AS SELECT 1 AS parent, 0 AS visits;
+ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES parent NOT VALID;
+CREATE FUNCTION handler(n int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO seen VALUES (n);
+    UPDATE child SET visits = visits + 1;
+END $$;

@@ -22,12 +22,12 @@ sub finds
 	$db->drain;
 	$db->returns($found, $schema, "$name: in a worker");
 
-	$caller->sql(q{SET ROLE alice; SET search_path = callers});
+	$caller->sql(q{SET ROLE alice; SET search_path = callers; CREATE TEMP VIEW here AS SELECT 'temporary'});
 	$caller->sql(q{BEGIN; SELECT retry_queue.enqueue('q'), retry_queue.dispatch('q')});
 	$caller->returns($found, $schema, 'under dispatch');
 	$caller->returns(q{SELECT result #>> '{}' FROM retry_queue.try_now('q')}, $schema, 'and under try_now');
 	$caller->returns('SHOW search_path', 'callers', 'whose caller keeps its own');
-	$caller->sql('ROLLBACK');
+	$caller->sql('ROLLBACK; DROP VIEW here');
 	return;
 }
 
@@ -59,7 +59,7 @@ $node->scenario('search_path' => sub {
 
 $node->scenario('jobs wait for a handler that cannot be called' => sub {
 	my ($db) = @_;
-	my $create = q{CREATE FUNCTION app.h(n int) RETURNS int RETURN n};
+	my $create = q{CREATE FUNCTION app.h(n int) RETURNS int RETURN n; ALTER FUNCTION app.h OWNER TO bob};
 	my @breakages = (
 		[ 'ALTER FUNCTION app.h RENAME TO g', 'ALTER FUNCTION app.g RENAME TO h', 'does not exist' ],
 		[ 'ALTER SCHEMA app RENAME TO moved', 'ALTER SCHEMA moved RENAME TO app', 'does not exist' ],
@@ -68,6 +68,7 @@ $node->scenario('jobs wait for a handler that cannot be called' => sub {
 		[ 'REVOKE ALL ON FUNCTION app.h FROM PUBLIC', 'GRANT ALL ON FUNCTION app.h TO PUBLIC', 'may not execute' ],
 		[ 'REVOKE ALL ON SCHEMA app FROM alice', 'GRANT ALL ON SCHEMA app TO alice', 'may not execute' ]);
 
+	# The handler is bob's and the queue alice's; an overload is a superuser's.
 	$db->sql(
 		qq{CREATE SCHEMA app; GRANT ALL ON SCHEMA app TO alice; $create;
 		   SELECT create_queue('q', 'app.h', max_attempts => 1, owner => 'alice'),
