@@ -186,11 +186,14 @@ static TimestampTz
 make_pass(TimestampTz now)
 {
 	TimestampTz next = now + rq_sweep_interval_ms * RQ_MILLISECOND;
+	List *to_probe;
 	ListCell *cell;
 
 	rq_groups_count_slots(now);
 
-	foreach (cell, rq_databases_to_probe())
+	to_probe = rq_databases_to_probe();
+	rq_entries_expect_more(to_probe != NIL);
+	foreach (cell, to_probe)
 	{
 		TimestampTz at =
 			rq_worker_alloc_need((RqGroupKey){lfirst_oid(cell)}, 0, now, now);

@@ -69,7 +69,9 @@ update_demand(RqQueueEntry *entry)
 	RqDemand new = {0};
 	uint32 queues;
 
-	if (OidIsValid(entry->profile.run_as))
+	/* Until its profile has been read, a queue may have a handler. */
+	if (OidIsValid(entry->key.database) &&
+		(OidIsValid(entry->profile.run_as) || !entry->has_profile))
 	{
 		new.reserved_workers = entry->profile.reserved_workers;
 		new.unreserved_queues = new.reserved_workers == 0 &&
@@ -92,13 +94,25 @@ update_demand(RqQueueEntry *entry)
 }
 
 /*
+ * The launcher says whether some database may have queues that lack an entry.
+ * Otherwise, after a restart, the first queue to be found could take every worker.
+ */
+void
+rq_entries_expect_more(bool more)
+{
+	if (pg_atomic_exchange_u32(&rq_pool_demand->unprobed, more) && !more)
+		rq_pool_ask_launcher(RQ_LAUNCHER_REFRESH_HINTS);
+}
+
+/*
  * How many workers one queue's jobs may keep for long.  If another queue depends
  * on the shared workers, one of those is kept from this queue.
  */
 static int
 worker_share(const RqQueueEntry *entry)
 {
-	int others = (int) pg_atomic_read_u32(&rq_pool_demand->unreserved_queues) -
+	int others = (int) pg_atomic_read_u32(&rq_pool_demand->unreserved_queues) +
+				 (int) pg_atomic_read_u32(&rq_pool_demand->unprobed) -
 				 entry->demand.unreserved_queues;
 	int reserved = (int) pg_atomic_read_u32(&rq_pool_demand->reserved_workers);
 	int shared = Max(rq_max_workers - reserved, 1);

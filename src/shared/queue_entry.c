@@ -68,6 +68,7 @@ entry_table_init(void *memory)
 	pg_atomic_init_u32(&table->version, 1);
 	pg_atomic_init_u32(&table->demand.unreserved_queues, 0);
 	pg_atomic_init_u32(&table->demand.reserved_workers, 0);
+	pg_atomic_init_u32(&table->demand.unprobed, 1);
 	rq_pool_demand = &table->demand;
 	table->nfree = 0;
 	directory = ShmemInitHash("retry_queue directory", RQ_MAX_QUEUES,
@@ -287,6 +288,7 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 		bool changes_hands = entry->profile.run_as != profile->run_as;
 
 		entry->profile = *profile;
+		entry->has_profile = true;
 		pg_atomic_write_u32(&entry->profile_generation, generation);
 		if (changes_hands)
 			pg_atomic_fetch_add_u32(&table->version, 1);

@@ -18,7 +18,7 @@
 #define RQ_ENTRY_COUNTS_KNOWN 0x02
 #define RQ_ENTRY_NO_LEASES 0x04
 
-/* What a queue asks of the pool.  Both are 0 if it has no handler. */
+/* What a queue asks of the pool.  Both are 0 if it is known to have no handler. */
 typedef struct RqDemand
 {
 	int unreserved_queues; /* 1 if it depends on the shared workers */
@@ -58,6 +58,7 @@ struct RqQueueEntry
 
 	/* All from here on is zeroed when the entry passes to another queue. */
 	RqProfile profile;
+	bool has_profile; /* of any generation */
 	RqLaunchStatus launch_status;
 	RqDemand demand; /* its part of the pool's, as last counted */
 
@@ -106,11 +107,15 @@ typedef struct RqWaiter
 	Latch *latch;
 } RqWaiter;
 
-/* The sum of all entries' demands, in all databases. */
+/*
+ * The sum of all entries' demands, in all databases.  The databases that are yet
+ * to be probed count, together, as one more unreserved queue.
+ */
 typedef struct RqPoolDemand
 {
 	pg_atomic_uint32 unreserved_queues;
 	pg_atomic_uint32 reserved_workers;
+	pg_atomic_uint32 unprobed; /* 0 or 1; only the launcher writes it */
 } RqPoolDemand;
 
 extern RqPoolDemand *rq_pool_demand;

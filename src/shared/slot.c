@@ -103,6 +103,7 @@ rq_slot_report_probed(void)
 	SpinLockAcquire(&rq_pool->mutex);
 	my_slot->probed = true;
 	SpinLockRelease(&rq_pool->mutex);
+	rq_pool_wake_launcher();
 }
 
 /* Let others see which jobs we have, to show them as running or to stop them. */

@@ -154,6 +154,21 @@ $node->scenario('slow jobs leave a worker to the other queues' => sub {
 	like($db->sql(q{SELECT explain_queue('hog')}), qr/kept for the other queues/, 'which is explained');
 
 	$db->sql(q{SELECT drop_queue('quick', force => true)});
+
+	# The lock outlasts the restart, and keeps the other database's queue from being found.
+	$far->sql(q{BEGIN; LOCK queue; PREPARE TRANSACTION 'lock'});
+	$db->restart('fast');
+	$db->await("SELECT ($hogging) >= 3");
+
+	my $timeouts = $node->logged(qr/keeper: .*lock timeout/);
+
+	RetryQueue::Session::poll(sub { $node->logged(qr/keeper: .*lock timeout/) > $timeouts });
+	$far->reconnect->sql(q{ROLLBACK PREPARED 'lock'});
+
+	my $job = $far->sql(q{SELECT enqueue('quick')});
+
+	$far->eventually("SELECT fate($job)", 'done 1', 'after a restart too');
+
 	$db->sql('ALTER DATABASE far SET retry_queue.run_workers = off');
 	$far->sql(q{SELECT enqueue('quick')});
 	$db->eventually($hogging, 4, 'none is kept for a queue that is gone, or gets no workers');
