@@ -12,7 +12,7 @@
 #include <time.h>
 
 int
-gettimeofday(struct timeval *restrict result, void *restrict zone)
+gettimeofday(struct timeval *restrict tv, void *restrict tz)
 {
 	const char *path = getenv("RQ_SLOW_CLOCK");
 	struct timespec now;
@@ -21,6 +21,6 @@ gettimeofday(struct timeval *restrict result, void *restrict zone)
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (path != NULL && stat(path, &file) == 0)
 		now.tv_sec -= file.st_size;
-	*result = (struct timeval){now.tv_sec, now.tv_nsec / 1000};
+	*tv = (struct timeval){now.tv_sec, now.tv_nsec / 1000};
 	return 0;
 }
