@@ -17,6 +17,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "pgstat.h"
+#include "storage/sinval.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -71,6 +72,7 @@ rq_handler_for(const RqQueue *queue)
 {
 	RqHandler *handler = palloc0(sizeof(RqHandler));
 
+	handler->resolved_at = SharedInvalidMessageCounter;
 	handler->resolution = rq_resolve(queue->handler, queue->acl.owner);
 	handler->context = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue handler", ALLOCSET_DEFAULT_SIZES);
@@ -85,8 +87,9 @@ bool
 rq_handler_has_changed(const RqHandler *handler, const RqQueue *queue)
 {
 	AcceptInvalidationMessages();
-	return rq_resolve(queue->handler, queue->acl.owner).function !=
-		   handler->resolution.function;
+	return handler->resolved_at != SharedInvalidMessageCounter &&
+		   rq_resolve(queue->handler, queue->acl.owner).function !=
+			   handler->resolution.function;
 }
 
 /* After an error, what the function had cached cannot be trusted. */

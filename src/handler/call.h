@@ -12,6 +12,7 @@
 typedef struct RqHandler
 {
 	RqResolution resolution;
+	uint64 resolved_at;		   /* a count of invalidation messages */
 	MemoryContext context;	   /* for the binding */
 	struct RqBinding *binding; /* made by the first call */
 

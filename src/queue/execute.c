@@ -279,6 +279,10 @@ rq_execute(RqExecution *execution, RqJob **jobs, int njobs)
 	Assert(njobs == 1 || execution->mode == RQ_EXEC_SHARED ||
 		   rq_exec(execution->mode)->together);
 
+	/* Whoever enqueued these may have removed the handler in the same commit. */
+	if (rq_exec(execution->mode)->in_worker &&
+		rq_handler_has_changed(execution->handler, execution->queue))
+		execution->over = true;
 	run_all(&claimed, 0, njobs, 0);
 
 	for (int i = 0; i < njobs; i++)

@@ -20,6 +20,7 @@
 #include "policy/priority.h"
 #include "shared/queue_entry_private.h"
 #include "shared/settings.h"
+#include "shared/wake.h"
 
 RqPoolDemand *rq_pool_demand;
 
@@ -254,8 +255,7 @@ rq_entry_unlock_and_wake(RqQueueEntry *entry)
 	rq_entry_unlock(entry);
 
 	wake_processes(entry, workers, status);
-	if (waiter != NULL)
-		SetLatch(waiter);
+	rq_wake(waiter);
 }
 
 /*

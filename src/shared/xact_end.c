@@ -16,6 +16,7 @@
 #include "shared/marks.h"
 #include "shared/prepared.h"
 #include "shared/waiters.h"
+#include "shared/wake.h"
 #include "shared/xact_end.h"
 #include "shared/xact_state.h"
 
@@ -58,6 +59,8 @@ transaction_callback(XactEvent event, void *arg)
 			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_ABORT:
+			if (event == XACT_EVENT_COMMIT)
+				rq_wake_after_commit();
 			end_level(1, event == XACT_EVENT_COMMIT);
 			rq_counts_end_commit();
 			rq_limits_release();
@@ -80,6 +83,7 @@ subtransaction_callback(SubXactEvent event, SubTransactionId id,
 void
 rq_xact_install(void)
 {
+	rq_wake_install();
 	RegisterXactCallback(transaction_callback, NULL);
 	RegisterSubXactCallback(subtransaction_callback, NULL);
 }
