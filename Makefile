@@ -8,8 +8,10 @@ PRIVATE_HEADERS = $(wildcard src/*.h $(MODULE_DIRS:%=src/%/*.h))
 OBJS = $(SOURCES:.c=.o)
 
 # The install script is these files, in this order.
-SQL_PARTS = schema types tables queues enqueue steering topics pull views \
-	restore relay explain health metrics cluster cluster_calls
+SQL_PARTS = schema types tables tenant_tables workflow_tables schedule_tables \
+	triggers queues enqueue steering topics pull views \
+	tenants workflows schedules restore relay explain health metrics cluster cluster_calls
+TABLE_HEADERS = src/store/columns.h $(sort $(wildcard src/store/*_tables.h))
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
 
 # The update from the last release is made of the install script too.
@@ -30,7 +32,7 @@ include $(PGXS)
 
 $(OBJS): $(PRIVATE_HEADERS)
 
-$(EXTENSION_SQL): src/sql/expand.awk src/store/columns.h $(SQL_PARTS:%=src/sql/%.sql)
+$(EXTENSION_SQL): src/sql/expand.awk $(TABLE_HEADERS) $(SQL_PARTS:%=src/sql/%.sql)
 	awk -f $^ > $@.tmp
 	mv $@.tmp $@
 

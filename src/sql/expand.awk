@@ -1,6 +1,7 @@
-# awk -f expand.awk src/store/columns.h FILE...
+# awk -f expand.awk HEADER... FILE...
 #
-# Joins SQL files, and fills in what columns.h describes.  The text
+# Joins SQL files, and fills in what the headers describe; see
+# src/store/columns.h.  The text
 #
 #     @{LIST: TEMPLATE}   or   @{LIST FIRST..LAST: TEMPLATE}
 #
@@ -12,7 +13,7 @@
 #     %declaration   is both, and the rest of its declaration
 #     %batch         is the same, but an array with a plural name for a KEY
 #
-# RQ_STORED_FORMAT becomes its number.
+# The list "table" has the names of the tables.  RQ_STORED_FORMAT becomes its number.
 
 function fail(message)
 {
@@ -45,11 +46,11 @@ function expand(list, range, template, separator,    ends, i, on, item, result)
 			return result
 	}
 	if (result == "" || ends[2] != "")
-		fail("columns.h has no " list " " range)
+		fail("no header describes " list " " range)
 	return result
 }
 
-FILENAME == ARGV[1] {
+FILENAME ~ /\.h$/ {
 	if ($1 == "#define" && $2 == "RQ_STORED_FORMAT")
 		format = $3
 	if (match($0, /^\t[A-Z]+\([a-z_]+, [a-z_0-9]+, [a-z_0-9]+, "([^"\\]|\\.)*"/)) {
@@ -61,6 +62,11 @@ FILENAME == ARGV[1] {
 		types[entries] = replace(items[4], "_array", "[]")
 		rest = replace(substr(entry, index(entry, "\"") + 1), "\\\"", "\"")
 		rests[entries] = rest == "" ? "" : " " rest
+	} else if (match($0, /^\t(CONFIG|DATA)\([a-z_]+/)) {
+		split(substr($0, 2, RLENGTH - 1), items, "(")
+		kinds[++entries] = items[1]
+		lists[entries] = "table"
+		names[entries] = items[2]
 	}
 	next
 }

@@ -40,40 +40,15 @@ static const struct
 	int natts;
 } tables[RQ_TABLES] = {
 #define DESCRIBE(name, id, ...) [id] = {#name, Natts_##name},
-	RQ_EACH_TABLE(DESCRIBE, RQ_SKIP)};
+	RQ_EACH_TABLE(DESCRIBE, DESCRIBE, RQ_SKIP)};
 
 static const struct
 {
 	const char *name;
 	RqTable table;
 } indexes[RQ_INDEXES] = {
-	[RQ_QUEUE_BY_ID] = {"queue_pkey", RQ_TABLE_QUEUE},
-	[RQ_QUEUE_BY_NAME] = {"queue_name_key", RQ_TABLE_QUEUE},
-	[RQ_ACTIVATION_BY_QUEUE] = {"activation_pkey", RQ_TABLE_ACTIVATION},
-	[RQ_PAUSE_BY_QUEUE] = {"pause_queue", RQ_TABLE_PAUSE},
-	[RQ_TOPIC_BY_ID] = {"topic_pkey", RQ_TABLE_TOPIC},
-	[RQ_TOPIC_BY_NAME] = {"topic_name_key", RQ_TABLE_TOPIC},
-	[RQ_PRIVILEGE_BY_OBJECT] = {"privilege_object", RQ_TABLE_PRIVILEGE},
-	[RQ_SUBSCRIPTION_BY_QUEUE] = {"subscription_pkey", RQ_TABLE_SUBSCRIPTION},
-	[RQ_JOB_BY_ID] = {"job_pkey", RQ_TABLE_JOB},
-	[RQ_JOB_BY_LANE] = {"job_claim", RQ_TABLE_JOB},
-	[RQ_JOB_BY_TIMER] = {"job_timer", RQ_TABLE_JOB},
-	[RQ_BODY_BY_JOB] = {"body_pkey", RQ_TABLE_BODY},
-	[RQ_HISTORY_BY_ID] = {"history_pkey", RQ_TABLE_HISTORY},
-	[RQ_HISTORY_BY_AGE] = {"history_age", RQ_TABLE_HISTORY},
-	[RQ_HISTORY_BY_KEY] = {"history_key", RQ_TABLE_HISTORY},
-	[RQ_HISTORY_BY_UNIQUE_KEY] = {"history_unique", RQ_TABLE_HISTORY},
-	[RQ_RESULT_BY_AGE] = {"result_pkey", RQ_TABLE_RESULT},
-	[RQ_EVENT_BY_JOB] = {"event_job", RQ_TABLE_EVENT},
-	[RQ_REQUEST_BY_JOB] = {"request_job", RQ_TABLE_REQUEST},
-	[RQ_JOB_BY_EXPIRY] = {"job_expiry", RQ_TABLE_JOB},
-	[RQ_JOB_BY_KEY] = {"job_key", RQ_TABLE_JOB},
-	[RQ_JOB_BY_UNIQUE_KEY] = {"job_unique", RQ_TABLE_JOB},
-	[RQ_JOB_BY_ORDERING_KEY] = {"job_order", RQ_TABLE_JOB},
-	[RQ_PARKED_BY_ORDERING_KEY] = {"job_order_parked", RQ_TABLE_JOB},
-	[RQ_LEASE_BY_ORDERING_KEY] = {"job_order_lease", RQ_TABLE_JOB},
-	[RQ_REQUEST_BY_AGE] = {"request_age", RQ_TABLE_REQUEST},
-};
+#define DESCRIBE_INDEX(name, id, table) [id] = {#name, table},
+	RQ_EACH_INDEX(DESCRIBE_INDEX, DESCRIBE_INDEX)};
 
 RqCatalog rq_catalog;
 

@@ -12,49 +12,29 @@
 
 #define RQ_EXTENSION "retry_queue"
 
-#define RQ_TABLE_ID(name, id, ...) id,
+#define RQ_RELATION_ID(name, id, ...) id,
+
+/* clang-format off */
 
 typedef enum RqTable
 {
-	RQ_EACH_TABLE(RQ_TABLE_ID, RQ_SKIP)
+	RQ_EACH_TABLE(RQ_RELATION_ID, RQ_SKIP, RQ_SKIP)
+	RQ_FIRST_DATA_TABLE,
+	RQ_LAST_CONFIG_TABLE = RQ_FIRST_DATA_TABLE - 1,
+	RQ_EACH_TABLE(RQ_SKIP, RQ_RELATION_ID, RQ_SKIP)
+	RQ_TABLES
 } RqTable;
-
-#define RQ_TABLES (RQ_TABLE_REQUEST + 1)
 
 typedef enum RqIndex
 {
-	RQ_QUEUE_BY_ID,
-	RQ_QUEUE_BY_NAME,
-	RQ_ACTIVATION_BY_QUEUE,
-	RQ_PAUSE_BY_QUEUE,
-	RQ_TOPIC_BY_ID,
-	RQ_TOPIC_BY_NAME,
-	RQ_PRIVILEGE_BY_OBJECT,
-	RQ_SUBSCRIPTION_BY_QUEUE,
-	RQ_JOB_BY_ID,
-	RQ_JOB_BY_LANE,
-	RQ_JOB_BY_TIMER,
-	RQ_BODY_BY_JOB,
-	RQ_HISTORY_BY_ID,
-	RQ_HISTORY_BY_AGE,
-	RQ_HISTORY_BY_KEY,
-	RQ_HISTORY_BY_UNIQUE_KEY,
-	RQ_RESULT_BY_AGE,
-	RQ_EVENT_BY_JOB,
-	RQ_REQUEST_BY_JOB,
-
-	/* These are on (queue, [key,] position), and have floors. */
-	RQ_JOB_BY_EXPIRY,
-	RQ_JOB_BY_KEY,
-	RQ_JOB_BY_UNIQUE_KEY,
-	RQ_JOB_BY_ORDERING_KEY,
-	RQ_PARKED_BY_ORDERING_KEY,
-	RQ_LEASE_BY_ORDERING_KEY,
-	RQ_REQUEST_BY_AGE
+	RQ_EACH_INDEX(RQ_RELATION_ID, RQ_SKIP)
+	RQ_FIRST_FLOORED_INDEX,
+	RQ_LAST_PLAIN_INDEX = RQ_FIRST_FLOORED_INDEX - 1,
+	RQ_EACH_INDEX(RQ_SKIP, RQ_RELATION_ID)
+	RQ_INDEXES
 } RqIndex;
 
-#define RQ_INDEXES (RQ_REQUEST_BY_AGE + 1)
-#define RQ_FIRST_FLOORED_INDEX RQ_JOB_BY_EXPIRY
+/* clang-format on */
 
 typedef struct RqCatalog
 {
@@ -84,11 +64,10 @@ extern TupleDesc rq_table_desc(RqTable table);
 extern RqTable rq_index_table(RqIndex index);
 extern bool rq_table_identify(Oid relid, RqTable *table);
 
-/* The configuration is written in SQL, and the tables from "job" on by write.c. */
 static inline bool
 rq_table_fires_triggers(RqTable table)
 {
-	return table < RQ_TABLE_JOB;
+	return table < RQ_FIRST_DATA_TABLE;
 }
 
 #endif /* RQ_CATALOG_H */

@@ -9,7 +9,8 @@
  *
  *		MACRO(list, name, SQL type, "the rest of its SQL declaration"
  *
- * where the type text[] is written text_array.
+ * where the type text[] is written text_array.  A feature with tables of its own
+ * describes them in the same way, in a header whose name ends in _tables.h.
  *
  * Rows are read by position, and calls may pass arguments by position, so a new
  * entry goes at the end of its list.  A new column must allow NULL or have a
@@ -19,6 +20,10 @@
  */
 #ifndef RQ_COLUMNS_H
 #define RQ_COLUMNS_H
+
+#include "store/schedule_tables.h"
+#include "store/tenant_tables.h"
+#include "store/workflow_tables.h"
 
 /*
  * The library works with an installation of any version that has this format.
@@ -191,20 +196,63 @@
 	COLUMN(request, ordering_key, text, "") \
 	/* end */
 
-/* Each table's name, RqTable and columns, with X for entries of every kind. */
-#define RQ_EACH_TABLE(TABLE, X) \
-	TABLE(queue, RQ_TABLE_QUEUE, RQ_QUEUE_COLUMNS(X, X)) \
-	TABLE(activation, RQ_TABLE_ACTIVATION, RQ_ACTIVATION_COLUMNS(X)) \
-	TABLE(pause, RQ_TABLE_PAUSE, RQ_PAUSE_COLUMNS(X)) \
-	TABLE(topic, RQ_TABLE_TOPIC, RQ_TOPIC_COLUMNS(X)) \
-	TABLE(privilege, RQ_TABLE_PRIVILEGE, RQ_PRIVILEGE_COLUMNS(X)) \
-	TABLE(subscription, RQ_TABLE_SUBSCRIPTION, RQ_SUBSCRIPTION_COLUMNS(X)) \
-	TABLE(job, RQ_TABLE_JOB, RQ_JOB_COLUMNS(X, X, X)) \
-	TABLE(body, RQ_TABLE_BODY, RQ_BODY_COLUMNS(X)) \
-	TABLE(history, RQ_TABLE_HISTORY, RQ_HISTORY_COLUMNS(X)) \
-	TABLE(result, RQ_TABLE_RESULT, RQ_RESULT_COLUMNS(X)) \
-	TABLE(event, RQ_TABLE_EVENT, RQ_EVENT_COLUMNS(X)) \
-	TABLE(request, RQ_TABLE_REQUEST, RQ_REQUEST_COLUMNS(X)) \
+/*
+ * Each table's name, RqTable and columns, with X for entries of every kind.  A
+ * CONFIG table is written in SQL, and a change to it resets every backend's cache
+ * of queues.  A DATA table is written by write.c, which fires no triggers.
+ */
+#define RQ_EACH_TABLE(CONFIG, DATA, X) \
+	CONFIG(queue, RQ_TABLE_QUEUE, RQ_QUEUE_COLUMNS(X, X)) \
+	CONFIG(activation, RQ_TABLE_ACTIVATION, RQ_ACTIVATION_COLUMNS(X)) \
+	CONFIG(pause, RQ_TABLE_PAUSE, RQ_PAUSE_COLUMNS(X)) \
+	CONFIG(topic, RQ_TABLE_TOPIC, RQ_TOPIC_COLUMNS(X)) \
+	CONFIG(privilege, RQ_TABLE_PRIVILEGE, RQ_PRIVILEGE_COLUMNS(X)) \
+	CONFIG(subscription, RQ_TABLE_SUBSCRIPTION, RQ_SUBSCRIPTION_COLUMNS(X)) \
+	DATA(job, RQ_TABLE_JOB, RQ_JOB_COLUMNS(X, X, X)) \
+	DATA(body, RQ_TABLE_BODY, RQ_BODY_COLUMNS(X)) \
+	DATA(history, RQ_TABLE_HISTORY, RQ_HISTORY_COLUMNS(X)) \
+	DATA(result, RQ_TABLE_RESULT, RQ_RESULT_COLUMNS(X)) \
+	DATA(event, RQ_TABLE_EVENT, RQ_EVENT_COLUMNS(X)) \
+	DATA(request, RQ_TABLE_REQUEST, RQ_REQUEST_COLUMNS(X)) \
+	RQ_TENANT_TABLES(CONFIG, DATA, X) \
+	RQ_WORKFLOW_TABLES(CONFIG, DATA, X) \
+	RQ_SCHEDULE_TABLES(CONFIG, DATA, X) \
+	/* end */
+
+/*
+ * The name, RqIndex and table of each index that C reads.  A FLOORED one is on
+ * (queue, [key,] position), and has floors.
+ */
+#define RQ_EACH_INDEX(INDEX, FLOORED) \
+	INDEX(queue_pkey, RQ_QUEUE_BY_ID, RQ_TABLE_QUEUE) \
+	INDEX(queue_name_key, RQ_QUEUE_BY_NAME, RQ_TABLE_QUEUE) \
+	INDEX(activation_pkey, RQ_ACTIVATION_BY_QUEUE, RQ_TABLE_ACTIVATION) \
+	INDEX(pause_queue, RQ_PAUSE_BY_QUEUE, RQ_TABLE_PAUSE) \
+	INDEX(topic_pkey, RQ_TOPIC_BY_ID, RQ_TABLE_TOPIC) \
+	INDEX(topic_name_key, RQ_TOPIC_BY_NAME, RQ_TABLE_TOPIC) \
+	INDEX(privilege_object, RQ_PRIVILEGE_BY_OBJECT, RQ_TABLE_PRIVILEGE) \
+	INDEX(subscription_pkey, RQ_SUBSCRIPTION_BY_QUEUE, RQ_TABLE_SUBSCRIPTION) \
+	INDEX(job_pkey, RQ_JOB_BY_ID, RQ_TABLE_JOB) \
+	INDEX(job_claim, RQ_JOB_BY_LANE, RQ_TABLE_JOB) \
+	INDEX(job_timer, RQ_JOB_BY_TIMER, RQ_TABLE_JOB) \
+	INDEX(body_pkey, RQ_BODY_BY_JOB, RQ_TABLE_BODY) \
+	INDEX(history_pkey, RQ_HISTORY_BY_ID, RQ_TABLE_HISTORY) \
+	INDEX(history_age, RQ_HISTORY_BY_AGE, RQ_TABLE_HISTORY) \
+	INDEX(history_key, RQ_HISTORY_BY_KEY, RQ_TABLE_HISTORY) \
+	INDEX(history_unique, RQ_HISTORY_BY_UNIQUE_KEY, RQ_TABLE_HISTORY) \
+	INDEX(result_pkey, RQ_RESULT_BY_AGE, RQ_TABLE_RESULT) \
+	INDEX(event_job, RQ_EVENT_BY_JOB, RQ_TABLE_EVENT) \
+	INDEX(request_job, RQ_REQUEST_BY_JOB, RQ_TABLE_REQUEST) \
+	FLOORED(job_expiry, RQ_JOB_BY_EXPIRY, RQ_TABLE_JOB) \
+	FLOORED(job_key, RQ_JOB_BY_KEY, RQ_TABLE_JOB) \
+	FLOORED(job_unique, RQ_JOB_BY_UNIQUE_KEY, RQ_TABLE_JOB) \
+	FLOORED(job_order, RQ_JOB_BY_ORDERING_KEY, RQ_TABLE_JOB) \
+	FLOORED(job_order_parked, RQ_PARKED_BY_ORDERING_KEY, RQ_TABLE_JOB) \
+	FLOORED(job_order_lease, RQ_LEASE_BY_ORDERING_KEY, RQ_TABLE_JOB) \
+	FLOORED(request_age, RQ_REQUEST_BY_AGE, RQ_TABLE_REQUEST) \
+	RQ_TENANT_INDEXES(INDEX, FLOORED) \
+	RQ_WORKFLOW_INDEXES(INDEX, FLOORED) \
+	RQ_SCHEDULE_INDEXES(INDEX, FLOORED) \
 	/* end */
 
 /* clang-format on */

@@ -19,14 +19,14 @@
 		Natts_##table = Anum_##table##_end_ - 1                               \
 	};
 
-RQ_EACH_TABLE(RQ_NUMBER_COLUMNS, RQ_ANUM)
+RQ_EACH_TABLE(RQ_NUMBER_COLUMNS, RQ_NUMBER_COLUMNS, RQ_ANUM)
 
 /* The size of this union is the number of columns of the widest table. */
 #define RQ_BYTE_PER_COLUMN(table, ...) char table[Natts_##table];
 
 union RqWidestTable
 {
-	RQ_EACH_TABLE(RQ_BYTE_PER_COLUMN, RQ_SKIP)
+	RQ_EACH_TABLE(RQ_BYTE_PER_COLUMN, RQ_BYTE_PER_COLUMN, RQ_SKIP)
 };
 
 /* Column n of a row's values and nulls. */

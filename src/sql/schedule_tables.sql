@@ -1,0 +1,3 @@
+--
+-- The tables of schedules.  Their columns are in src/store/schedule_tables.h.
+--

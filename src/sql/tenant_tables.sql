@@ -1,0 +1,3 @@
+--
+-- The tables of tenants.  Their columns are in src/store/tenant_tables.h.
+--

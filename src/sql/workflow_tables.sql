@@ -1,0 +1,3 @@
+--
+-- The tables of workflows.  Their columns are in src/store/workflow_tables.h.
+--
