@@ -65,12 +65,12 @@ ALTER TABLE job ALTER payload SET STORAGE PLAIN;
 CREATE INDEX job_claim ON job (queue_id, lane, claim_at, id) WITH (deduplicate_items = off);
 CREATE INDEX job_timer ON job (queue_id, state, claim_at) WHERE state BETWEEN 1 AND 3;
 CREATE INDEX job_expiry ON job (queue_id, expires_at)
-    WHERE expires_at IS NOT NULL AND state < 6;
+    WHERE expires_at IS NOT NULL AND state NOT BETWEEN 6 AND 8;
 CREATE INDEX job_key ON job (queue_id, key, updated_at) WHERE key IS NOT NULL;
 CREATE INDEX job_unique ON job (queue_id, unique_key, updated_at)
-    WHERE unique_key IS NOT NULL AND state < 7;
+    WHERE unique_key IS NOT NULL AND state NOT BETWEEN 7 AND 8;
 CREATE INDEX job_order ON job (queue_id, ordering_key, id)
-    WHERE ordering_key IS NOT NULL AND state < 8;
+    WHERE ordering_key IS NOT NULL AND state <> 8;
 CREATE INDEX job_order_parked ON job (queue_id, ordering_key, id)
     WHERE ordering_key IS NOT NULL AND state BETWEEN 3 AND 4;
 CREATE INDEX job_order_lease ON job (queue_id, ordering_key, updated_at)

@@ -96,6 +96,11 @@
 	TEXT(job, resource, text, "", RQ_RESOURCE) \
 	COLUMN(job, backoff, backoff, "") \
 	TEXT(job, last_error, text, "", RQ_LAST_ERROR) \
+	COLUMN(job, enqueued_by, role_ref, "") /* NULL for the queue's owner or a superuser */ \
+	COLUMN(job, timeout, bigint, "") /* in microseconds */ \
+	COLUMN(job, checkpoint, jsonb, "") \
+	COLUMN(job, signal_name, text, "COLLATE \"C\"") /* that it is suspended for */ \
+	COLUMN(job, signal, jsonb, "") /* the payload of the one that woke it */ \
 	/* end */
 
 /*
@@ -116,6 +121,9 @@
 	OPTION(job_options, expires_at, timestamptz, "DEFAULT NULL", RQ_OPTION_EXPIRES_AT) \
 	OPTION(job_options, max_attempts, int, "DEFAULT NULL", RQ_OPTION_MAX_ATTEMPTS) \
 	OPTION(job_options, backoff, backoff, "DEFAULT NULL", RQ_OPTION_BACKOFF) \
+	OPTION(job_options, after, bigint_array, "DEFAULT NULL", RQ_OPTION_AFTER) \
+	OPTION(job_options, if_failed, text, "DEFAULT NULL", RQ_OPTION_IF_FAILED) \
+	OPTION(job_options, timeout, interval, "DEFAULT NULL", RQ_OPTION_TIMEOUT) \
 	/* end */
 
 #define RQ_ACTIVATION_COLUMNS(COLUMN) \

@@ -60,7 +60,7 @@ SELECT h.jobs::text AS stored, d.jobs::job_pack::text AS restored, :'v1'::job_pa
 SELECT bool_and(stored = restored AND stored LIKE '%,NULL}}') AS alike, min(v1) AS v1_widened FROM widened \gset
 ROLLBACK;
 SELECT ok(:'alike', 'stored and dumped packs gain a NULL column');
-SELECT alike(:'v1_widened'::text, '%,k,NULL,NULL,NULL,NULL,NULL,NULL,oops,NULL}}', 'and so does a dump of 0.1.0');
+SELECT alike(:'v1_widened'::text, '%,k,NULL,NULL,NULL,NULL,NULL,NULL,oops,NULL%}}', 'and so does a dump of 0.1.0');
 SELECT refuses(format('%L::job_pack', :'v1_widened'::text), '22P02', 'more columns');
 
 UPDATE history h SET jobs = regexp_replace(d.jobs, ',NULL}', '}', 'g')::job_pack

@@ -4,9 +4,23 @@
 --
 
 ALTER TABLE queue ADD search_path text;
+ALTER TABLE job ADD enqueued_by role_ref, ADD timeout bigint, ADD checkpoint jsonb,
+    ADD signal_name text COLLATE "C", ADD signal jsonb;
 ALTER TABLE subscription ADD format smallint;
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
+
+-- These predicates differ from the old ones only for states that no row has yet.
+-- So the indexes keep their entries, and get the predicates from empty models.
+CREATE TABLE model (LIKE job);
+CREATE INDEX model_expiry ON model (id) WHERE expires_at IS NOT NULL AND state NOT BETWEEN 6 AND 8;
+CREATE INDEX model_unique ON model (id) WHERE unique_key IS NOT NULL AND state NOT BETWEEN 7 AND 8;
+CREATE INDEX model_order ON model (id) WHERE ordering_key IS NOT NULL AND state <> 8;
+UPDATE pg_catalog.pg_index i SET indpred = m.indpred
+  FROM pg_catalog.pg_index m, pg_catalog.unnest('{expiry,unique,order}'::text[]) name
+ WHERE i.indexrelid = ('job_' || name)::regclass::oid
+   AND m.indexrelid = ('model_' || name)::regclass::oid;
+DROP TABLE model;
 
 DROP FUNCTION cluster_route;
 
