@@ -68,10 +68,12 @@ extern PGDLLEXPORT void _PG_init(void);
 
 #if PG_VERSION_NUM >= 170000
 #define RQ_MY_PROC_NUMBER MyProcNumber
+#define rq_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
 #define RQ_BYPASS_LOGIN_CHECK BGWORKER_BYPASS_ROLELOGINCHECK
 #define rq_index_insert_cleanup(index, info) index_insert_cleanup(index, info)
 #else
 #define RQ_MY_PROC_NUMBER (MyProc->pgprocno)
+#define rq_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
 #define RQ_BYPASS_LOGIN_CHECK 0
 #define rq_index_insert_cleanup(index, info) ((void) 0)
 #define INTERVAL_NOT_FINITE(interval) false

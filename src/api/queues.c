@@ -136,7 +136,7 @@ RQ_SQL_FUNCTION(drop_queue)
 			send_workers_away(queue);
 		else
 			check_unneeded(queue);
-		rq_queue_lock_to_drop(queue->id, true);
+		rq_queue_lock_to_drop(queue->id);
 	} while ((queue = rq_queue_use(queue->id)) == NULL);
 
 	rq_access_check_queue(queue, RQ_MAY_OWN);

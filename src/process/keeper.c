@@ -88,7 +88,7 @@ static void
 forget_queue(RqQueueKey key)
 {
 	if (rq_lock(RQ_LOCK_NEW_QUEUES, 0, ExclusiveLock, false) &&
-		rq_queue_lock_to_drop(key.queue_id, false) &&
+		rq_queue_try_lock_to_drop(key.queue_id) &&
 		!(rq_catalog_try_reenter(key.install) &&
 		  rq_queue_by_id(key.queue_id) != NULL))
 		rq_entry_detach(key);

@@ -55,13 +55,14 @@ is_selected(const RqSelection *selection, const RqJob *job, TimestampTz time)
 			   PointerGetDatum(selection->error_like)));
 }
 
+/* A redrive takes the newest first, and none that a replacement has superseded. */
 static void
 choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
-	   RqStatus status, bool newest_first)
+	   RqStatus status, bool redriving)
 {
 	RqListed *listed;
 	Oid order =
-		newest_first ? get_commutator(Int8LessOperator) : Int8LessOperator;
+		redriving ? get_commutator(Int8LessOperator) : Int8LessOperator;
 
 	*chosen = (Chosen){
 		.snapshot = RegisterSnapshot(rq_fresh_snapshot()),
@@ -76,7 +77,8 @@ choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
 	rq_listing_by_queue(chosen->listing, queue, NULL);
 	while (chosen->count < selection->max_jobs &&
 		   (listed = rq_listing_next(chosen->listing)) != NULL)
-		if (is_selected(selection, listed->job, rq_listed_time(listed)))
+		if (is_selected(selection, listed->job, rq_listed_time(listed)) &&
+			!(redriving && (listed->job->form->flags & RQ_JOB_SUPERSEDED)))
 		{
 			tuplesort_putdatum(chosen->ids,
 							   Int64GetDatum(listed->job->form->id), false);
@@ -147,11 +149,11 @@ rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
 	{
 		double share =
 			(double) (chosen.count - chosen.visited) / (double) chosen.count;
-		int64 rival;
+		int64 rival =
+			rq_dead_redrive(queue, job, NULL,
+							start + (int64) ((double) spread * share), reason);
 
-		if (rq_dead_redrive(queue, job, NULL,
-							start + (int64) ((double) spread * share), reason,
-							&rival))
+		if (rival == 0)
 			count++;
 		else
 			rq_supersede(queue, job, rival);

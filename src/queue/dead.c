@@ -118,7 +118,7 @@ revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
 	}
 	rq_job_clear_expiry(job);
 	job->form->attempts = 0;
-	job->form->flags &= ~(RQ_JOB_FOLLOWER | RQ_JOB_BY_MANAGER);
+	job->form->flags &= ~RQ_JOB_SUPERSEDED;
 	job->form->run_at = run_at;
 	rq_put_waiting(queue, job, Min(run_at, rq_now()));
 }
@@ -147,22 +147,26 @@ lock_unique_key(const RqQueue *queue, const RqJob *job, RqUniqueKey unique)
 
 /*
  * Give a dead job that has been taken fresh attempts, and perhaps a payload.
- * Returns false, with the job still taken, if another has taken its work over;
- * *rival is then that job's id, or 0 if it is no longer known.
+ * Returns 0, or with the job still taken the id of one that has taken it over.
  */
-bool
+int64
 rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
-				TimestampTz run_at, const char *reason, int64 *rival)
+				TimestampTz run_at, const char *reason)
 {
 	RqUniqueKey unique = rq_job_unique_key(job);
-	bool may_run;
+	int64 rival = unique.key ? lock_unique_key(queue, job, unique) : 0;
 	ListCell *cell;
 
 	Assert(RQ_IS_DEAD(job->form->state) && job->hold != RQ_HOLD_NONE);
 
-	*rival = unique.key ? lock_unique_key(queue, job, unique) : 0;
-	may_run = *rival == 0 && !(job->form->flags & RQ_JOB_SUPERSEDED);
-	if (may_run)
+	/* A replacement takes over from an older job, as if it had just been made. */
+	if (rival != 0 && rival < job->form->id &&
+		(job->form->flags & RQ_JOB_FOLLOWER))
+		rival = 0;
+	else
+		job->form->flags &= ~(RQ_JOB_FOLLOWER | RQ_JOB_BY_MANAGER);
+
+	if (rival == 0)
 	{
 		/* What was asked of the job before it died does not outlast a redrive. */
 		foreach (cell, rq_requests_of_jobs(&job, 1))
@@ -172,7 +176,7 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 	}
 	if (unique.key != NULL)
 		rq_unique_unlock(queue, unique);
-	return may_run;
+	return rival;
 }
 
 /* Bring the dead jobs in line with dead_blocks_key, which has changed. */

@@ -9,9 +9,8 @@
 
 extern void rq_dead_bury(const RqQueue *queue, RqJob *job,
 						 const RqFailure *failure, TimestampTz now);
-extern bool rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
-							TimestampTz run_at, const char *reason,
-							int64 *rival);
+extern int64 rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
+							 TimestampTz run_at, const char *reason);
 extern void rq_dead_reconsider(const RqQueue *queue);
 
 #endif /* RQ_DEAD_H */

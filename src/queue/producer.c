@@ -105,19 +105,21 @@ rq_producer_wait_for(RqProducer *producer, TransactionId other)
  * and fill in its results.
  *
  * Each batch takes up a subtransaction id, and a transaction that has many slows
- * every snapshot in the cluster.  So from some point on batches just wait.  By
- * then giving way would not help, since earlier calls' keys are held anyway.
+ * every snapshot in the cluster.  So from some point on later batches just wait.
+ * Giving way would help them little, since earlier calls' keys are held anyway.
  */
 void
 rq_producer_add_many(RqProducer *producer, bool has_unique_keys,
 					 void (*add_all)(void *arg), void *arg)
 {
+	static TransactionId added_a_batch;
 	ErrorData *error;
 
 	Assert(producer->njobs == 0 && producer->context == NULL);
 
 	if (!has_unique_keys ||
-		rq_run_spare_subxids() < PGPROC_MAX_CACHED_SUBXIDS / 2)
+		(rq_run_spare_subxids() < PGPROC_MAX_CACHED_SUBXIDS / 2 &&
+		 added_a_batch == GetTopTransactionId()))
 	{
 		add_all(arg);
 		return;
@@ -136,4 +138,5 @@ rq_producer_add_many(RqProducer *producer, bool has_unique_keys,
 		XactLockTableWait(producer->gave_way, NULL, NULL, XLTW_None);
 		producer->gave_way = InvalidTransactionId;
 	}
+	added_a_batch = GetTopTransactionIdIfAny();
 }

@@ -27,6 +27,7 @@ is_predicate(JsonPath *path)
 	jspInit(&item, path);
 	switch (item.type)
 	{
+		case jpiBool:
 		case jpiAnd:
 		case jpiOr:
 		case jpiNot:

@@ -212,16 +212,16 @@ rq_steer_redrive(const RqQueue *queue, RqJob *job, RqSteering *steering)
 						"To move a waiting job, use reschedule.");
 	if (!rq_steer_take(queue, job))
 		return false;
-	if (!rq_dead_redrive(queue, job, steering->payload, rq_now(),
-						 steering->reason, &rival))
+	rival = rq_dead_redrive(queue, job, steering->payload, rq_now(),
+							steering->reason);
+	if (rival != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 			errmsg(
 				"another job has taken over unique_key \"%s\" from job " INT64_FORMAT,
 				text_to_cstring(rq_job_text(job, RQ_UNIQUE_KEY)),
 				job->form->id),
-			rival != 0 ? errdetail("Job " INT64_FORMAT " holds it.", rival)
-					   : errdetail("The job was replaced by a newer one."),
+			errdetail("Job " INT64_FORMAT " holds it.", rival),
 			errhint(
 				"Cancel the dead job. To run its payload regardless, enqueue that without the key."));
 	return true;

@@ -13,10 +13,10 @@
  * ordering key, and the settler among the jobs of the unique key.  Whoever finds
  * a row that has not committed leaves the key to a review.
  *
- * A dead job is superseded only if it holds back its follower's ordering key.
- * To destroy a dead letter takes the right "manage".  If the follower's producer
- * lacked that, the job stays dead, but lets go of the key and cannot be
- * redriven, which would undo the newer job's work.
+ * A dead job is removed only if it holds back its follower's ordering key, and
+ * the follower's producer has the right "manage", which it takes to destroy a
+ * dead letter.  Otherwise it stays dead, lets go of the key, and is marked.  A
+ * bulk redrive passes over it, since it would undo the newer job's work.
  */
 #include "postgres.h"
 
@@ -54,10 +54,13 @@ rq_supersede(const RqQueue *queue, RqJob *job, int64 by)
 static void
 keep_as_dead_letter(const RqQueue *queue, RqJob *job, int64 by)
 {
+	bool held_key = job->form->state == RQ_DEAD_BLOCKING;
+
 	log_superseded(queue, job, by);
 	job->form->flags |= RQ_JOB_SUPERSEDED;
 	rq_put(queue, job, RQ_DEAD, job->form->claim_at);
-	rq_order_removed(queue, job);
+	if (held_key)
+		rq_order_removed(queue, job);
 }
 
 /* Is it this job that has kept the follower from being claimed? */
@@ -75,7 +78,7 @@ waits_for(const RqJob *follower, const RqJob *job)
 }
 
 static Replaced
-supersede_if_replaced(const RqQueue *queue, RqJob *job)
+supersede_if_replaced(const RqQueue *queue, RqJob *job, bool has_just_died)
 {
 	Replaced replaced = NOT_REPLACED;
 	ListCell *cell;
@@ -85,7 +88,8 @@ supersede_if_replaced(const RqQueue *queue, RqJob *job)
 		RqJob *follower = lfirst(cell);
 
 		if (!(follower->form->flags & RQ_JOB_FOLLOWER) ||
-			follower->form->id <= job->form->id || !waits_for(follower, job) ||
+			follower->form->id <= job->form->id ||
+			!(has_just_died || waits_for(follower, job)) ||
 			rq_requests_include(follower, RQ_REQUEST_CANCEL))
 			continue;
 
@@ -97,7 +101,8 @@ supersede_if_replaced(const RqQueue *queue, RqJob *job)
 		}
 
 		if (RQ_IS_DEAD(job->form->state) &&
-			!(follower->form->flags & RQ_JOB_BY_MANAGER))
+			!((follower->form->flags & RQ_JOB_BY_MANAGER) &&
+			  waits_for(follower, job)))
 			keep_as_dead_letter(queue, job, follower->form->id);
 		else
 			rq_supersede(queue, job, follower->form->id);
@@ -115,7 +120,9 @@ rq_supersede_after_run(const RqQueue *queue, RqJob *job)
 	Assert(job->mine && job->hold == RQ_HOLD_NONE);
 
 	/* With no ordering key between them, the follower's claim will see to it. */
-	if (supersede_if_replaced(queue, job) == TOO_EARLY && key != NULL)
+	if (supersede_if_replaced(queue, job, RQ_IS_DEAD(job->form->state)) ==
+			TOO_EARLY &&
+		key != NULL)
 		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
 }
 
@@ -136,7 +143,7 @@ rq_supersede_heads(const RqQueue *queue, const text *ordering_key)
 		if (head == NULL || (rq_unique_is_running(head) &&
 							 head->tuple_status != RQ_TUPLE_DELETING))
 			return true;
-		replaced = supersede_if_replaced(queue, head);
+		replaced = supersede_if_replaced(queue, head, false);
 	}
 	return replaced != TOO_EARLY;
 }

@@ -84,7 +84,7 @@ look_at(Look *look, RqJob *job)
 			holders->own = true;
 		else if (TransactionIdIsValid(remover))
 			look->remover = remover;
-		else if (!cancelled)
+		else if (!cancelled && rq_job_expires_at(job) > rq_now())
 			holders->stand_in = Max(holders->stand_in, job->form->id);
 	}
 	else if (cancelled)

@@ -113,6 +113,8 @@ rq_slot_publish_jobs(const RqWorkerJobs *jobs)
 	TimestampTz now = GetCurrentTimestamp();
 
 	SpinLockAcquire(&rq_pool->mutex);
+	if (my_slot->jobs.njobs > 0 && jobs->njobs == 0)
+		my_slot->last_jobs = my_slot->jobs;
 	my_slot->jobs = *jobs;
 	my_slot->since = now;
 	SpinLockRelease(&rq_pool->mutex);

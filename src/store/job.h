@@ -27,7 +27,7 @@ typedef struct RqJobForm
 #define RQ_JOB_FOLLOWER 0x08 /* replace or coalesce made it: see supersede.c */
 /* 0x10 is unused, but may be set in rows that 0.1.0 stored. */
 #define RQ_JOB_BY_MANAGER 0x20 /* a follower whose producer has "manage" */
-#define RQ_JOB_SUPERSEDED 0x40 /* dead and replaced: it never runs again */
+#define RQ_JOB_SUPERSEDED 0x40 /* dead, and replaced by a follower */
 #define RQ_JOB_PARK_REASON                                                    \
 	0x180 /* two bits, its RqParkReason if it is parked */
 #define RQ_JOB_PARK_SHIFT 7

@@ -89,7 +89,7 @@ rq_listing_begin(Snapshot snapshot, uint32 statuses)
 	listing->context = CurrentMemoryContext;
 	listing->row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue listing", ALLOCSET_DEFAULT_SIZES);
-	listing->worker_jobs = rq_pool_worker_jobs();
+	listing->worker_jobs = rq_pool_worker_jobs_in(snapshot);
 	return listing;
 }
 

@@ -129,8 +129,10 @@ SELECT alter_queue('docs', dead_blocks_key => blocks) FROM unnest('{f,t}'::boole
 SELECT enqueue('docs', '"later"', ordering_key => 'doc');
 SELECT gives($$SELECT payload FROM receive('docs')$$, 'later',
              'a dead letter that its replacer may not cancel never blocks the key again');
-SELECT refuses(format('redrive_job(%s)', min(id)), '23505', 'replaced') FROM dead_letters WHERE queue = 'docs';
-SELECT is(redrive('docs'), 0::bigint, 'nor undoes the newer job''s work');
+SELECT is(redrive('docs'), 0::bigint, 'nor does a redrive undo the newer job''s work');
+SELECT min(id) AS replaced FROM dead_letters WHERE queue = 'docs' \gset
+SELECT redrive_job(:replaced);
+SELECT isnt(state_of(:replaced), 'dead', 'but a manager can still run it by its id');
 
 -- The dead predecessor comes to the head of its key only after it is replaced.
 CREATE FUNCTION behind_redriven(queue text, delay interval) RETURNS text LANGUAGE plpgsql AS $$

@@ -39,6 +39,7 @@ SELECT is(jobs_for('*', '*', filter::jsonpath, 'a_b', NULL, payload::jsonb), n, 
                ('$.a == 2 || $.b == 1', '{"a": 1}', 0), ('($.a == 1) is unknown', '{"a": 1}', 0),
                ('$ starts with "a"', '"b"', 0), ('$ like_regex "a"', '"b"', 0), ('$ != 1', '1', 0),
                ('$ < 1', '1', 0), ('$ <= 1', '2', 0), ('$ >= 1', '0', 0),
+               ('false', '{}', 0), ('true', '{}', 1),
                ('$.n == $unbound', '{"n": 1}', 0)) v (filter, payload, n);
 SELECT purge('q', 'ready');
 

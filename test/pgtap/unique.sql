@@ -112,6 +112,18 @@ SELECT redrive('twice');
 SELECT is(states_in('twice'), 'done cancelled ready',
           'of several dead jobs the newest runs, whatever was done before it died');
 
+SELECT create_queue('paged'), dead_job('paged', 'u', '1', 'replace'), dead_job('paged', 'u', '2', 'replace');
+SELECT redrive('paged', max_jobs => 1) FROM generate_series(1, 2);
+SELECT is(states_in('paged'), 'ready ready', 'and an older one that was redriven first does not cancel it');
+
+SELECT create_queue('stale'), enqueue('stale', '1', unique_key => 'u');
+SELECT receipt FROM receive('stale') \gset
+SELECT enqueue('stale', '2', unique_key => 'u', if_exists => 'replace');
+SELECT nack(:'receipt', give_up => true);
+SELECT ack(receipt) FROM receive('stale', wait => '30s');
+SELECT is(words((redrive('stale'), states_in('stale'))), '0 dead done',
+          'a job that died with its replacement waiting is not run after that');
+
 -- unique_for
 SELECT create_queue('once', 'work', unique_for => '1 hour', keep_history => '0');
 SELECT enqueue('once', '1', unique_key => 'u') AS id, dispatch('once') \gset
@@ -136,6 +148,13 @@ SELECT gives($$SELECT payload FROM receive('pull')$$, 'wanted', 'cancel and then
 SELECT enqueue('q', '"stale"', unique_key => 'e', expires_at => now()) AS stale \gset
 SELECT enqueue('q', '"wanted"', unique_key => 'e');
 SELECT is(words((drain('q'), state_of(:stale))), 'wanted expired', 'nor can one that is past its expires_at');
+
+SELECT create_queue('late');
+SELECT clock_timestamp() + '300ms' AS expiry \gset
+SELECT enqueue('late', unique_key => 'e', expires_at => :'expiry') AS late \gset
+SELECT FROM receive('late', lease => '1 hour');
+SELECT pg_sleep_until(:'expiry');
+SELECT isnt(enqueue('late', unique_key => 'e'), :late::bigint, 'even if it is leased, since it gets no retry');
 
 -- A handler enqueues its next step under its own key.
 CREATE FUNCTION page(payload jsonb) RETURNS void LANGUAGE plpgsql AS $$

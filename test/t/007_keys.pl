@@ -341,6 +341,7 @@ $node->scenario('batches with the same unique keys in opposite orders' => sub {
 		{
 			# Each batch writes its first key, and then stops at the one in the middle.
 			$_->sql('BEGIN; SELECT pg_current_xact_id()') for $older, $younger, $holder;
+			$younger->sql('SAVEPOINT s; INSERT INTO effect DEFAULT VALUES; RELEASE s;' x 40) if $mode eq 'keep';
 			$holder->sql(sprintf $calls{$call}, 'm,m,m', $mode);
 			$db->await_blocked($older->start(sprintf $calls{$call}, 'a,m,z', $mode), 'Lock');
 			$db->await_blocked($younger->start(sprintf $calls{$call}, 'z,m,a', $mode), 'Lock');

@@ -103,6 +103,26 @@ $node->scenario('a handler that is dropped and made again under load fails no jo
 	$db->returns('SELECT count(*), count(DISTINCT n) FROM effect', '50000|50000', 'each ran once');
 });
 
+$node->scenario('a job that ends during a query is running in it' => sub {
+	my ($db) = @_;
+	my ($gate, $reader) = ($db->session, $db->session);
+
+	$db->sql(
+		q{CREATE FUNCTION h() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_xact_lock(1)';
+		  SELECT create_queue('q', 'h')});
+	$gate->sql('SELECT pg_advisory_lock(1), pg_advisory_lock(2)');
+	$db->sql(q{SELECT enqueue('q')});
+	$db->await(q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted}, 1);
+	$db->await_blocked(
+		$reader->start(
+			q{SELECT pg_advisory_lock(2)::text, (SELECT state FROM jobs WHERE state IN ('running', 'done'))}),
+		'Lock');
+	$gate->sql('SELECT pg_advisory_unlock(1)');
+	$db->await('SELECT state FROM jobs', 'done');
+	$gate->sql('SELECT pg_advisory_unlock(2)');
+	is($reader->finish, '|running', 'and does not go back to ready');
+});
+
 $node->scenario('the result of a whole batch is held and stored once' => sub {
 	my ($db) = @_;
 

@@ -120,4 +120,25 @@ $node->scenario('a publisher takes no heavyweight lock for each queue' => sub {
 	$db->returns($orphans, 0, 'and leaves that queue out');
 });
 
+$node->scenario('a drop holds up no publisher to many other queues' => sub {
+	my ($db) = @_;
+	my ($open, $dropper) = ($db->session, $db->session);
+	my $publish = q{SELECT jobs FROM publish('t')};
+
+	$db->sql(
+		q{SELECT create_topic('t'), create_queue('other');
+		  SELECT create_queue('q' || n), subscribe('q' || n, 't') FROM generate_series(1, 30) n});
+	$db->sql(q{SET lock_timeout = '20s'});
+
+	$open->sql("BEGIN; $publish; SELECT 1");
+	$db->await_blocked($dropper->start(q{BEGIN; SELECT drop_queue('other', force => true)}), 'Lock');
+	$db->returns($publish, 30, 'not while it waits');
+	$open->accepts(q{SELECT enqueue('other')}, 'the one that it waits for may still use its queue');
+	$open->sql('COMMIT');
+	$dropper->finish;
+	$db->returns($publish, 30, 'and not until it commits');
+	$dropper->sql('COMMIT');
+	$db->returns('SELECT count(*) FROM job WHERE queue_id NOT IN (SELECT id FROM queue)', 0, 'no job is left over');
+});
+
 done_testing();
