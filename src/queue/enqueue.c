@@ -81,12 +81,15 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 {
 	RqJobSpec fresh = *spec;
 
-	fresh.form = (RqJobForm){.id = id,
-							 .run_at = Max(spec->form.run_at, producer->now),
-							 .enqueued_at = producer->now,
-							 .queue_id = queue->id,
-							 .max_attempts = spec->form.max_attempts,
-							 .priority = spec->form.priority};
+	fresh.form =
+		(RqJobForm){.id = id,
+					.run_at = producer->keeps_run_at
+								  ? spec->form.run_at
+								  : Max(spec->form.run_at, producer->now),
+					.enqueued_at = producer->now,
+					.queue_id = queue->id,
+					.max_attempts = spec->form.max_attempts,
+					.priority = spec->form.priority};
 	fresh.texts[RQ_LAST_ERROR] = NULL;
 	if (replaces(producer) && spec->texts[RQ_UNIQUE_KEY] != NULL)
 	{

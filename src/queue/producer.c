@@ -33,6 +33,9 @@ rq_producer_begin(RqProducer *producer)
 {
 	producer->if_exists = RQ_IF_EXISTS_KEEP;
 	producer->ignore_backlog = false;
+	producer->keeps_run_at = false;
+	producer->never_waits = false;
+	producer->for_caller = false;
 	producer->now = rq_now();
 	producer->njobs = 0;
 	producer->context = NULL;
@@ -86,6 +89,10 @@ rq_producer_end(RqProducer *producer)
 void
 rq_producer_wait_for(RqProducer *producer, TransactionId other)
 {
+	if (producer->never_waits)
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("an open transaction is using the same unique_key"));
+
 	/* A subtransaction without an id has written nothing to wait for. */
 	if (producer->may_give_way &&
 		TransactionIdIsValid(GetCurrentTransactionIdIfAny()) &&

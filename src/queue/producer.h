@@ -23,6 +23,10 @@ typedef struct RqProducer
 	/* The caller may change these. */
 	RqIfExists if_exists;
 	bool ignore_backlog;
+	bool keeps_run_at; /* even one in the past */
+	bool never_waits;  /* for a unique key: fail instead */
+	bool
+		for_caller; /* who may then wait for the jobs, and see their results */
 
 	TimestampTz now;
 	RqJob *added; /* by the last call; NULL if an existing job stood in */
