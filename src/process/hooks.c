@@ -270,6 +270,8 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 
 	planned = rq_ddl_adapt_grant(planned);
+	if (planned == NULL)
+		return;
 	before_statement(statement);
 	if (finish != NULL)
 	{

@@ -100,6 +100,20 @@ rq_ddl_check(ObjectAccessType access, Oid class, Oid object)
 		check_truncate(object);
 }
 
+/* Does this name a function that an older version had, and this one lacks? */
+static bool
+is_retired(const ObjectWithArgs *function)
+{
+	static const char *const retired[] = {RQ_EXTENSION ".cluster_route"};
+
+	for (size_t i = 0; i < lengthof(retired); i++)
+		if (strcmp(NameListToString(function->objname), retired[i]) == 0)
+			return OidIsValid(get_extension_oid(RQ_EXTENSION, true)) &&
+				   FuncnameGetCandidates(function->objname, -1, NIL, false,
+										 false, false, true) == NULL;
+	return false;
+}
+
 /* Does this name one of our functions by a signature that has since grown? */
 static bool
 has_shorter_signature(const ObjectWithArgs *function)
@@ -130,6 +144,7 @@ has_shorter_signature(const ObjectWithArgs *function)
  * A dump names a function by its whole signature, so the grants in an older
  * version's dump would fail wherever a function has gained optional arguments.
  * Returns the statement, or a copy that names such a function by its name alone.
+ * The copy leaves out retired functions; the result is NULL if no other is left.
  */
 PlannedStmt *
 rq_ddl_adapt_grant(PlannedStmt *planned)
@@ -142,17 +157,20 @@ rq_ddl_adapt_grant(PlannedStmt *planned)
 		return planned;
 
 	planned = copyObject(planned);
-	foreach (cell, castNode(GrantStmt, planned->utilityStmt)->objects)
+	grant = castNode(GrantStmt, planned->utilityStmt);
+	foreach (cell, grant->objects)
 	{
 		ObjectWithArgs *function = lfirst_node(ObjectWithArgs, cell);
 
-		if (has_shorter_signature(function))
+		if (is_retired(function))
+			grant->objects = foreach_delete_current(grant->objects, cell);
+		else if (has_shorter_signature(function))
 		{
 			function->args_unspecified = true;
 			function->objargs = function->objfuncargs = NIL;
 		}
 	}
-	return planned;
+	return grant->objects != NIL ? planned : NULL;
 }
 
 /*
