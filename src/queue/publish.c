@@ -47,14 +47,30 @@ is_predicate(JsonPath *path)
 	}
 }
 
+/* Is this neither false nor null? */
+static bool
+is_truthy(Jsonb *value)
+{
+	JsonbValue scalar;
+
+	if (!JsonbExtractScalar(&value->root, &scalar))
+		return true;
+	return scalar.type == jbvBool ? scalar.val.boolean
+								  : scalar.type != jbvNull;
+}
+
 /*
  * A predicate must be true, as for the operator @@.  Any other path must find
  * something, be that false or null, as for @?.
+ *
+ * A filter stored in format 1 is judged by the first item that it finds, even if
+ * an error follows.  No predicate can say that, so it cannot be converted.
  */
 static bool
-passes(JsonPath *filter, Jsonb *payload)
+passes(const RqSubscription *subscription, Jsonb *payload)
 {
 	static Datum no_variables;
+	JsonPath *filter = subscription->filter;
 	LOCAL_FCINFO(call, 4);
 	Datum result;
 
@@ -71,6 +87,11 @@ passes(JsonPath *filter, Jsonb *payload)
 	call->args[1] = (NullableDatum){PointerGetDatum(filter)};
 	call->args[2] = (NullableDatum){no_variables};
 	call->args[3] = (NullableDatum){BoolGetDatum(true)}; /* silent */
+	if (subscription->first_item)
+	{
+		result = jsonb_path_query_first_tz(call);
+		return !call->isnull && is_truthy(DatumGetJsonbP(result));
+	}
 	result = is_predicate(filter) ? jsonb_path_match_tz(call)
 								  : jsonb_path_exists_tz(call);
 	return !call->isnull && DatumGetBool(result);
@@ -86,7 +107,7 @@ apply_filters(void *arg)
 		RqSubscription *s =
 			list_nth(filtering->subscriptions, filtering->next++);
 
-		if (passes(s->filter, filtering->payload))
+		if (passes(s, filtering->payload))
 			filtering->queue_ids =
 				lappend_int(filtering->queue_ids, s->queue_id);
 	}
@@ -95,7 +116,8 @@ apply_filters(void *arg)
 /*
  * The topic must let the queue's owner subscribe.  Naming a topic accepts its
  * messages, but anyone might make a topic that fits a pattern, so then the
- * queue must also let the topic's owner enqueue.
+ * queue must also let the topic's owner enqueue, unless the pattern has kept
+ * the topic from format 1.
  */
 static bool
 is_allowed(const RqTopic *topic, const RqSubscription *subscription)
@@ -105,7 +127,8 @@ is_allowed(const RqTopic *topic, const RqSubscription *subscription)
 	return queue != NULL &&
 		   rq_acl_allows(&topic->acl, queue->acl.owner, RQ_MAY_SUBSCRIBE) &&
 		   (!subscription->by_pattern ||
-			rq_acl_allows(&queue->acl, topic->acl.owner, RQ_MAY_ENQUEUE));
+			rq_acl_allows(&queue->acl, topic->acl.owner, RQ_MAY_ENQUEUE) ||
+			list_member_int(subscription->kept_topics, topic->id));
 }
 
 /* In the order of their ids, so that publishers of one key cannot deadlock. */

@@ -23,70 +23,27 @@ SELECT EXISTS (SELECT FROM pg_roles WHERE oid = role)
 $$;
 COMMENT ON FUNCTION role_may IS 'internal: whether a role has a privilege on a queue or topic';
 
-CREATE FUNCTION any_filter(filters text[]) RETURNS jsonpath
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    all_strict CONSTANT boolean := 'strict ' = ALL (SELECT left(f, 7) FROM unnest(filters) f);
-    predicates text[];
-    path text;
-BEGIN
-    IF array_position(filters, NULL) IS NOT NULL THEN
-        RETURN NULL;
-    ELSIF cardinality(filters) = 1 THEN
-        RETURN filters[1]::jsonpath;
-    END IF;
-
-    FOREACH path IN ARRAY filters LOOP
-        IF starts_with(path, 'strict ') AND NOT all_strict THEN
-            RAISE WARNING 'filter "%" becomes lax, since it is joined with a lax one', path
-                USING HINT = 'Check the view retry_queue.subscriptions.';
-        END IF;
-        path := regexp_replace(path, '^strict ', '');
-
-        -- Only the parser can tell a predicate from another path.
-        BEGIN
-            predicates := predicates || format('exists(%s)', path)::jsonpath::text;
-        EXCEPTION WHEN syntax_error THEN
-            predicates := predicates || format('(%s)', path);
-        END;
-    END LOOP;
-    RETURN concat(CASE WHEN all_strict THEN 'strict ' END,
-                  array_to_string(predicates, ' || '))::jsonpath;
-END
-$$;
-COMMENT ON FUNCTION any_filter IS 'internal: a filter that passes what any of these passes';
-
 -- In format 1 a pattern matched the topics of every owner.  It matches only those
--- whose owner may enqueue to the queue, so each flow that this would stop gets an
--- exact subscription.  A queue has one subscription for a topic and resource, so
--- the filters of all that fall together are joined.
+-- whose owner may enqueue to the queue, so it keeps the ids of the topics that this
+-- would cut off.  Until then kept_topics is NULL, and it matches as in format 1.
 CREATE FUNCTION convert_subscriptions() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-WITH flow AS (
-    SELECT s.queue_id, t.name AS topic, s.resource, s.filter::text
-      FROM retry_queue.subscription s
-      JOIN retry_queue.queue q ON q.id = s.queue_id
+UPDATE retry_queue.subscription s
+   SET kept_topics = ARRAY(
+    SELECT t.id
+      FROM retry_queue.queue q
       JOIN retry_queue.topic t
         ON t.name LIKE replace(regexp_replace(s.topic, '[!%_]', E'!\\&', 'g'), '*', '%') ESCAPE '!'
-     WHERE s.format IS NULL AND strpos(s.topic, '*') > 0
+     WHERE q.id = s.queue_id AND strpos(s.topic, '*') > 0
        AND retry_queue.role_may(q.owner, 'subscribe', t.id, t.owner)
        AND NOT retry_queue.role_may(t.owner, 'enqueue', q.id, q.owner)
-)
-INSERT INTO retry_queue.subscription
-SELECT queue_id, topic, resource, retry_queue.any_filter(array_agg(filter ORDER BY filter))
-  FROM (TABLE flow
-        UNION
-        SELECT queue_id, topic, resource, s.filter::text
-          FROM retry_queue.subscription s JOIN flow USING (queue_id, topic, resource)) f
- GROUP BY queue_id, topic, resource
-    ON CONFLICT (queue_id, topic, resource) DO UPDATE SET filter = excluded.filter;
-
-UPDATE retry_queue.subscription SET format = RQ_STORED_FORMAT WHERE format IS NULL
+     ORDER BY t.id)
+ WHERE kept_topics IS NULL
 $$;
 COMMENT ON FUNCTION convert_subscriptions IS
     'internal: keeps the flows of the pattern subscriptions that version 0.1.0 stored';
 
-REVOKE ALL ON FUNCTION role_may, any_filter, convert_subscriptions FROM PUBLIC;
+REVOKE ALL ON FUNCTION role_may, convert_subscriptions FROM PUBLIC;
 
 -- The calls come in an order in which each finds what it needs: a subscription
 -- and an on_dead queue need grants.  A topic or schedule belongs to the role that

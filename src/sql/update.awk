@@ -13,6 +13,8 @@
 #   anything else
 #       is left out, and a change to it needs a hand-written step
 #
+# A hand-written GRANT or REVOKE on an old object goes through update_grant.
+#
 # A statement begins in the first column, and ends with a line that ends in a
 # semicolon outside dollar quotes.
 #

@@ -95,6 +95,61 @@ BEGIN
 END
 $$;
 
+-- Replaces the ACL of a relation, or of its column "col", and returns the old one.
+CREATE FUNCTION update_swap_acl(relation oid, col int, acl aclitem[]) RETURNS aclitem[]
+    LANGUAGE sql AS $$
+WITH r AS (UPDATE pg_class n SET relacl = acl FROM pg_class o
+            WHERE n.oid = relation AND o.oid = relation AND col = 0 RETURNING o.relacl),
+     c AS (UPDATE pg_attribute n SET attacl = acl FROM pg_attribute o
+            WHERE (n.attrelid, n.attnum, o.attrelid, o.attnum) = (relation, col, relation, col)
+           RETURNING o.attacl)
+TABLE r UNION ALL TABLE c
+$$;
+
+-- Every GRANT that meets or makes a user's privileges must go through this.
+--
+-- In a script, GRANT records the object's whole ACL as the extension's own, which
+-- dumps leave out and DROP ROLE does not clean.  So after the "actual" statements,
+-- the one that a fresh installation has is run on the ACL that was recorded before,
+-- and leaves the right record.
+CREATE FUNCTION update_grant(relation regclass, column_name name, actual text, fresh text)
+    RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    col CONSTANT int := coalesce(
+        (SELECT attnum FROM pg_attribute WHERE attrelid = relation::oid AND attname = column_name), 0);
+    acl aclitem[] := (SELECT initprivs FROM pg_init_privs
+                       WHERE (classoid, objoid, objsubid) = ('pg_class'::regclass::oid, relation::oid, col));
+BEGIN
+    EXECUTE actual;
+    acl := update_swap_acl(relation, col, acl);
+    EXECUTE fresh;
+    PERFORM update_swap_acl(relation, col, acl);
+END
+$$;
+
+-- The statements that grant "what" to the roles that have a privilege in an ACL.
+CREATE FUNCTION update_grants_like(acl aclitem[], privilege text, what text) RETURNS text
+    LANGUAGE sql AS $$
+SELECT coalesce(string_agg(format('GRANT %s TO %s %s;', what,
+                                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                                  CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), ''), '')
+  FROM aclexplode(acl) WHERE privilege_type = privilege
+$$;
+
+-- A role that may read "job" may read the new tables and sequences, or its dumps
+-- would fail.  A grant to the owner stands for the none of a fresh installation.
+CREATE FUNCTION update_admit_readers() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM update_grant(c.oid, NULL, grants,
+                         format('GRANT SELECT ON %I TO %s', c.relname, c.relowner::regrole))
+       FROM pg_class c, pg_class job,
+            update_grants_like(job.relacl, 'SELECT', format('SELECT ON %I', c.relname)) grants
+      WHERE job.oid = 'job'::regclass::oid AND c.relnamespace = job.relnamespace
+        AND c.relkind IN ('r', 'S') AND grants <> ''
+        AND c.relname NOT IN (SELECT name FROM update_existing WHERE kind = 'relation');
+END
+$$;
+
 -- A script may replace only what belongs to its extension, which the objects
 -- that cluster_setup makes do not.  "action" is ADD or DROP.
 CREATE FUNCTION update_cluster_membership(action text) RETURNS void LANGUAGE plpgsql AS $$
@@ -115,6 +170,8 @@ $$;
 
 CREATE FUNCTION update_finish() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM update_admit_readers();
+
     -- Citus runs the update on every node, and passes on none of its statements.
     -- The functions keep their OIDs, and so stay distributed.
     IF cluster_is_set_up() THEN
@@ -127,6 +184,7 @@ BEGIN
     END IF;
 
     DROP FUNCTION update_if_new, update_arguments, update_function,
+        update_swap_acl, update_grant, update_grants_like, update_admit_readers,
         update_undo_default_privileges, update_cluster_membership, update_finish;
     DROP TABLE update_existing;
 END

@@ -15,7 +15,8 @@
  * entry goes at the end of its list.  A new column must allow NULL or have a
  * default, or older dumps will not load; one of "job" must be NULL by default,
  * because history keeps rows that end before it.  Add the column to the script
- * in src/sql/updates too.
+ * in src/sql/updates too, and for a TEXT of "job", to the foreign table job_scan
+ * there as well.
  */
 #ifndef RQ_COLUMNS_H
 #define RQ_COLUMNS_H
@@ -140,7 +141,8 @@
 	COLUMN(subscription, topic, text, "COLLATE \"C\"") \
 	COLUMN(subscription, resource, text, "COLLATE \"C\"") \
 	COLUMN(subscription, filter, jsonpath, "") \
-	COLUMN(subscription, format, smallint, "") /* NULL until convert_subscriptions() */ \
+	COLUMN(subscription, format, smallint, "") /* when its filter was given; NULL for 1 */ \
+	COLUMN(subscription, kept_topics, int_array, "") /* see convert_subscriptions() */ \
 	/* end */
 
 #define RQ_BODY_COLUMNS(COLUMN) \

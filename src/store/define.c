@@ -193,8 +193,10 @@ rq_define_subscription(int32 queue_id, const char *topic, const char *resource,
 	RqParameter path = {JSONPATHOID, PointerGetDatum(filter), filter == NULL};
 
 	RQ_SQL(
-		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4, $5)"
-		" ON CONFLICT (queue_id, topic, resource) DO UPDATE SET filter = $4",
+		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4, $5, '{}')"
+		" ON CONFLICT (queue_id, topic, resource)"
+		" DO UPDATE SET filter = $4, format = $5"
+		" WHERE subscription.filter::text IS DISTINCT FROM $4::text",
 		RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path,
 		RQ_INT(RQ_STORED_FORMAT));
 }

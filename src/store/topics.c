@@ -17,6 +17,7 @@
 #include "access/htup_details.h"
 #include "mb/pg_wchar.h"
 #include "nodes/bitmapset.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -139,7 +140,22 @@ add_subscription(Subscribers *list, const RqRow *row, bool by_pattern)
 	RqSubscription *s = palloc0(sizeof(RqSubscription));
 
 	s->queue_id = DatumGetInt32(RQ_COLUMN(*row, Anum_subscription_queue_id));
-	s->by_pattern = by_pattern;
+	s->first_item = RQ_IS_NULL(*row, Anum_subscription_format);
+
+	/* Until convert_subscriptions() has listed its topics, it keeps them all. */
+	if (by_pattern && !RQ_IS_NULL(*row, Anum_subscription_kept_topics))
+	{
+		ArrayIterator ids = array_create_iterator(
+			DatumGetArrayTypeP(RQ_COLUMN(*row, Anum_subscription_kept_topics)),
+			0, NULL);
+		Datum id;
+		bool isnull;
+
+		s->by_pattern = true;
+		while (array_iterate(ids, &id, &isnull))
+			s->kept_topics = lappend_int(s->kept_topics, DatumGetInt32(id));
+		array_free_iterator(ids);
+	}
 	s->resource =
 		TextDatumGetCString(RQ_COLUMN(*row, Anum_subscription_resource));
 	s->prefix_length = (int) strcspn(s->resource, "*");

@@ -165,7 +165,7 @@ sub rehearse
 # Those named cluster_* need Citus.
 my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate schedule current_job current_jobs give_up
   retry_in snooze config_changed check_writer jobs_handler relay_forget_target relay_offset_set
-  skip_replicated role_may any_filter convert_subscriptions);
+  skip_replicated role_may convert_subscriptions);
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;

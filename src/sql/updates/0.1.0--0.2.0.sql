@@ -4,7 +4,7 @@
 --
 
 ALTER TABLE queue ADD search_path text;
-ALTER TABLE subscription ADD format smallint;
+ALTER TABLE subscription ADD format smallint, ADD kept_topics int[];
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 
@@ -15,8 +15,16 @@ DROP FUNCTION cluster_route;
 ALTER TYPE backoff SET (RECEIVE = backoff_recv, SEND = backoff_send);
 ALTER TYPE role_ref SET (RECEIVE = role_ref_recv, SEND = role_ref_send);
 
-GRANT SELECT ON SEQUENCE object_id, job_id TO pg_database_owner;
-GRANT UPDATE (last_record, halted) ON relay_offsets TO PUBLIC;
+SELECT update_grant(name::regclass, NULL, statement, statement)
+  FROM unnest('{object_id, job_id}'::text[]) name,
+       format('GRANT SELECT ON SEQUENCE %I TO pg_database_owner', name) statement;
+
+-- The relay writes these with next_offset, whose grants a DBA may have changed.
+SELECT update_grant('relay_offsets', name, update_grants_like(attacl, 'UPDATE', what),
+                    format('GRANT %s TO PUBLIC', what))
+  FROM pg_catalog.pg_attribute, unnest('{last_record, halted}'::name[]) name,
+       format('UPDATE (%I) ON relay_offsets', name) what
+ WHERE attrelid = 'relay_offsets'::regclass::oid AND attname = 'next_offset';
 
 -- The stored arrays of type job[] are valid values of job_pack.  ALTER TABLE would
 -- rewrite them all, since no cast from an array may be declared binary.
