@@ -92,7 +92,8 @@ my $FLOWS = q{
 	BEGIN;
 	SELECT publish(name, payload, resource)
 	  FROM topics, unnest('{a,b}'::text[]) resource,
-	       unnest(ARRAY['{"n": 1}', '{"n": 2}', '{"n": 3}', '{"list": [1]}']::jsonb[]) payload;
+	       unnest(ARRAY['{"n": 1}', '{"n": 2}', '{"n": 3}', '{"list": [1]}', '{"n": false}',
+	                    '{"n": null}', '{"list": [{"a": 1}, 2]}', '{"list": [false, 1]}']::jsonb[]) payload;
 	SELECT concat_ws(' ', queue, topic, resource, payload) FROM jobs ORDER BY 1};
 
 sub flows
@@ -111,7 +112,7 @@ sub flows
 $node->append_conf('postgresql.conf', 'retry_queue.run_workers = off');
 $node->start;
 use_library("$release:\$libdir");
-$node->session->sql('CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN');
+$node->session->sql('CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN; CREATE ROLE backup LOGIN');
 
 my $db = old_database('app');
 
@@ -133,7 +134,7 @@ my $topics = old_database('topics');
 $topics->sql(
 	q{GRANT EXECUTE ON FUNCTION create_topic TO alice, bob;
 	  SELECT create_queue(name, owner => 'alice')
-	    FROM unnest('{all,filtered,mixed,trusting}'::text[]) name;
+	    FROM unnest('{all,filtered,mixed,trusting,path,strict,first}'::text[]) name;
 	  SELECT grant_queue('trusting', 'bob', 'enqueue');
 	  SET ROLE bob;
 	  SELECT create_topic(name), CASE WHEN name <> 'b_closed' THEN grant_topic(name, 'public', 'subscribe') END
@@ -142,18 +143,30 @@ $topics->sql(
 	  SELECT create_topic('own'), subscribe('all'), subscribe('trusting'),
 	         subscribe('filtered', 'b_*', 'a', '$.n == 1'), subscribe('filtered', '*1', 'a', '$.list[*]'),
 	         subscribe('filtered', 'b_1', 'a', '$ ? (@.n == 2)'), subscribe('filtered', '*2', 'b', 'strict $.n > 1'),
-	         subscribe('mixed', 'b*', '*', '$.n == 1'), subscribe('mixed', '*2');
+	         subscribe('mixed', 'b*', '*', '$.n == 1'), subscribe('mixed', '*2'),
+	         subscribe('path', 'own', 'a', '$.n'), subscribe('strict', 'own', 'a', 'strict $.list[*].a'),
+	         subscribe('first', 'b_*', 'a', '$.list[*]');
 	  RESET ROLE});
 
 my $old_flows = flows($topics);
 
 old_database('users')->sql(slurp_file('test/ship/users_objects.sql'));
+old_database('granted')->sql(
+	q{GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA retry_queue TO alice;
+	  REVOKE ALL ON ALL FUNCTIONS IN SCHEMA retry_queue FROM PUBLIC;
+	  GRANT ALL ON ALL TABLES IN SCHEMA retry_queue TO alice WITH GRANT OPTION;
+	  GRANT ALL ON ALL SEQUENCES IN SCHEMA retry_queue TO alice;
+	  GRANT SELECT ON ALL TABLES IN SCHEMA retry_queue TO backup;
+	  GRANT SELECT ON ALL SEQUENCES IN SCHEMA retry_queue TO backup;
+	  REVOKE ALL ON relay_offsets FROM PUBLIC;
+	  GRANT UPDATE (next_offset) ON relay_offsets TO bob});
 old_database('cluster')->sql(slurp_file('test/ship/mock_citus.sql'));
 
 my %dumps = (
 	copy => [ 'app', '--format' => 'custom' ],
 	inserts => [ 'app', '--format' => 'custom', '--inserts' ],
 	users_copy => [ 'users', '--format' => 'custom' ],
+	granted_copy => [ 'granted', '--format' => 'custom' ],
 	topics_copy => [ 'topics', '--format' => 'custom' ]);
 
 system_or_bail('pg_dump', '--no-sync', '--file' => $node->basedir . "/$_", '--port' => $node->port,
@@ -228,19 +241,71 @@ for my $name (qw(copy inserts updated))
 subtest 'flows through patterns' => sub {
 	my $copy = restored('topics_copy');
 
+	my $count = sub {
+		my ($where, $queue, $topic, $payload) = @_;
+
+		return $where->sql(
+			"SELECT publish('$topic', '$payload', 'a');
+			 SELECT count(*) FROM receive('$queue', max_jobs => 10)");
+	};
+
+	is_deeply(flows($copy), $old_flows, 'the same messages arrive before activate()');
 	$topics->sql('ALTER EXTENSION retry_queue UPDATE');
 	$copy->sql('SELECT activate()');
 	cmp_ok(scalar @$old_flows, '>', 70, '0.1.0 delivered messages');
-	for ($topics, $copy)
+	for my $db ($topics, $copy)
 	{
-		is_deeply(flows($_), $old_flows, 'the same ones arrive in ' . $_->database);
-		$_->returns(
-			q{SELECT string_agg(queue || ' ' || topic, ', ' ORDER BY queue, topic) FROM subscriptions
-			   WHERE queue IN ('all', 'trusting')},
-			'all *, all b_1, all b_2, all bx1, trusting *', 'by exact subscriptions where they are needed');
-		$_->sql(q{SELECT unsubscribe('all', 'b_1'); SELECT activate()});
-		$_->returns(q{SELECT count(*) FROM subscriptions WHERE queue = 'all'}, 3, 'which are made only once');
+		is_deeply(flows($db), $old_flows, 'the same ones arrive in ' . $db->database);
+		$db->sql(q{SELECT subscribe(queue, topic, resource, filter) FROM subscriptions});
+		is_deeply(flows($db), $old_flows, 'and after the same calls of subscribe');
+
+		$db->sql(
+			q{SET ROLE bob; SELECT drop_topic('b_2');
+			  SELECT create_topic(name), grant_topic(name, 'public', 'subscribe')
+			    FROM unnest('{b_2,b_3}'::text[]) name;
+			  RESET ROLE; SELECT activate()});
+		is($count->($db, 'all', $_, '{}'), 0, "a pattern does not take a stranger's new topic $_") for qw(b_2 b_3);
+
+		$db->sql(q{SELECT subscribe('all', filter => '$.n > 5')});
+		is($count->($db, 'all', 'b_1', '{"n": 1}'), 0, 'a new filter on the pattern holds');
+		is($count->($db, 'all', 'b_1', '{"n": 6}'), 1, 'and keeps its topics');
+		$db->sql(q{SELECT unsubscribe('all')});
+		is($count->($db, 'all', 'b_1', '{"n": 6}'), 0, 'unsubscribe ends the flow');
+
+		$db->sql(q{SELECT subscribe('path', 'own', 'a', '$.m')});
+		is($count->($db, 'path', 'own', '{"m": false}'), 1, 'a new filter need only find something');
 	}
+};
+
+subtest 'grants on everything' => sub {
+	my $granted = $node->session(database => 'granted');
+	my $grants = q{SELECT string_agg(relname || ' ' || item, ', ' ORDER BY relname, item)
+	                 FROM pg_class, unnest(relacl::text[]) item
+	                WHERE relnamespace = 'retry_queue'::regnamespace};
+	my $initial = q{SELECT string_agg(line, ', ' ORDER BY line)
+	                  FROM pg_init_privs, unnest(initprivs::text[]) item,
+	                       concat(pg_describe_object(classoid, objoid, objsubid), ' ', item) line
+	                 WHERE privtype = 'e' AND NOT starts_with(item, current_user || '=')};
+
+	$granted->sql('ALTER EXTENSION retry_queue UPDATE');
+	$granted->returns(
+		$initial,
+		$node->session(database => 'fresh')->sql($initial),
+		"users' grants have not become the extension's own");
+	$node->command_checks_all([ 'pg_dump', '--username' => 'backup', 'granted' ],
+		0, [qr/^COPY retry_queue.pause/m], [qr/^$/], 'a role that could read every table still can');
+	$granted->returns(
+		q{SELECT has_table_privilege('alice', 'pause', 'SELECT WITH GRANT OPTION'),
+		         has_table_privilege('alice', 'pause', 'INSERT'), has_table_privilege('bob', 'pause', 'SELECT'),
+		         has_column_privilege('bob', 'relay_offsets', 'halted', 'UPDATE'),
+		         has_column_privilege('public', 'relay_offsets', 'halted', 'UPDATE')},
+		't|f|f|t|f', 'new tables and columns are open to the same roles as the old');
+
+	system_or_bail('pg_dump', '--no-sync', '--file' => $node->basedir . '/granted_again', '--format' => 'custom',
+		'--port' => $node->port, 'granted');
+	restored('granted_again')->returns($grants, $granted->sql($grants), 'a dump has all those grants');
+	restored('granted_copy')->session(user => 'alice')
+	  ->accepts(q{SELECT create_queue('hers')}, 'and a dump of 0.1.0 has its own');
 };
 
 subtest "users' objects" => sub {
