@@ -1,6 +1,6 @@
 /*
  * backends.c
- *		What the clients' backends are doing at this instant.
+ *		What the server's other processes are doing at this instant.
  *
  * pg_stat_activity has the same answer, at the cost of copying every query.  We
  * read each backend's wait event as it does, without a lock, and rely on the
@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
@@ -43,4 +44,22 @@ rq_backends_count_active(int *runnable, int *waiting_for_wal)
 		*runnable += event == 0;
 		*waiting_for_wal += is_wal_wait(event);
 	}
+}
+
+/* The background workers that are neither in our pool nor a parallel query's. */
+int
+rq_backends_count_resident_workers(void)
+{
+	int count = 0;
+
+	for (int i = MaxConnections; i < MaxBackends; i++)
+	{
+		int pid = ProcGlobal->allProcs[i].procLatch.owner_pid;
+		const char *type = pid != 0 ? GetBackgroundWorkerTypeByPid(pid) : NULL;
+
+		count += type != NULL && strcmp(type, "parallel worker") != 0 &&
+				 strcmp(type, "retry_queue worker") != 0 &&
+				 strcmp(type, "retry_queue keeper") != 0;
+	}
+	return count;
 }

@@ -5,7 +5,11 @@
  * While clients are active, workers get the CPUs that those leave, and write
  * WAL in bulk one at a time.  Handlers that only wait use neither, so any
  * number of them may run.  However busy the clients are, the workers keep the
- * equal of one busy process and a tenth of the machine.
+ * CPU of one busy process and a tenth of the machine.
+ *
+ * A commit must flush all the WAL before it, so even one bulk writer slows every
+ * client's.  While clients wait for WAL, each turn of bulk writing is therefore
+ * followed by a rest for all workers.
  */
 #include "c.h"
 
@@ -23,6 +27,9 @@
 #define TOLERANCE 0.25
 
 #define LEAST_SHARE 0.1
+
+/* In turns.  A drain keeps about a quarter of its pace. */
+#define LONGEST_REST 1.5
 
 bool
 rq_load_is_heavy(const RqLoad *worker)
@@ -47,4 +54,16 @@ rq_load_competes(const RqLoad *worker, const RqLoad *other_workers,
 		   (is_excess(worker->runnable, other_workers->runnable,
 					  clients->runnable, ncpus) ||
 			is_excess(worker->wal, other_workers->wal, clients->wal, 1));
+}
+
+/*
+ * For how many times its own length a turn is to be followed by a rest, if it
+ * wrote WAL at this multiple of the bulk rate.  No rest takes it below that rate.
+ */
+double
+rq_load_rest(double bulk, const RqLoad *clients)
+{
+	if (bulk <= 1 || clients->wal < CLIENTS_ACTIVE)
+		return 0;
+	return Min(bulk - 1, LONGEST_REST) * Min(clients->wal, 1);
 }

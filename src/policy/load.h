@@ -16,5 +16,6 @@ typedef struct RqLoad
 extern bool rq_load_is_heavy(const RqLoad *worker);
 extern bool rq_load_competes(const RqLoad *worker, const RqLoad *other_workers,
 							 const RqLoad *clients, int ncpus);
+extern double rq_load_rest(double bulk, const RqLoad *clients);
 
 #endif /* RQ_LOAD_H */

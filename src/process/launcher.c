@@ -22,6 +22,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "internals/backends.h"
 #include "process/databases.h"
 #include "process/launcher.h"
 #include "process/worker_alloc.h"
@@ -193,6 +194,8 @@ make_pass(TimestampTz now)
 
 	to_probe = rq_databases_to_probe();
 	rq_entries_expect_more(to_probe != NIL);
+	rq_entries_set_room(max_worker_processes -
+						rq_backends_count_resident_workers());
 	foreach (cell, to_probe)
 	{
 		TimestampTz at =

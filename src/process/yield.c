@@ -118,14 +118,17 @@ end_turn(void)
 	/* The clock may have been set back. */
 	if (length > 0)
 	{
+		double bulk = (double) (now.wal_bytes - turn_began.wal_bytes) /
+					  length / BULK_WAL_RATE;
+
 		last_turn = now.at - turn_began.at;
 		load.running =
 			Min((double) (now.running - turn_began.running) / length, 1);
 		load.runnable =
 			Min((double) (now.runnable - turn_began.runnable) / length, 1);
-		load.wal = Min((double) (now.wal_bytes - turn_began.wal_bytes) /
-						   length / BULK_WAL_RATE,
-					   1);
+		load.wal = Min(bulk, 1);
+		if (rq_slot_group().queue_id == 0)
+			rq_loads_rest_after(last_turn, bulk);
 	}
 	turn_began = now;
 	turn_is_owed = false;

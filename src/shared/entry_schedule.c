@@ -105,6 +105,14 @@ rq_entries_expect_more(bool more)
 		rq_pool_ask_launcher(RQ_LAUNCHER_REFRESH_HINTS);
 }
 
+/* The launcher says how many workers the server has slots for. */
+void
+rq_entries_set_room(int workers)
+{
+	if ((int) pg_atomic_exchange_u32(&rq_pool_demand->room, workers) < workers)
+		rq_pool_ask_launcher(RQ_LAUNCHER_REFRESH_HINTS);
+}
+
 /*
  * How many workers one queue's jobs may keep for long.  If another queue depends
  * on the shared workers, one of those is kept from this queue.
@@ -116,7 +124,8 @@ worker_share(const RqQueueEntry *entry)
 				 (int) pg_atomic_read_u32(&rq_pool_demand->unprobed) -
 				 entry->demand.unreserved_queues;
 	int reserved = (int) pg_atomic_read_u32(&rq_pool_demand->reserved_workers);
-	int shared = Max(rq_max_workers - reserved, 1);
+	int room = (int) pg_atomic_read_u32(&rq_pool_demand->room);
+	int shared = Max(Min(rq_max_workers, room) - reserved, 1);
 
 	return others > 0 ? Max(shared - 1 + entry->demand.reserved_workers, 1)
 					  : PG_INT32_MAX;

@@ -21,6 +21,7 @@
 
 #define SAMPLE_INTERVAL (2 * RQ_MILLISECOND)
 #define SAMPLES_AVERAGED 64
+#define LONGEST_REST RQ_SECOND
 
 typedef struct Loads
 {
@@ -29,6 +30,7 @@ typedef struct Loads
 	RqLoad workers;
 	RqLoad clients;
 	TimestampTz sampled_at;
+	TimestampTz rest_until;
 } Loads;
 
 static Loads *loads;
@@ -81,6 +83,28 @@ rq_loads_sample_clients(void)
 	SpinLockRelease(&loads->mutex);
 }
 
+/* The clock may have been set back. */
+static bool
+is_resting(TimestampTz now)
+{
+	return now < loads->rest_until && loads->rest_until <= now + LONGEST_REST;
+}
+
+/* A turn of this length has written WAL at this multiple of the bulk rate. */
+void
+rq_loads_rest_after(int64 turn, double bulk)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 rest;
+
+	SpinLockAcquire(&loads->mutex);
+	rest = (int64) ((double) turn * rq_load_rest(bulk, &loads->clients));
+	if (is_resting(now))
+		rest += loads->rest_until - now;
+	loads->rest_until = now + Min(rest, LONGEST_REST);
+	SpinLockRelease(&loads->mutex);
+}
+
 /* Add what is in "added" to the total, or with -1 take it out. */
 static void
 apply(int sign)
@@ -106,12 +130,15 @@ apply(int sign)
 bool
 rq_loads_add_worker(const RqLoad *worker, bool unless_it_competes, int ncpus)
 {
+	TimestampTz now = GetCurrentTimestamp();
+
 	SpinLockAcquire(&loads->mutex);
 	if (has_added)
 		apply(-1);
 	added = *worker;
 	if (!unless_it_competes ||
-		!rq_load_competes(worker, &loads->workers, &loads->clients, ncpus))
+		!((worker->wal >= 1 && is_resting(now)) ||
+		  rq_load_competes(worker, &loads->workers, &loads->clients, ncpus)))
 		apply(1);
 	SpinLockRelease(&loads->mutex);
 	return has_added;

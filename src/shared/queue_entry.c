@@ -69,6 +69,7 @@ entry_table_init(void *memory)
 	pg_atomic_init_u32(&table->demand.unreserved_queues, 0);
 	pg_atomic_init_u32(&table->demand.reserved_workers, 0);
 	pg_atomic_init_u32(&table->demand.unprobed, 1);
+	pg_atomic_init_u32(&table->demand.room, 0);
 	rq_pool_demand = &table->demand;
 	table->nfree = 0;
 	directory = ShmemInitHash("retry_queue directory", RQ_MAX_QUEUES,

@@ -114,6 +114,7 @@ extern void rq_entry_wake_processes(RqQueueEntry *entry);
 extern void rq_entry_set_launch_status(RqQueueEntry *entry, RqQueueKey key,
 									   RqLaunchStatus status);
 extern void rq_entries_expect_more(bool more);
+extern void rq_entries_set_room(int workers);
 extern void rq_entry_refresh_hints(RqQueueEntry *entry);
 extern void rq_entry_forget_settings(RqQueueEntry *entry);
 extern void rq_entry_rewind_clock(RqQueueEntry *entry);

@@ -115,7 +115,10 @@ typedef struct RqPoolDemand
 {
 	pg_atomic_uint32 unreserved_queues;
 	pg_atomic_uint32 reserved_workers;
-	pg_atomic_uint32 unprobed; /* 0 or 1; only the launcher writes it */
+
+	/* Only the launcher writes these. */
+	pg_atomic_uint32 unprobed; /* 0 or 1 */
+	pg_atomic_uint32 room;	   /* that max_worker_processes leaves the pool */
 } RqPoolDemand;
 
 extern RqPoolDemand *rq_pool_demand;

@@ -177,6 +177,22 @@ $node->scenario('slow jobs leave a worker to the other queues' => sub {
 	$db->eventually('SELECT backlog()', 0, 'the rest follow as those end');
 });
 
+$node->scenario('slow jobs leave a worker, though the server has too few slots' => sub {
+	my ($db) = @_;
+
+	# Of the 16 slots, two go to our launcher and that of logical replication.
+	$db->configure('retry_queue.max_workers' => 20);
+	$db->sql(q{SELECT create_queue('quick', 'work'), create_queue('hog', 'work')});
+	$db->sql(q{SELECT fill('hog', 20, '{"gated": true}')});
+	$db->await(q{SELECT explain_queue('hog') ~ 'kept for the other queues'});
+
+	my $job = $db->sql(q{SELECT enqueue('quick')});
+
+	$db->eventually("SELECT fate($job)", 'done 1', 'a quick job passes the slow ones');
+	$db->sql('SELECT open_gate()');
+	$db->drain;
+});
+
 $node->scenario('a queue gets back the worker that it lends to another' => sub {
 	my ($db) = @_;
 

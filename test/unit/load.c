@@ -79,6 +79,19 @@ one_writes_in_bulk_while_clients_wait_for_wal(void)
 		   1);
 }
 
+static void
+a_rest_leaves_the_bulk_rate_and_two_fifths(void)
+{
+	double bulk = 20 * draw_fraction();
+	RqLoad clients = draw_load(4);
+	double share = 1 / (1 + rq_load_rest(bulk, &clients));
+
+	EXPECT(share > 0.399 && share <= 1);
+	EXPECT(share == 1 || bulk * share > 0.999);
+	EXPECT(rq_load_rest(bulk, &(RqLoad){.runnable = 100}) == 0);
+	EXPECT(rq_load_rest(bulk + 2, &(RqLoad){.wal = 1}) >= 1);
+}
+
 void
 test_load(void)
 {
@@ -86,5 +99,6 @@ test_load(void)
 	RUN(handlers_that_wait_all_run, 2000);
 	RUN(workers_keep_a_tenth, 20000);
 	RUN(workers_get_the_cpus_that_clients_leave, 2000);
+	RUN(a_rest_leaves_the_bulk_rate_and_two_fifths, 2000);
 	RUN(one_writes_in_bulk_while_clients_wait_for_wal, 100);
 }
