@@ -224,13 +224,3 @@ rq_access_check_active(const RqQueue *queue)
 			errhint(
 				"A superuser starts it with SELECT retry_queue.activate();"));
 }
-
-void
-rq_access_no_such_job(int64 id)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-		errmsg("job " INT64_FORMAT " does not exist", id),
-		errhint(
-			"It may be uncommitted, or finished and out of history. See the view retry_queue.jobs."));
-}

@@ -24,6 +24,5 @@ extern RqTopic *rq_access_topic(const char *name, int any_of);
 extern Oid rq_access_role(const char *name, bool public_ok);
 
 extern void rq_access_check_active(const RqQueue *queue);
-RQ_NORETURN extern void rq_access_no_such_job(int64 id);
 
 #endif /* RQ_ACCESS_H */

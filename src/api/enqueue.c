@@ -25,6 +25,7 @@ RQ_SQL_FUNCTION(enqueue)
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
 	rq_options_read(fcinfo, 1, &producer, &spec);
+	producer.for_caller = true;
 	id = rq_enqueue(&producer, queue, &spec);
 	rq_producer_end(&producer);
 	PG_RETURN_INT64(id);
@@ -66,6 +67,7 @@ RQ_SQL_FUNCTION(enqueue_batch)
 	call.queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
 	rq_options_read_batch(fcinfo, 1, &call.producer, &call.common,
 						  &call.batch);
+	call.producer.for_caller = true;
 	count = call.batch.payloads.length;
 	has_unique_keys = call.batch.texts[RQ_UNIQUE_KEY].values != NULL;
 	if (!has_unique_keys && count > 0)

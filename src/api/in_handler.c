@@ -6,6 +6,7 @@
 
 #include "api/args.h"
 #include "api/rows.h"
+#include "handler/step.h"
 #include "policy/errclass.h"
 #include "queue/settle.h"
 
@@ -26,6 +27,11 @@ describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 	rq_add_pointer(row, rq_job_payload(job));
 	rq_add_pointer(row, rq_job_headers(job));
 	rq_add_pointer(row, rq_job_text(job, RQ_LAST_ERROR));
+	rq_add_pointer(row, run->step && run->step->checkpoint
+							? run->step->checkpoint
+							: rq_job_checkpoint(job));
+	rq_add_string(row, rq_woken_by_name(rq_job_woken_by(job)));
+	rq_add_pointer(row, rq_job_signal(job));
 }
 
 /* In a call for several jobs, only the queue is known. */
@@ -92,13 +98,6 @@ RQ_SQL_FUNCTION(snooze)
 
 	rq_arg_require(fcinfo, 0);
 	run->snooze = rq_arg_duration(fcinfo, 0, 0, 0);
-
-	/*
-	 * There is no telling which payload of a batch is meant.  Failing the call
-	 * has it split, at no charge, until one is left.
-	 */
-	if (run->count > 1)
-		rq_run_verdict(run, rq_failure(RQ_SQLSTATE_RETRY_IN,
-									   "one job of the batch snoozes"));
+	rq_run_single_job(run);
 	PG_RETURN_VOID();
 }

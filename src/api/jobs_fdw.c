@@ -258,6 +258,7 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 	rq_add_pointer(&row, listed->result);
 	for (RqJobText which = RQ_LAST_ERROR; which < RQ_JOB_TEXTS; which++)
 		rq_add_pointer(&row, rq_job_text(job, which));
+	rq_add_pointer(&row, rq_job_checkpoint(job));
 	Assert(row.count == RQ_JOBS_COLUMNS);
 
 	memcpy(slot->tts_values, row.values, RQ_JOBS_COLUMNS * sizeof(Datum));

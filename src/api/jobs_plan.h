@@ -20,8 +20,9 @@ enum
 	RQ_JOBS_HEADERS = 18,
 	RQ_JOBS_LAST_ERROR = 20,
 
-	/* The texts from last_error on end the table. */
-	RQ_JOBS_COLUMNS = RQ_JOBS_LAST_ERROR + RQ_JOB_TEXTS - RQ_LAST_ERROR - 1
+	/* This follows the texts from last_error on. */
+	RQ_JOBS_CHECKPOINT = RQ_JOBS_LAST_ERROR + RQ_JOB_TEXTS - RQ_LAST_ERROR,
+	RQ_JOBS_COLUMNS = RQ_JOBS_CHECKPOINT
 };
 
 extern void rq_jobs_plan_size(PlannerInfo *root, RelOptInfo *rel, Oid table);

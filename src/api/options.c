@@ -54,6 +54,34 @@ read_headers(FunctionCallInfo fcinfo)
 	return headers;
 }
 
+/* Read an array of job ids.  A NULL one says not to wait at all. */
+RqAfter
+rq_arg_after(FunctionCallInfo fcinfo, int n, RqIfFailed if_failed)
+{
+	RqArray array;
+	int64 *ids;
+
+	if (PG_ARGISNULL(n))
+		return (RqAfter){0};
+
+	array = rq_arg_full_array(fcinfo, n);
+	ids = palloc(array.length * sizeof(int64));
+	for (int i = 0; i < array.length; i++)
+		ids[i] = DatumGetInt64(array.values[i]);
+	return (RqAfter){ids, rq_job_ids_sort(ids, array.length), if_failed};
+}
+
+static RqAfter
+read_after(FunctionCallInfo fcinfo)
+{
+	static const char *const if_failed[] = {"wait", "cancel", "run"};
+
+	return rq_arg_after(
+		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_AFTER),
+		rq_arg_keyword(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_IF_FAILED),
+					   if_failed, lengthof(if_failed), RQ_IF_FAILED_WAIT));
+}
+
 /* Begin a producer, and read all but the payloads and keys. */
 static void
 read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
@@ -82,6 +110,9 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 		rq_arg_int(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_MAX_ATTEMPTS), 0, 1,
 				   PG_INT32_MAX);
 	spec->headers = read_headers(fcinfo);
+	spec->after = read_after(fcinfo);
+	spec->timeout = rq_arg_duration(
+		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_TIMEOUT), 0, RQ_MILLISECOND);
 	spec->expires_at = rq_arg_time(
 		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_EXPIRES_AT), RQ_NEVER);
 	if (!PG_ARGISNULL(backoff))

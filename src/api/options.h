@@ -26,6 +26,8 @@ typedef struct RqBatch
 	RqArray texts[RQ_JOB_TEXTS];
 } RqBatch;
 
+extern RqAfter rq_arg_after(FunctionCallInfo fcinfo, int n,
+							RqIfFailed if_failed);
 extern void rq_options_read(FunctionCallInfo fcinfo, int payload,
 							RqProducer *producer, RqJobSpec *spec);
 extern void rq_options_read_batch(FunctionCallInfo fcinfo, int payloads,

@@ -11,6 +11,7 @@
 #include "utils/formatting.h"
 
 #include "api/access.h"
+#include "api/pull.h"
 #include "api/rows.h"
 #include "policy/errclass.h"
 #include "queue/lease.h"
@@ -65,6 +66,9 @@ deliver(const RqJob *job, void *fcinfo)
 		rq_add_pointer(&row, rq_job_text(job, which));
 	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
 	rq_add(&row, TimestampTzGetDatum(job->form->claim_at), true);
+	rq_add_pointer(&row, rq_job_checkpoint(job));
+	rq_add_string(&row, rq_woken_by_name(rq_job_woken_by(job)));
+	rq_add_pointer(&row, rq_job_signal(job));
 	rq_result_set_add(fcinfo, &row);
 }
 
@@ -123,6 +127,16 @@ static RqQueue *
 queue_of_job(const RqJob *job)
 {
 	return rq_access_queue_of_job(job, RQ_MAY_CONSUME);
+}
+
+/* The leased job whose receipt is this argument.  With "queue", it is taken. */
+RqJob *
+rq_arg_leased_job(FunctionCallInfo fcinfo, int n, RqQueue **queue)
+{
+	RqReceipt receipt = parse_receipt(PG_GETARG_DATUM(n));
+
+	return queue ? rq_lease_take(receipt, queue_of_job, queue)
+				 : rq_lease_find(receipt, queue_of_job);
 }
 
 /* Begin a function whose first argument is a receipt, and return that. */

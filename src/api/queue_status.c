@@ -86,8 +86,8 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 	PG_RETURN_VOID();
 }
 
-/* Add the number of jobs in each status that is not an outcome. */
-static void
+/* Add the number of jobs in each status up to "dead", and return those suspended. */
+static int64
 add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 {
 	int64 counts[RQ_STATES];
@@ -132,6 +132,7 @@ add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
 	for (RqStatus status = RQ_STATUS_SCHEDULED; status <= RQ_STATUS_DEAD;
 		 status++)
 		rq_add_bigint(row, shown[status]);
+	return shown[RQ_STATUS_SUSPENDED];
 }
 
 static void
@@ -157,9 +158,10 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 	TimestampTz oldest = rq_stats_oldest_due(queue, now);
 	RqResultRow row = {0};
 	RqMeter meter = {0};
+	int64 suspended;
 
 	rq_add_string(&row, queue->name);
-	add_backlog(&row, queue, now);
+	suspended = add_backlog(&row, queue, now);
 	rq_add(&row, rq_duration_datum(oldest <= now ? now - oldest : 0),
 		   oldest <= now);
 
@@ -173,6 +175,7 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 	add_percentiles(&row, &meter.wait);
 	add_percentiles(&row, &meter.run);
 	rq_add_time(&row, meter.since);
+	rq_add_bigint(&row, suspended);
 	rq_result_set_add(fcinfo, &row);
 }
 

@@ -11,6 +11,7 @@
 
 #include "api/queue_options.h"
 #include "handler/run.h"
+#include "queue/leave.h"
 #include "queue/transition.h"
 #include "shared/floors.h"
 #include "shared/pool.h"
@@ -143,6 +144,7 @@ RQ_SQL_FUNCTION(drop_queue)
 	if (!force)
 		check_unneeded(queue);
 	rq_schedules_remove_of_queue(queue->id);
+	rq_leave_with_queue(queue);
 	rq_define_drop_queue(queue->id);
 	rq_xact_changes(queue->entry)->dropped = true;
 	PG_RETURN_VOID();

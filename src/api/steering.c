@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/latch.h"
@@ -16,7 +17,9 @@
 #include "queue/stats.h"
 #include "queue/steer.h"
 #include "queue/transition.h"
+#include "queue/wait_graph.h"
 #include "shared/steady_clock.h"
+#include "store/edges.h"
 
 #define MAY_CANCEL (RQ_MAY_ENQUEUE | RQ_MAY_MANAGE)
 #define IDLE_POLL_MS 5
@@ -76,7 +79,7 @@ steer_unfinished(FunctionCallInfo fcinfo, RqSteer function,
 	Found found = steer_one(fcinfo, RQ_MAY_MANAGE, function, &steering);
 
 	if (found == NOT_FOUND)
-		rq_access_no_such_job(PG_GETARG_INT64(0));
+		rq_no_such_job(PG_GETARG_INT64(0));
 	if (found == FINISHED)
 		rq_steer_refuse(PG_GETARG_INT64(0), "finished",
 						"To run a done job again, use replay.");
@@ -91,11 +94,73 @@ cancel_outcome(Found found, const RqSteering *steering)
 	return found == FINISHED ? "finished" : "not_found";
 }
 
+/* Cancel a job.  If "next" is given, add the ids of the jobs that it waited for. */
+static Found
+cancel_one(int64 id, RqSteering *steering, StringInfo next)
+{
+	RqScan scan;
+
+	if (next != NULL)
+	{
+		rq_edges_scan_of(&scan, id);
+		while (rq_scan_next(&scan))
+		{
+			RqEdge edge = rq_edge_at(&scan);
+
+			appendBinaryStringInfo(next, (char *) &edge.after_id,
+								   sizeof(int64));
+		}
+		rq_scan_close(&scan);
+	}
+	return steer(id, MAY_CANCEL, rq_steer_cancel, steering);
+}
+
+/*
+ * Cancel a job, and all that it waits for and nothing else does.  A job that is spared
+ * for the sake of one waiter comes up again if that one is cancelled too.
+ */
+static Found
+cancel(int64 id, RqSteering *steering, bool cascade)
+{
+	RqSteering others = {.reason = steering->reason};
+	MemoryContext scratch;
+	MemoryContext old;
+	StringInfoData next;
+	Found found;
+
+	if (!cascade)
+		return cancel_one(id, steering, NULL);
+
+	initStringInfo(&next);
+	found = cancel_one(id, steering, &next);
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "retry_queue job",
+									ALLOCSET_DEFAULT_SIZES);
+	old = MemoryContextSwitchTo(scratch);
+	for (; found == UNFINISHED && next.cursor < next.len;
+		 next.cursor += sizeof(int64))
+	{
+		RqJob *job;
+
+		memcpy(&id, next.data + next.cursor, sizeof(int64));
+		if ((job = rq_job_find(id)) == NULL)
+			rq_run_peek_job(id);
+		else if (!rq_wait_is_needed(job))
+			cancel_one(id, &others, &next);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+	return found;
+}
+
 RQ_SQL_FUNCTION(cancel)
 {
-	RqSteering steering = {0};
-	Found found = steer_one(fcinfo, MAY_CANCEL, rq_steer_cancel, &steering);
+	RqSteering steering = {.reason = rq_arg_string(fcinfo, 1)};
+	Found found;
 
+	rq_access_begin_writing(fcinfo);
+	found = cancel(rq_arg_job_id(fcinfo, 0), &steering,
+				   rq_arg_bool(fcinfo, 2, false));
 	return CStringGetTextDatum(cancel_outcome(found, &steering));
 }
 
@@ -119,7 +184,7 @@ RQ_SQL_FUNCTION(cancel_by_key)
 	for (int i = 0; i < count; i++)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
-		Found found = steer(ids[i], MAY_CANCEL, rq_steer_cancel, &steering);
+		Found found = cancel(ids[i], &steering, rq_arg_bool(fcinfo, 3, false));
 		RqResultRow row = {0};
 
 		/* A job that has died or gone since the look-up is left out. */
@@ -142,7 +207,7 @@ RQ_SQL_FUNCTION(abort_job)
 	Found found = steer_one(fcinfo, RQ_MAY_MANAGE, rq_steer_abort, &steering);
 
 	if (found == NOT_FOUND)
-		rq_access_no_such_job(PG_GETARG_INT64(0));
+		rq_no_such_job(PG_GETARG_INT64(0));
 	PG_RETURN_BOOL(found == UNFINISHED && steering.took_effect);
 }
 

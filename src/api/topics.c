@@ -195,6 +195,6 @@ RQ_SQL_FUNCTION(envelope)
 		queue = rq_access_queue_of_job(job = pack.jobs[0], RQ_MAY_MANAGE);
 
 	if (queue == NULL)
-		rq_access_no_such_job(id);
+		rq_no_such_job(id);
 	PG_RETURN_JSONB_P(rq_json_envelope(queue, job));
 }

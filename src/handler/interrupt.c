@@ -227,13 +227,28 @@ set_timer_for_deadlines(void)
 	set_timer(first, REPEAT_MS);
 }
 
+/* A batch that runs past this is split, so that each job gets its own in the end. */
+static int64
+shortest_timeout(const RqRun *run)
+{
+	int64 shortest = RQ_NEVER;
+
+	for (int i = 0; i < run->njobs; i++)
+	{
+		int64 timeout = rq_job_timeout(run->jobs[i], run->queue->timeout);
+
+		shortest = Min(shortest, timeout);
+	}
+	return shortest;
+}
+
 void
 rq_interrupt_begin(RqRun *run)
 {
 	if (run->mode == RQ_EXEC_SHARED)
 		ticks_in_call = 0;
 	else
-		run->deadline = GetCurrentTimestamp() + run->queue->timeout;
+		run->deadline = GetCurrentTimestamp() + shortest_timeout(run);
 	run->outer = innermost;
 	pg_compiler_barrier();
 	innermost = run;

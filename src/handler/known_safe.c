@@ -70,13 +70,15 @@ static const struct
 	const char *library;
 	const char *prefix;
 } safe_symbols[] = {
-	{"moddatetime", "moddatetime"},	   {"pgcrypto", "pg_gen_salt"},
-	{"pgcrypto", "pg_random_"},		   {"unaccent", "unaccent_"},
-	{"uuid-ossp", "uuid_generate_"},   {RQ_EXTENSION, "rq_sql_backoff_"},
-	{RQ_EXTENSION, "rq_sql_cancel"},   {RQ_EXTENSION, "rq_sql_current_job"},
-	{RQ_EXTENSION, "rq_sql_enqueue"},  {RQ_EXTENSION, "rq_sql_envelope"},
-	{RQ_EXTENSION, "rq_sql_give_up"},  {RQ_EXTENSION, "rq_sql_publish"},
-	{RQ_EXTENSION, "rq_sql_retry_in"}, {RQ_EXTENSION, "rq_sql_snooze"},
+	{"moddatetime", "moddatetime"},		 {"pgcrypto", "pg_gen_salt"},
+	{"pgcrypto", "pg_random_"},			 {"unaccent", "unaccent_"},
+	{"uuid-ossp", "uuid_generate_"},	 {RQ_EXTENSION, "rq_sql_backoff_"},
+	{RQ_EXTENSION, "rq_sql_cancel"},	 {RQ_EXTENSION, "rq_sql_current_job"},
+	{RQ_EXTENSION, "rq_sql_enqueue"},	 {RQ_EXTENSION, "rq_sql_envelope"},
+	{RQ_EXTENSION, "rq_sql_give_up"},	 {RQ_EXTENSION, "rq_sql_publish"},
+	{RQ_EXTENSION, "rq_sql_retry_in"},	 {RQ_EXTENSION, "rq_sql_snooze"},
+	{RQ_EXTENSION, "rq_sql_checkpoint"}, {RQ_EXTENSION, "rq_sql_outcomes"},
+	{RQ_EXTENSION, "rq_sql_signal"},	 {RQ_EXTENSION, "rq_sql_suspend"},
 };
 
 /*

@@ -54,12 +54,14 @@ rq_failure(const char *sqlstate, const char *message)
 }
 
 RqFailure
-rq_failure_timeout(const RqQueue *queue)
+rq_failure_timeout(const RqQueue *queue, const RqJob *job)
 {
-	RqFailure failure =
-		rq_failure(unpack_sql_state(ERRCODE_QUERY_CANCELED),
-				   psprintf("the handler ran past the queue's timeout of %g s",
-							(double) queue->timeout / RQ_SECOND));
+	int64 own = rq_job_timeout(job, 0);
+	RqFailure failure = rq_failure(
+		unpack_sql_state(ERRCODE_QUERY_CANCELED),
+		psprintf("the handler ran past the %s's timeout of %g s",
+				 own != 0 ? "job" : "queue",
+				 (double) (own != 0 ? own : queue->timeout) / RQ_SECOND));
 
 	failure.unclassified = false;
 	failure.timed_out = true;
@@ -140,6 +142,20 @@ rq_run_verdict(RqRun *run, RqFailure failure)
 		run->has_verdict = true;
 	}
 	unwind(run);
+}
+
+/*
+ * The handler asks for something that is about one job.  There is no telling which
+ * payload of a batch is meant, so fail such a call.  That has it split, at no charge,
+ * until one job is left.
+ */
+RqJob *
+rq_run_single_job(RqRun *run)
+{
+	if (run->count > 1)
+		rq_run_verdict(run, rq_failure(RQ_SQLSTATE_RETRY_IN,
+									   "one job of the batch must run alone"));
+	return run->jobs[run->first];
 }
 
 static void
@@ -395,7 +411,7 @@ call_all(RqRun *run)
 			must_end_transaction(run) ||
 			(rq_exec(run->mode)->in_worker && left < spare - left);
 		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
-			run->handler->resolution.takes_batches ||
+			run->step != NULL || run->handler->resolution.takes_batches ||
 			run->first + 1 == run->njobs)
 			break;
 		run->first++;
@@ -444,7 +460,7 @@ explain_undoing(RqRun *run, ErrorData *error)
 		return RQ_EVICTED;
 
 	if (run->stop == RQ_STOP_TIMEOUT)
-		run->failure = rq_failure_timeout(run->queue);
+		run->failure = rq_failure_timeout(run->queue, run->jobs[run->first]);
 	else if (run->stop == RQ_STOP_ABORT)
 		run->failure = rq_failure_abort();
 	else if (error->sqlerrcode == ERRCODE_QUERY_CANCELED &&

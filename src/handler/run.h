@@ -75,6 +75,7 @@ typedef struct RqRun
 	bool ends_transaction; /* no more jobs should run in it */
 	bool did_unsafe;	   /* something that is not known to be safe */
 	int64 snooze;		   /* asked for by the last call, or RQ_NO_DELAY */
+	struct RqStep *step;   /* likewise, or NULL: see step.c */
 	bool has_verdict;	   /* give_up or retry_in has set "failure" */
 	RqFailure failure;
 
@@ -90,7 +91,7 @@ typedef struct RqRun
 } RqRun;
 
 extern RqFailure rq_failure(const char *sqlstate, const char *message);
-extern RqFailure rq_failure_timeout(const RqQueue *queue);
+extern RqFailure rq_failure_timeout(const RqQueue *queue, const RqJob *job);
 extern RqFailure rq_failure_abort(void);
 extern RqFailure rq_failure_from_error(ErrorData *error);
 extern void rq_failure_raise(const RqFailure *failure);
@@ -100,6 +101,7 @@ extern int rq_run_spare_subxids(void);
 
 extern RqRun *rq_run_current(const char *function);
 extern void rq_run_verdict(RqRun *run, RqFailure failure);
+extern RqJob *rq_run_single_job(RqRun *run);
 extern void rq_run_before_unsafe(void);
 extern void rq_run_before_setting(void);
 extern void rq_run_check_settings(void);

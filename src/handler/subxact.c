@@ -9,12 +9,8 @@
 
 #include "handler/subxact.h"
 
-/*
- * Call a function in a subtransaction, but in the current memory context.
- * Returns the error that undid it, or NULL.
- */
-ErrorData *
-rq_subxact_try_all(void (*function)(void *arg), void *arg)
+static ErrorData *
+call(void (*function)(void *arg), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -25,7 +21,10 @@ rq_subxact_try_all(void (*function)(void *arg), void *arg)
 	PG_TRY();
 	{
 		function(arg);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -40,6 +39,16 @@ rq_subxact_try_all(void (*function)(void *arg), void *arg)
 	return error;
 }
 
+/*
+ * Call a function in a subtransaction, but in the current memory context.
+ * Returns the error that undid it, or NULL.
+ */
+ErrorData *
+rq_subxact_try_all(void (*function)(void *arg), void *arg)
+{
+	return call(function, arg, true);
+}
+
 /* The same, but a cancel or a lack of memory is the caller's to see. */
 ErrorData *
 rq_subxact_try(void (*function)(void *arg), void *arg)
@@ -50,4 +59,14 @@ rq_subxact_try(void (*function)(void *arg), void *arg)
 						  error->sqlerrcode == ERRCODE_OUT_OF_MEMORY))
 		ReThrowError(error);
 	return error;
+}
+
+/* Call a function that only reads, and give back the locks that it took. */
+void
+rq_subxact_look(void (*function)(void *arg), void *arg)
+{
+	ErrorData *error = call(function, arg, false);
+
+	if (error != NULL)
+		ReThrowError(error);
 }

@@ -24,7 +24,8 @@
 #define TO_WAITING (TO(RQ_READY) | TO(RQ_TIMED) | TO(RQ_RETRYING))
 #define TO_UNSTARTED (TO_WAITING | TO(RQ_DEFERRED) | TO(RQ_PAUSED))
 #define TO_DEAD (TO(RQ_DEAD_BLOCKING) | TO(RQ_DEAD))
-#define FROM_CLAIM (TO_UNSTARTED | TO(RQ_PARKED) | TO(RQ_LEASED) | TO_DEAD)
+#define FROM_RUN (TO_UNSTARTED | TO(RQ_LEASED) | TO(RQ_SUSPENDED) | TO_DEAD)
+#define FROM_CLAIM (FROM_RUN | TO(RQ_PARKED))
 
 #define HOLDS_KEYS (RQ_HOLDS_UNIQUE_KEY | RQ_HOLDS_ORDERING_KEY)
 #define UNSTARTED (HOLDS_KEYS | RQ_MAY_EXPIRE)
@@ -63,13 +64,13 @@ const RqStateInfo rq_states[RQ_STATES] = {
 		.properties = UNSTARTED,
 		.lane = RQ_LANE_PAUSED,
 		.status = RQ_STATUS_PAUSED,
-		.next = TO_UNSTARTED,
+		.next = TO_UNSTARTED | TO(RQ_BLOCKED) | TO(RQ_SUSPENDED),
 	},
 	[RQ_LEASED] = {
 		.properties = HOLDS_KEYS | RQ_LENT,
 		.lane = RQ_LANE_LEASED,
 		.status = RQ_STATUS_RUNNING,
-		.next = TO_UNSTARTED | TO(RQ_LEASED) | TO_DEAD,
+		.next = FROM_RUN,
 	},
 	[RQ_DEAD_BLOCKING] = {
 		.properties = RQ_OUT_OF_ATTEMPTS | RQ_HOLDS_ORDERING_KEY,
@@ -83,6 +84,18 @@ const RqStateInfo rq_states[RQ_STATES] = {
 		.status = RQ_STATUS_DEAD,
 		.next = TO(RQ_READY) | TO(RQ_TIMED) | TO_DEAD,
 	},
+	[RQ_BLOCKED] = {
+		.properties = UNSTARTED,
+		.lane = RQ_LANE_BLOCKED,
+		.status = RQ_STATUS_BLOCKED,
+		.next = TO_WAITING | TO(RQ_PAUSED) | TO(RQ_BLOCKED),
+	},
+	[RQ_SUSPENDED] = {
+		.properties = UNSTARTED,
+		.lane = RQ_LANE_SUSPENDED,
+		.status = RQ_STATUS_SUSPENDED,
+		.next = TO_WAITING | TO(RQ_PAUSED) | TO(RQ_SUSPENDED),
+	},
 };
 /* clang-format on */
 
@@ -90,7 +103,8 @@ const RqStateInfo rq_states[RQ_STATES] = {
 bool
 rq_state_may_begin(RqState state)
 {
-	return (TO(state) & (TO(RQ_READY) | TO(RQ_TIMED) | TO(RQ_PAUSED))) != 0;
+	return (TO(state) & (TO(RQ_READY) | TO(RQ_TIMED) | TO(RQ_PAUSED) |
+						 TO(RQ_BLOCKED))) != 0;
 }
 
 bool

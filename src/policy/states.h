@@ -28,10 +28,12 @@ typedef enum RqState
 	RQ_PAUSED,
 	RQ_LEASED,
 	RQ_DEAD_BLOCKING, /* is dead, and holds back its ordering key */
-	RQ_DEAD
+	RQ_DEAD,
+	RQ_BLOCKED,	 /* waits for the jobs that it was enqueued after */
+	RQ_SUSPENDED /* waits for jobs, a signal or a time, as its handler asked */
 } RqState;
 
-#define RQ_STATES (RQ_DEAD + 1)
+#define RQ_STATES (RQ_SUSPENDED + 1)
 
 /* How a job left the table "job". */
 typedef enum RqOutcome
@@ -54,10 +56,11 @@ typedef enum RqStatus
 	RQ_STATUS_RUNNING,
 	RQ_STATUS_RETRYING,
 	RQ_STATUS_PAUSED,
-	RQ_STATUS_DEAD
+	RQ_STATUS_DEAD,
+	RQ_STATUS_SUSPENDED
 } RqStatus;
 
-#define RQ_STATUSES (RQ_STATUS_DEAD + 1)
+#define RQ_STATUSES (RQ_STATUS_SUSPENDED + 1)
 
 /* Why a job is parked, which also tells which of its keys it waits for. */
 typedef enum RqParkReason
@@ -77,6 +80,8 @@ typedef enum RqParkReason
 #define RQ_LANE_PARKED 11
 #define RQ_LANE_PAUSED 12
 #define RQ_LANE_DEAD 13
+#define RQ_LANE_BLOCKED 14
+#define RQ_LANE_SUSPENDED 15
 
 typedef enum RqStateProperty
 {

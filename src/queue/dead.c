@@ -17,7 +17,9 @@
 #include "queue/dead.h"
 #include "queue/enqueue.h"
 #include "queue/json.h"
+#include "queue/leave.h"
 #include "queue/order.h"
+#include "queue/successors.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
 #include "shared/figures.h"
@@ -81,6 +83,7 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 	if (state == RQ_DEAD)
 		rq_order_removed(queue, job);
 	rq_count(queue, RQ_TOTAL_DEAD, 1);
+	rq_leave_for_dead(job);
 
 	/* Trouble with the on_dead queue never stops a death. */
 	if (queue->on_dead != 0 &&
@@ -121,6 +124,7 @@ revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
 	job->form->flags &= ~RQ_JOB_SUPERSEDED;
 	job->form->run_at = run_at;
 	rq_put_waiting(queue, job, Min(run_at, rq_now()));
+	rq_successors_hold_again(job);
 }
 
 /*

@@ -13,11 +13,14 @@
 
 #include "handler/run.h"
 #include "queue/enqueue.h"
+#include "queue/leave.h"
 #include "queue/order.h"
+#include "queue/predecessors.h"
 #include "queue/stats.h"
 #include "queue/supersede.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
+#include "queue/wait_graph.h"
 #include "store/requests.h"
 
 /* How many more jobs max_backlog allows; negative if it is exceeded. */
@@ -91,6 +94,16 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 					.max_attempts = spec->form.max_attempts,
 					.priority = spec->form.priority};
 	fresh.texts[RQ_LAST_ERROR] = NULL;
+	fresh.checkpoint = fresh.signal = NULL;
+	if (spec->after.ids != NULL)
+		fresh.form.flags |= RQ_JOB_AWAITS_JOBS | RQ_JOB_HAS_EDGES;
+
+	/* These two can see any job of the queue, and a row without a role is shorter. */
+	fresh.enqueued_by =
+		producer->for_caller && GetUserId() != queue->acl.owner && !superuser()
+			? GetUserId()
+			: InvalidOid;
+
 	if (replaces(producer) && spec->texts[RQ_UNIQUE_KEY] != NULL)
 	{
 		fresh.form.flags |= RQ_JOB_FOLLOWER;
@@ -148,6 +161,11 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 
 	if (!moves)
 		rq_job_delete_body(old);
+	if (!moves && (was->flags & RQ_JOB_HAS_EDGES))
+	{
+		rq_edges_delete(was->id);
+		rq_outcomes_try_delete(was->id);
+	}
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	job->form->enqueued_at = was->enqueued_at;
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
@@ -209,10 +227,13 @@ queue_behind(const RqProducer *producer, const RqQueue *queue, RqJob *job,
 		rq_park_review_later(queue, RQ_PARK_ORDERING_KEY, key);
 }
 
-/* Returns 0 if a claim has just taken the holder, and this must be tried again. */
+/*
+ * Returns 0 if a claim has just taken the holder, and this must be tried again.
+ * *written is set unless another job stands in.
+ */
 static int64
 add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
-		   RqUniqueKey unique, const RqKeyHolders *holders)
+		   RqUniqueKey unique, const RqKeyHolders *holders, RqJob **written)
 {
 	RqJob *waiting = holders->waiting;
 	RqJob *running = holders->running;
@@ -239,7 +260,27 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 		rq_producer_flush(producer);
 	}
 	queue_behind(producer, queue, job, running);
+	*written = job;
 	return job->form->id;
+}
+
+/*
+ * Give a job that has just been written its predecessors.  Unless it is new, others
+ * may be waiting for it already.
+ */
+static void
+add_predecessors(RqProducer *producer, const RqJob *job, const RqAfter *after)
+{
+	RqWaiting waiting;
+
+	rq_producer_flush(producer);
+	rq_wait_refuse_self(job->form->id, after);
+	waiting = rq_predecessors_add(job, after);
+	if (job != producer->added)
+		rq_wait_refuse_cycle(job);
+	rq_leave_or_wake(waiting);
+	if (job == producer->added)
+		producer->added = rq_job_find(waiting.job_id);
 }
 
 /*
@@ -250,11 +291,15 @@ int64
 rq_enqueue(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 {
 	RqUniqueKey unique = {spec->texts[RQ_TOPIC], spec->texts[RQ_UNIQUE_KEY]};
+	RqJob *job = NULL;
 	int64 id = 0;
 
 	producer->added = NULL;
 	if (unique.key == NULL)
-		return add(producer, queue, spec)->form->id;
+	{
+		job = add(producer, queue, spec);
+		id = job->form->id;
+	}
 
 	while (id == 0)
 	{
@@ -266,9 +311,13 @@ rq_enqueue(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 			rq_producer_wait_for(producer, other);
 		else
 		{
-			id = add_unique(producer, queue, spec, unique, &holders);
+			id = add_unique(producer, queue, spec, unique, &holders, &job);
 			rq_unique_unlock(queue, unique);
 		}
 	}
+
+	/* This may wait for other transactions, so not while the key is locked. */
+	if (job != NULL && spec->after.ids != NULL)
+		add_predecessors(producer, job, &spec->after);
 	return id;
 }

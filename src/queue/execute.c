@@ -20,8 +20,10 @@
 
 #include "policy/pace.h"
 #include "queue/execute.h"
+#include "queue/leave.h"
 #include "queue/settle.h"
 #include "queue/sharing.h"
+#include "queue/suspend.h"
 #include "queue/transition.h"
 #include "shared/figures.h"
 
@@ -115,12 +117,8 @@ keep(Claimed *claimed, const RqRun *run, int first)
 		Assert(claimed->fates[i] == NOT_RUN);
 		claimed->fates[i] = DONE;
 	}
-	if (run->snooze != RQ_NO_DELAY)
-	{
-		Assert(run->count == 1);
-		rq_settle_later(run->queue, run->jobs[run->first], run->snooze);
+	if (rq_suspend_end_step(run))
 		claimed->fates[first + run->first] = SETTLED;
-	}
 
 	claimed->execution->kept_runs++;
 	claimed->execution->over |= run->mode == RQ_EXEC_BATCH_ALONE;
@@ -255,10 +253,7 @@ finish(RqExecution *execution, RqJob **jobs, int njobs, Jsonb **results)
 	if (execution->mode == RQ_EXEC_TRY_NOW &&
 		(queue->unique_for == 0 ||
 		 rq_job_text(jobs[0], RQ_UNIQUE_KEY) == NULL))
-	{
-		rq_settle_discard(queue, jobs[0]);
-		rq_count(queue, RQ_TOTAL_DONE, 1);
-	}
+		rq_leave_unrecorded(queue, jobs[0], results[0]);
 	else
 		rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
 }

@@ -99,8 +99,10 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 		rq_order_rewind_to_next(claim->queue, job, claim->cursors);
 		rq_order_unlock_excess(job);
 
-		/* Only a job that is due again at once needs remembering. */
-		if (job->hold == RQ_HOLD_NONE && job->form->claim_at <= claim->horizon)
+		/* Only a job that is due again at once, or may be woken, needs remembering. */
+		if (job->hold == RQ_HOLD_NONE &&
+			(job->form->claim_at <= claim->horizon ||
+			 job->form->state == RQ_SUSPENDED))
 			hash_search(claim->attempted, &job->form->id, HASH_ENTER, NULL);
 	}
 	return true;
@@ -280,7 +282,8 @@ try_once(const RqQueue *queue, RqJob *job, int attempt, RqTry *try)
 		try->error = execution.handler->resolution.problem;
 		return false;
 	}
-	if (!rq_admission_is_open(queue, claim.horizon) ||
+	if (!RQ_IS_CLAIMABLE(job->form->state) ||
+		!rq_admission_is_open(queue, claim.horizon) ||
 		!rq_claim_job(&claim, job))
 		return false;
 

@@ -98,6 +98,7 @@ typedef struct Redemption
 {
 	RqLeaseAccess access;
 	bool strict;
+	bool only_looks; /* and does not take the job */
 	RqScan by_id;
 	RqQueue *queue; /* of the last job, or NULL */
 } Redemption;
@@ -107,6 +108,7 @@ begin_redemption(Redemption *redemption, RqLeaseAccess access, bool strict)
 {
 	redemption->access = access;
 	redemption->strict = strict;
+	redemption->only_looks = false;
 	redemption->queue = NULL;
 	rq_scan_open(&redemption->by_id, RQ_JOB_BY_ID);
 }
@@ -128,7 +130,7 @@ redeem(Redemption *redemption, RqReceipt receipt)
 			redemption->queue = redemption->access(job);
 		if (redemption->queue == NULL || !is_current(job, receipt))
 			break;
-		if (rq_steer_take(redemption->queue, job))
+		if (redemption->only_looks || rq_steer_take(redemption->queue, job))
 			return job;
 
 		/* Someone changed the row first, but may only have extended the lease. */
@@ -146,8 +148,9 @@ redeem(Redemption *redemption, RqReceipt receipt)
 	return NULL;
 }
 
-static RqJob *
-redeem_one(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
+/* Take the job of a receipt, which must not be stale. */
+RqJob *
+rq_lease_take(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
 {
 	Redemption redemption;
 	RqJob *job;
@@ -156,6 +159,20 @@ redeem_one(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
 	job = redeem(&redemption, receipt);
 	rq_scan_close(&redemption.by_id);
 	*queue = redemption.queue;
+	return job;
+}
+
+/* The same, but the job is not taken. */
+RqJob *
+rq_lease_find(RqReceipt receipt, RqLeaseAccess access)
+{
+	Redemption redemption;
+	RqJob *job;
+
+	begin_redemption(&redemption, access, true);
+	redemption.only_looks = true;
+	job = redeem(&redemption, receipt);
+	rq_scan_close(&redemption.by_id);
 	return job;
 }
 
@@ -181,7 +198,7 @@ void
 rq_lease_ack(RqReceipt receipt, RqLeaseAccess access, Jsonb *result)
 {
 	RqQueue *queue;
-	RqJob *job = redeem_one(receipt, access, &queue);
+	RqJob *job = rq_lease_take(receipt, access, &queue);
 
 	finish(queue, &job, 1, &result);
 }
@@ -246,7 +263,7 @@ rq_lease_nack(RqReceipt receipt, RqLeaseAccess access,
 			  const RqFailure *failure)
 {
 	RqQueue *queue;
-	RqJob *job = redeem_one(receipt, access, &queue);
+	RqJob *job = rq_lease_take(receipt, access, &queue);
 
 	note_run_time(queue, &job, 1);
 	rq_settle_failure(queue, job, failure);
@@ -257,7 +274,7 @@ void
 rq_lease_release(RqReceipt receipt, RqLeaseAccess access, int64 delay)
 {
 	RqQueue *queue;
-	RqJob *job = redeem_one(receipt, access, &queue);
+	RqJob *job = rq_lease_take(receipt, access, &queue);
 
 	rq_settle_later(queue, job, delay);
 }
@@ -267,7 +284,7 @@ TimestampTz
 rq_lease_extend(RqReceipt receipt, RqLeaseAccess access, int64 duration)
 {
 	RqQueue *queue;
-	RqJob *job = redeem_one(receipt, access, &queue);
+	RqJob *job = rq_lease_take(receipt, access, &queue);
 
 	rq_put(queue, job, RQ_LEASED, rq_now() + duration);
 	return job->form->claim_at;

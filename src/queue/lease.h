@@ -28,6 +28,9 @@ extern void rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs,
 						  int64 duration);
 extern TimestampTz rq_lease_lapse(const RqQueue *queue);
 
+extern RqJob *rq_lease_take(RqReceipt receipt, RqLeaseAccess access,
+							RqQueue **queue);
+extern RqJob *rq_lease_find(RqReceipt receipt, RqLeaseAccess access);
 extern void rq_lease_ack(RqReceipt receipt, RqLeaseAccess access,
 						 Jsonb *result);
 extern int rq_lease_ack_batch(const RqReceipt *receipts, int count,

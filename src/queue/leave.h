@@ -5,13 +5,19 @@
 #ifndef RQ_LEAVE_H
 #define RQ_LEAVE_H
 
-#include "store/job.h"
-#include "store/queues.h"
+#include "queue/wake.h"
 
 extern void rq_leave(const RqQueue *queue, RqJob **jobs, int njobs,
 					 RqOutcome outcome, Jsonb **results);
 extern void rq_leave_unfinished(const RqQueue *queue, RqJob *job,
 								RqOutcome outcome);
+extern void rq_leave_unrecorded(const RqQueue *queue, RqJob *job,
+								Jsonb *result);
+extern void rq_leave_for_dead(RqJob *job);
+extern void rq_leave_with_queue(const RqQueue *queue);
+
+extern void rq_leave_or_wake(RqWaiting waiting);
+extern bool rq_leave_or_wake_now(RqWaiting waiting);
 
 extern TimestampTz rq_leave_prune_time(const RqQueue *queue,
 									   TimestampTz finished_at);

@@ -23,11 +23,13 @@
 #include "queue/review.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
+#include "queue/wake.h"
 #include "shared/settings.h"
 #include "store/catalog.h"
 #include "store/define.h"
 #include "store/history.h"
 #include "store/requests.h"
+#include "store/suspended.h"
 
 #define MAX_EXPIRED 1000
 #define MAX_PRUNED 10000
@@ -77,6 +79,24 @@ expire_jobs(const RqQueue *queue)
 			next = Min(next, retry_time(expires_at));
 	}
 	rq_scan_close(&scan);
+	return next;
+}
+
+/* Wake the suspended jobs whose timeout has come. */
+static TimestampTz
+time_out_jobs(const RqQueue *queue)
+{
+	TimestampTz next;
+	ListCell *cell;
+
+	foreach (cell,
+			 rq_suspended_overdue(queue->id, rq_now(), MAX_EXPIRED, &next))
+	{
+		const RqJobForm *form = lfirst(cell);
+
+		if (!rq_wake_timed_out(form))
+			next = Min(next, retry_time(form->claim_at));
+	}
 	return next;
 }
 
@@ -181,6 +201,7 @@ static const Task tasks[] = {
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST | BY_CONSUMER,
 	 rq_lease_lapse},
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, expire_jobs},
+	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST | BY_CONSUMER, time_out_jobs},
 	{RQ_TIMER_JOBS, STAND_IN_LAST, prune_history},
 	{RQ_TIMER_TIDY, 0, .for_database = rq_define_tidy},
 };

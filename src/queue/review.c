@@ -1,6 +1,6 @@
 /*
  * review.c
- *		Looking again at keys whose jobs may be parked needlessly.
+ *		Looking again at jobs that may be waiting needlessly.
  *
  * A review finishes what a transaction could not, because another was at work
  * on the same key.  It is always safe, waits for nobody, and writes nothing if
@@ -12,10 +12,15 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "queue/leave.h"
 #include "queue/order.h"
 #include "queue/review.h"
 #include "queue/supersede.h"
 #include "queue/unique_wait.h"
+#include "shared/job_waiters.h"
+#include "store/edges.h"
+#include "store/history.h"
+#include "store/signals.h"
 
 /* Returns false if another transaction is in the way. */
 static bool
@@ -36,12 +41,40 @@ review(const RqQueue *queue, RqParkReason reason, const text *key)
 	return settled;
 }
 
+/*
+ * The same for a job that may wait.  If it has left, or was never committed, remove
+ * what was written for it meanwhile.
+ */
+static bool
+review_waiter(RqWaiting waiting)
+{
+	int64 id = waiting.job_id;
+	RqScan scan;
+	RqPack pack;
+	bool in_table;
+
+	rq_scan_open(&scan, RQ_JOB_BY_ID);
+	rq_scan_equal(&scan, 1, Int64GetDatum(id));
+	in_table = rq_scan_next(&scan);
+	rq_scan_close(&scan);
+	if (in_table)
+		return rq_leave_or_wake_now(waiting);
+
+	return rq_edges_try_delete(id) &&
+		   rq_signals_try_delete(waiting.queue_id, id) &&
+		   !rq_job_waiters_include(id) &&
+		   (rq_history_find(id, &pack) ? rq_outcomes_try_delete_reply(id)
+									   : rq_outcomes_try_delete(id));
+}
+
 /* Make the review that a request asks for.  False if it is still too early. */
 bool
 rq_review_requested(const RqQueue *queue, const RqRequest *request)
 {
 	Assert(request->job_id == 0);
 
+	if (request->action == RQ_REQUEST_REVIEW_WAITER)
+		return review_waiter(rq_wake_read_review(queue->id, request->key));
 	return review(queue,
 				  request->action == RQ_REQUEST_REVIEW ? RQ_PARK_ORDERING_KEY
 													   : RQ_PARK_UNIQUE_KEY,

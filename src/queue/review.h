@@ -1,6 +1,6 @@
 /*
  * review.h
- *		Looking again at keys whose jobs may be parked needlessly.
+ *		Looking again at jobs that may be waiting needlessly.
  */
 #ifndef RQ_REVIEW_H
 #define RQ_REVIEW_H

@@ -137,11 +137,12 @@ let_others_go_on(const RqQueue *queue, RqJob *job, RqState was)
 }
 
 static void
-run_again(const RqQueue *queue, RqJob *job, TimestampTz now, int64 delay)
+run_again(const RqQueue *queue, RqJob *job, TimestampTz now,
+		  TimestampTz run_at)
 {
 	RqState was = job->form->state;
 
-	job->form->run_at = now + delay;
+	job->form->run_at = run_at;
 	if (!rq_settle_requests(queue, job, rq_requests_of_jobs(&job, 1)))
 		rq_put_waiting(queue, job, now);
 
@@ -158,12 +159,23 @@ run_again(const RqQueue *queue, RqJob *job, TimestampTz now, int64 delay)
 void
 rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay)
 {
+	TimestampTz now = rq_now();
+
 	if (job->form->state == RQ_LEASED)
 		job->form->attempts--;
 	else
 		job->form->attempts = 0;
 	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT);
-	run_again(queue, job, rq_now(), delay);
+	run_again(queue, job, now, now + delay);
+}
+
+/* Put back a job whose row says what it waits for.  That ends a step, as a snooze does. */
+void
+rq_settle_suspend(const RqQueue *queue, RqJob *job, TimestampTz timeout_at)
+{
+	job->form->attempts = 0;
+	job->form->flags &= ~(RQ_JOB_ALONE | RQ_JOB_SUSPECT);
+	run_again(queue, job, rq_now(), timeout_at);
 }
 
 static int64
@@ -206,7 +218,7 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 							 failure->context});
 
 	if (retry)
-		run_again(queue, job, now, retry_delay(queue, job, failure));
+		run_again(queue, job, now, now + retry_delay(queue, job, failure));
 	else
 	{
 		rq_dead_bury(queue, job, failure, now);

@@ -118,7 +118,8 @@ rq_sharing_calls_per_run(const RqQueue *queue)
 
 /*
  * May a claim that began then take the job?  If not, the next transaction will
- * be one that may.  A job that is about to expire must not wait behind others.
+ * be one that may.  A job that is about to expire must not wait behind others,
+ * and a short timeout of its own could pass before it is evicted.
  */
 bool
 rq_sharing_may_take(const RqQueue *queue, RqExecMode mode, TimestampTz began,
@@ -128,7 +129,8 @@ rq_sharing_may_take(const RqQueue *queue, RqExecMode mode, TimestampTz began,
 		return true;
 	if (!(job->form->flags & (RQ_JOB_ALONE | RQ_JOB_SUSPECT)) &&
 		(mode != RQ_EXEC_SHARED ||
-		 rq_job_expires_at(job) > began + LONGEST_SHARED))
+		 (rq_job_expires_at(job) > began + LONGEST_SHARED &&
+		  rq_job_timeout(job, RQ_NEVER) >= LONGEST_SHARED)))
 		return true;
 	next_is_alone[rq_entry_number(queue->entry)] = true;
 	return false;

@@ -66,7 +66,7 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 	}
 
 	if (death.cause == RQ_DEATH_TIMEOUT)
-		failure = rq_failure_timeout(queue);
+		failure = rq_failure_timeout(queue, job);
 	else if (death.cause == RQ_DEATH_ABORT)
 		failure = rq_failure_abort();
 	if (death.cause != RQ_DEATH_UNKNOWN)

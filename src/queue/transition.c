@@ -59,19 +59,25 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 						rq_job_position(form));
 	if (expires_at != RQ_NEVER && rq_state_has(state, RQ_MAY_EXPIRE))
 		rq_xact_schedule_maintenance(queue->entry, expires_at);
+	if (state == RQ_SUSPENDED)
+		rq_xact_schedule_maintenance(queue->entry, claim_at);
 }
 
 /*
  * Stage a job to be claimed at its run_at, but not before "earliest".  That is
  * the present as a rule, since an earlier place would drag the lane's scan mark
- * back over dead rows.
+ * back over dead rows.  A job that waits for jobs or a signal goes on doing so.
  */
 void
 rq_stage_waiting(const RqQueue *queue, RqJob *job, TimestampTz earliest)
 {
 	RqState state = RQ_READY;
 
-	if (job->form->attempts > 0)
+	if (job->form->flags & RQ_JOB_SUSPENDED)
+		state = RQ_SUSPENDED;
+	else if (job->form->flags & RQ_JOB_AWAITS_JOBS)
+		state = RQ_BLOCKED;
+	else if (job->form->attempts > 0)
 		state = RQ_RETRYING;
 	else if (job->form->run_at > earliest || rq_clock.as_of != RQ_NEVER)
 		state = RQ_TIMED;

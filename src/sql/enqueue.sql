@@ -66,7 +66,10 @@ CREATE TYPE running_job AS (
     resource     text,
     payload      jsonb,
     headers      jsonb,
-    last_error   text
+    last_error   text,
+    checkpoint   jsonb,
+    woken_by     text,
+    signal       jsonb
 );
 COMMENT ON TYPE running_job IS 'a job as its handler sees it';
 

@@ -83,8 +83,11 @@ BEGIN
                '%s paused and %s dead.', name,
                s.ready, s.running, s.scheduled, s.retrying, s.blocked, s.paused, s.dead),
         coalesce(retry_queue.explain_obstacle(name), 'Nothing keeps its due jobs from running.'),
+        CASE WHEN s.suspended > 0 THEN
+            format('It also has %s suspended, which wait for jobs, a signal or a time.', s.suspended)
+        END,
         CASE WHEN s.blocked > 0 THEN
-            format('Blocked jobs wait for another job with the same key: '
+            format('Blocked jobs wait for their predecessors, or for a job with the same key: '
                    'SELECT retry_queue.explain_job(id) FROM retry_queue.jobs '
                    'WHERE queue = %L AND state = ''blocked'' LIMIT 10;', name)
         END,
@@ -96,6 +99,40 @@ END
 $$;
 COMMENT ON FUNCTION explain_queue IS
     'why the jobs of a queue are not running, and the call that would change that';
+
+CREATE FUNCTION explain_wait(job_id bigint, state text, run_at timestamptz) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    w CONSTANT record := retry_queue.wait_status(job_id);
+    awaited text[];
+    cause text;
+BEGIN
+    IF w.for_jobs THEN
+        SELECT ARRAY[format('other jobs (%s of %s done, %s failed)', p.done, p.total, p.failed)]
+          INTO awaited FROM retry_queue.progress(job_id) p;
+    END IF;
+    IF w.for_signal IS NOT NULL THEN
+        awaited := awaited || (
+            SELECT format('the signal "%s"', w.for_signal)
+                   || coalesce(' (SELECT retry_queue.signal(' || quote_literal(j.queue) || ', '
+                               || quote_literal(j.key) || ', ' || quote_literal(w.for_signal) || ');)', '')
+              FROM retry_queue.jobs j WHERE j.id = job_id);
+    END IF;
+    IF state = 'suspended' AND isfinite(run_at) THEN
+        awaited := awaited || format('its timeout at %s', run_at);
+    END IF;
+
+    -- Nothing that holds the root cause is explained in turn, so this ends.
+    IF EXISTS (SELECT FROM retry_queue.jobs j WHERE j.id = w.root_cause) THEN
+        cause := format(E'\nThe root cause is job %s. %s', w.root_cause,
+                        retry_queue.explain_job(w.root_cause));
+    ELSIF w.root_cause IS NOT NULL THEN
+        cause := format(E'\nThe root cause is job %s, of a queue that you do not manage.', w.root_cause);
+    END IF;
+    RETURN 'It waits for ' || array_to_string(awaited, ', or for ') || '.' || coalesce(cause, '');
+END
+$$;
+COMMENT ON FUNCTION explain_wait IS 'internal: what a job waits for, and why that has not happened; or NULL';
 
 CREATE FUNCTION explain_job(job_id bigint) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -117,7 +154,11 @@ BEGIN
                       'longer ago than its queue''s keep_history.', job_id);
     END IF;
 
+    IF j.state IN ('blocked', 'suspended') AND s.held_by IS NULL THEN
+        why := retry_queue.explain_wait(job_id, j.state, j.run_at);
+    END IF;
     why := CASE
+        WHEN why IS NOT NULL THEN why
         WHEN j.state IN ('done', 'cancelled', 'expired') THEN
             format('It finished at %s.', j.finished_at)
         WHEN j.state = 'dead' THEN

@@ -65,6 +65,11 @@ WITH pool AS (
            format('"%s": partition %s of Kafka topic "%s" is halted, as %s; '
                   'see retry_queue.relay_halted_partitions', target, partition, kafka_topic, reason)
       FROM retry_queue.relay_halted_partitions
+    UNION ALL
+    SELECT 'held_jobs',
+           format('queue "%s": other jobs wait for %s of its dead jobs; see '
+                  'retry_queue.explain_job(%s)', queue, jobs, example_job_id)
+      FROM retry_queue.dead_holders()
 ), checks (place, check_name, all_well) AS (
     VALUES (1, 'launcher',
                CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
@@ -74,7 +79,8 @@ WITH pool AS (
            (5, 'restored_queues', 'every queue is active'),
            (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one'),
            (7, 'relay_rejects', 'the relay has set no record aside'),
-           (8, 'relay_partitions', 'the relay has halted no Kafka partition')
+           (8, 'relay_partitions', 'the relay has halted no Kafka partition'),
+           (9, 'held_jobs', 'no job waits for a dead one')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -27,6 +27,7 @@ WITH family (name, type, help) AS (
                ('jobs', ',state="scheduled"', s.scheduled::numeric),
                ('jobs', ',state="ready"', s.ready),
                ('jobs', ',state="blocked"', s.blocked),
+               ('jobs', ',state="suspended"', s.suspended),
                ('jobs', ',state="running"', s.running),
                ('jobs', ',state="retrying"', s.retrying),
                ('jobs', ',state="paused"', s.paused),

@@ -8,7 +8,8 @@ CREATE FUNCTION receive(
     RETURNS TABLE (
         job_id bigint, receipt text, attempt int, payload jsonb, headers jsonb,
         key text, ordering_key text, message_id text, topic text, resource text,
-        enqueued_at timestamptz, lease_until timestamptz)
+        enqueued_at timestamptz, lease_until timestamptz,
+        checkpoint jsonb, woken_by text, signal jsonb)
     LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'rq_sql_receive';
 COMMENT ON FUNCTION receive IS
     'leases up to max_jobs (1) due jobs for lease (30 s); commit before working on them';

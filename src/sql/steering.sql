@@ -2,12 +2,13 @@
 -- Steering one job
 --
 
-CREATE FUNCTION cancel(job_id bigint, reason text DEFAULT NULL) RETURNS text
-    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_cancel';
+CREATE FUNCTION cancel(job_id bigint, reason text DEFAULT NULL, cascade boolean DEFAULT NULL)
+    RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_cancel';
 COMMENT ON FUNCTION cancel IS
     'cancels a job without waiting: cancelled, running, finished or not_found';
 
-CREATE FUNCTION cancel_by_key(queue text, key text, reason text DEFAULT NULL)
+CREATE FUNCTION cancel_by_key(
+    queue text, key text, reason text DEFAULT NULL, cascade boolean DEFAULT NULL)
     RETURNS TABLE (job_id bigint, outcome text)
     LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'rq_sql_cancel_by_key';
 COMMENT ON FUNCTION cancel_by_key IS 'cancels each unfinished job of the queue with that key';

@@ -181,6 +181,7 @@ CREATE FOREIGN TABLE job_scan (
     payload      jsonb,
     headers      jsonb,
     result       jsonb,
-    @{job.TEXT last_error..: %name %type}
+    @{job.TEXT last_error..: %name %type},
+    checkpoint   jsonb
 ) SERVER retry_queue;
 

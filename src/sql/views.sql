@@ -19,7 +19,7 @@ CREATE FUNCTION queue_figures(only_queue text DEFAULT NULL)
         enqueued_per_second float8, done_per_second float8, failed_per_second float8,
         wait_p50 interval, wait_p95 interval, wait_p99 interval,
         run_p50 interval, run_p95 interval, run_p99 interval,
-        stats_since timestamptz)
+        stats_since timestamptz, suspended bigint)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_figures';
 COMMENT ON FUNCTION queue_figures IS 'internal: the rows of the view "queue_stats"';
 

@@ -50,11 +50,29 @@ rq_job_find(int64 id)
 	return job;
 }
 
+void
+rq_no_such_job(int64 id)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("job " INT64_FORMAT " does not exist", id),
+		errhint(
+			"It may be uncommitted, or finished and out of history. See the view retry_queue.jobs."));
+}
+
 static int
 compare_ids(const void *a, const void *b)
 {
 	return (*(const int64 *) a > *(const int64 *) b) -
 		   (*(const int64 *) a < *(const int64 *) b);
+}
+
+/* Put ids in order and drop repeats.  Returns how many are left. */
+int
+rq_job_ids_sort(int64 *ids, int count)
+{
+	qsort(ids, count, sizeof(int64), compare_ids);
+	return (int) qunique(ids, count, sizeof(int64), compare_ids);
 }
 
 /* The ids of a key's unfinished jobs, in order; returns their number. */
@@ -63,7 +81,6 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 {
 	StringInfoData found;
 	RqScan scan;
-	size_t count;
 
 	initStringInfo(&found);
 	rq_scan_open(&scan, RQ_JOB_BY_KEY);
@@ -76,9 +93,7 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 	rq_scan_close(&scan);
 
 	*ids = (int64 *) found.data;
-	count = found.len / sizeof(int64);
-	qsort(*ids, count, sizeof(int64), compare_ids);
-	return (int) qunique(*ids, count, sizeof(int64), compare_ids);
+	return rq_job_ids_sort(*ids, (int) (found.len / sizeof(int64)));
 }
 
 /* Either may be NULL, which equals only itself. */

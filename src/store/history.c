@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "store/edges.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/pack.h"
@@ -223,7 +224,7 @@ rq_history_add(const RqPack *finished, bool index_unique_keys)
 	rq_rows_insert(RQ_TABLE_HISTORY, tuples, ntuples);
 }
 
-/* Delete the bodies and the log of jobs that are in no table any more. */
+/* Delete the bodies, the log and the outcomes of jobs that are in no table any more. */
 void
 rq_history_forget(RqJob **jobs, int njobs)
 {
@@ -233,7 +234,13 @@ rq_history_forget(RqJob **jobs, int njobs)
 		rq_events_delete(jobs + first, n);
 	}
 	for (int i = 0; i < njobs; i++)
+	{
 		rq_job_delete_body(jobs[i]);
+
+		/* Whoever is still writing one has asked for a review, which deletes it. */
+		if (jobs[i]->form->flags & RQ_JOB_HAS_EDGES)
+			rq_outcomes_try_delete(jobs[i]->form->id);
+	}
 }
 
 /* Unpack the row that a scan is at, but for its results. */

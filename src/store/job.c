@@ -47,7 +47,9 @@ has_payload_only(const RqJobSpec *spec)
 		if (spec->texts[which] != NULL)
 			return false;
 	return spec->headers == NULL && spec->backoff == NULL &&
-		   spec->expires_at == RQ_NEVER;
+		   spec->expires_at == RQ_NEVER && spec->timeout == 0 &&
+		   !OidIsValid(spec->enqueued_by) && spec->checkpoint == NULL &&
+		   spec->signal == NULL;
 }
 
 static HeapTuple
@@ -65,6 +67,12 @@ form_full_row(const RqJobSpec *spec, bool spilled)
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
 		rq_row_set_pointer(&row, text_attnums[which], spec->texts[which]);
 	rq_row_set_pointer(&row, Anum_job_backoff, spec->backoff);
+	rq_row_set(&row, Anum_job_enqueued_by, ObjectIdGetDatum(spec->enqueued_by),
+			   OidIsValid(spec->enqueued_by));
+	rq_row_set(&row, Anum_job_timeout, Int64GetDatum(spec->timeout),
+			   spec->timeout != 0);
+	rq_row_set_pointer(&row, Anum_job_checkpoint, spec->checkpoint);
+	rq_row_set_pointer(&row, Anum_job_signal, spec->signal);
 	return rq_row_form(RQ_TABLE_JOB, &row);
 }
 
@@ -118,7 +126,7 @@ rq_job_copy(const RqScan *scan)
 	HeapTupleData tuple = *scan->tuple;
 	RqJob *job;
 
-	/* A row is toasted only if every key is at its longest and it has an error. */
+	/* Only long keys, or a large checkpoint or signal, get a row toasted. */
 	if (unlikely(HeapTupleHasExternal(&tuple)))
 		tuple = *toast_flatten_tuple(&tuple, rq_table_desc(RQ_TABLE_JOB));
 
@@ -146,6 +154,15 @@ column(const RqJob *job, int attnum, bool *isnull)
 								  isnull);
 }
 
+static Jsonb *
+jsonb_column(const RqJob *job, int attnum)
+{
+	bool isnull;
+	Datum value = column(job, attnum, &isnull);
+
+	return isnull ? NULL : DatumGetJsonbP(value);
+}
+
 /*
  * Step a scan of RQ_BODY_BY_JOB to a job's body.  A job that is read through
  * an old snapshot may have lost its body since, which the snapshot still sees.
@@ -161,16 +178,13 @@ seek_body(RqScan *scan, const RqJob *job)
 static Jsonb *
 body_part(const RqJob *job, int job_attnum, int body_attnum)
 {
-	bool isnull = true;
+	bool isnull;
 	Datum value;
 	RqScan scan;
 	Jsonb *part = NULL;
 
 	if (!(job->form->flags & RQ_JOB_SPILLED))
-	{
-		value = column(job, job_attnum, &isnull);
-		return isnull ? NULL : DatumGetJsonbP(value);
-	}
+		return jsonb_column(job, job_attnum);
 
 	if (!seek_body(&scan, job))
 		ereport(
@@ -248,6 +262,47 @@ rq_job_receipt(const RqJob *job)
 	return isnull ? 0 : DatumGetInt64(value);
 }
 
+int64
+rq_job_timeout(const RqJob *job, int64 otherwise)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_timeout, &isnull);
+
+	return isnull ? otherwise : DatumGetInt64(value);
+}
+
+/* InvalidOid if the role that enqueued it could see all of the queue's jobs. */
+Oid
+rq_job_enqueued_by(const RqJob *job)
+{
+	bool isnull;
+
+	return DatumGetObjectId(column(job, Anum_job_enqueued_by, &isnull));
+}
+
+Jsonb *
+rq_job_checkpoint(const RqJob *job)
+{
+	return jsonb_column(job, Anum_job_checkpoint);
+}
+
+/* The signal that it is suspended for, or NULL. */
+text *
+rq_job_signal_name(const RqJob *job)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_signal_name, &isnull);
+
+	return isnull ? NULL : DatumGetTextPP(value);
+}
+
+/* The payload of the signal that woke it, or NULL. */
+Jsonb *
+rq_job_signal(const RqJob *job)
+{
+	return jsonb_column(job, Anum_job_signal);
+}
+
 void
 rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 {
@@ -256,6 +311,11 @@ rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 	spec->headers = rq_job_headers(job);
 	spec->expires_at = rq_job_expires_at(job);
 	spec->backoff = rq_job_backoff(job);
+	spec->timeout = rq_job_timeout(job, 0);
+	spec->enqueued_by = rq_job_enqueued_by(job);
+	spec->checkpoint = rq_job_checkpoint(job);
+	spec->signal = rq_job_signal(job);
+	spec->after = (RqAfter){0};
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
 		spec->texts[which] = rq_job_text(job, which);
 }
@@ -288,6 +348,42 @@ void
 rq_job_clear_expiry(RqJob *job)
 {
 	set_column(job, Anum_job_expires_at, 0, true);
+}
+
+static void
+set_pointer(RqJob *job, int attnum, const void *value)
+{
+	bool was_null;
+
+	column(job, attnum, &was_null);
+	if (value != NULL || !was_null)
+		set_column(job, attnum, PointerGetDatum(value), value == NULL);
+}
+
+void
+rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint)
+{
+	set_pointer(job, Anum_job_checkpoint, checkpoint);
+}
+
+void
+rq_job_set_suspended(RqJob *job, bool for_jobs, const text *signal_name)
+{
+	rq_job_set_woken(job, RQ_NOT_WOKEN, NULL);
+	set_pointer(job, Anum_job_signal_name, signal_name);
+	job->form->flags |= RQ_JOB_SUSPENDED | (for_jobs ? RQ_JOB_AWAITS_JOBS : 0);
+}
+
+/* The job waits no longer, and its next run is told of this cause and signal. */
+void
+rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal)
+{
+	set_pointer(job, Anum_job_signal_name, NULL);
+	set_pointer(job, Anum_job_signal, signal);
+	job->form->flags &=
+		~(RQ_JOB_AWAITS_JOBS | RQ_JOB_SUSPENDED | RQ_JOB_WOKEN_BY);
+	job->form->flags =
+		(int16) (job->form->flags | cause << RQ_JOB_WOKEN_SHIFT);
 }
 
 /* Returns false if another transaction holds the row or has changed it. */
@@ -340,4 +436,11 @@ rq_jobs_insert(RqJob **jobs, int njobs)
 	}
 	rq_rows_insert(RQ_TABLE_JOB, tuples, njobs);
 	pfree(tuples);
+
+	/* As write.c does for the indexes that have floors; see suspended.c. */
+	for (int i = 0; i < njobs; i++)
+		if (jobs[i]->form->state == RQ_SUSPENDED)
+			rq_floors_lower(
+				rq_floor_tag(RQ_JOB_BY_LANE, jobs[i]->form->queue_id, NULL),
+				jobs[i]->form->claim_at);
 }

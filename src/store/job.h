@@ -8,7 +8,9 @@
 #include "datatype/timestamp.h"
 #include "utils/jsonb.h"
 
+#include "compat.h"
 #include "policy/backoff.h"
+#include "policy/waits.h"
 #include "store/ids.h"
 #include "store/keyscan.h"
 
@@ -31,6 +33,11 @@ typedef struct RqJobForm
 #define RQ_JOB_PARK_REASON                                                    \
 	0x180 /* two bits, its RqParkReason if it is parked */
 #define RQ_JOB_PARK_SHIFT 7
+#define RQ_JOB_AWAITS_JOBS 0x200 /* see wake.c for these two */
+#define RQ_JOB_SUSPENDED 0x400
+#define RQ_JOB_HAS_EDGES 0x800 /* it may have edges or outcomes */
+#define RQ_JOB_WOKEN_BY 0x3000 /* two bits, an RqWokenBy */
+#define RQ_JOB_WOKEN_SHIFT 12
 
 #define RQ_TEXT_ID(table, name, type, declaration, id) id,
 #define RQ_PLUS_ONE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
@@ -78,12 +85,30 @@ typedef struct RqJobSpec
 	TimestampTz expires_at; /* RQ_NEVER for none */
 	text *texts[RQ_JOB_TEXTS];
 	RqBackoff *backoff;
+	int64 timeout;	 /* 0 for the queue's */
+	Oid enqueued_by; /* or InvalidOid */
+	Jsonb *checkpoint;
+	Jsonb *signal;
+	RqAfter after; /* not part of the row */
 } RqJobSpec;
 
 static inline RqPosition
 rq_job_position(const RqJobForm *form)
 {
 	return (RqPosition){form->claim_at, form->id};
+}
+
+/* Does it wait for jobs, a signal or a timeout?  It may be paused as well. */
+static inline bool
+rq_job_is_waiting(const RqJob *job)
+{
+	return (job->form->flags & (RQ_JOB_AWAITS_JOBS | RQ_JOB_SUSPENDED)) != 0;
+}
+
+static inline RqWokenBy
+rq_job_woken_by(const RqJob *job)
+{
+	return (job->form->flags & RQ_JOB_WOKEN_BY) >> RQ_JOB_WOKEN_SHIFT;
 }
 
 extern RqJob *rq_job_build(const RqJobSpec *spec);
@@ -96,7 +121,9 @@ extern RqJobForm *rq_job_form(const RqScan *scan);
 /* in find.c */
 extern RqJob *rq_job_find_with(RqScan *scan, int64 id);
 extern RqJob *rq_job_find(int64 id);
+RQ_NORETURN extern void rq_no_such_job(int64 id);
 
+extern int rq_job_ids_sort(int64 *ids, int count);
 extern int rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids);
 
 extern int rq_jobs_search(RqJob **jobs, int njobs, int64 id);
@@ -111,10 +138,19 @@ extern text *rq_job_text(const RqJob *job, RqJobText which);
 extern RqBackoff *rq_job_backoff(const RqJob *job);
 extern TimestampTz rq_job_expires_at(const RqJob *job);
 extern int64 rq_job_receipt(const RqJob *job);
+extern int64 rq_job_timeout(const RqJob *job, int64 otherwise);
+extern Oid rq_job_enqueued_by(const RqJob *job);
+extern Jsonb *rq_job_checkpoint(const RqJob *job);
+extern text *rq_job_signal_name(const RqJob *job);
+extern Jsonb *rq_job_signal(const RqJob *job);
 
 extern void rq_job_set_last_error(RqJob *job, const char *message);
 extern void rq_job_set_receipt(RqJob *job, int64 receipt);
 extern void rq_job_clear_expiry(RqJob *job);
+extern void rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint);
+extern void rq_job_set_suspended(RqJob *job, bool for_jobs,
+								 const text *signal_name);
+extern void rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal);
 
 extern bool rq_job_try_hold(RqJob *job, RqHold hold);
 extern void rq_job_remove(RqJob *job);

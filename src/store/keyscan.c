@@ -24,18 +24,19 @@ rq_key_hash(int32 queue_id, const text *key)
 							   (int) VARSIZE_ANY_EXHDR(key), queue_id);
 }
 
+/* The scope is the index's first column: the id of a queue, or of a job. */
 uint64
-rq_floor_tag(RqIndex index, int32 queue_id, const text *key)
+rq_floor_tag(RqIndex index, int64 scope, const text *key)
 {
-	uint32 place[] = {MyDatabaseId, rq_catalog.install, index, queue_id};
+	int64 place[] = {MyDatabaseId, rq_catalog.install, index, scope};
 
 	return hash_bytes_extended((const unsigned char *) place, sizeof(place),
-							   key ? rq_key_hash(queue_id, key) : 0);
+							   key ? rq_key_hash(0, key) : 0);
 }
 
 /* Scan one key (NULL if the index has none), skipping its known dead rows. */
 void
-rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
+rq_scan_from_floor(RqScan *scan, int64 scope, const text *key)
 {
 	int64 floor = RQ_ALWAYS;
 
@@ -45,13 +46,13 @@ rq_scan_from_floor(RqScan *scan, int32 queue_id, const text *key)
 	if (!RecoveryInProgress())
 	{
 		floor = rq_floors_begin_scan(&scan->floor_scan,
-									 rq_floor_tag(scan->which, queue_id, key));
+									 rq_floor_tag(scan->which, scope, key));
 		scan->floored = true;
 		scan->floor = scan->own_floor = scan->ceiling = RQ_NEVER;
 	}
 	scan->last_position = floor;
 
-	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
+	rq_scan_equal(scan, 1, Int64GetDatum(scope));
 	if (key != NULL)
 		rq_scan_equal(scan, 2, PointerGetDatum(key));
 	rq_scan_where(scan, scan->nkeys + 1, BTGreaterEqualStrategyNumber,

@@ -22,8 +22,8 @@
 #define UNFINISHED (RQ_ANY_STATUS & ~RQ_ANY_OUTCOME)
 
 const char *const rq_status_names[RQ_STATUSES] = {
-	"done",	   "cancelled", "expired",	"scheduled", "ready",
-	"blocked", "running",	"retrying", "paused",	 "dead",
+	"done",	   "cancelled", "expired", "scheduled", "ready",	 "blocked",
+	"running", "retrying",	"paused",  "dead",		"suspended",
 };
 
 typedef struct Step
@@ -273,13 +273,23 @@ end_step(RqListing *listing)
 }
 
 static RqStatus
-status_of(const RqListing *listing, const RqJob *job)
+status_of(const RqJob *job, List *worker_jobs, TimestampTz now)
 {
-	if (rq_job_is_running(job, listing->worker_jobs))
+	if (rq_job_is_running(job, worker_jobs))
 		return RQ_STATUS_RUNNING;
-	if (job->form->state == RQ_TIMED && job->form->claim_at > listing->now)
+	if (job->form->state == RQ_TIMED && job->form->claim_at > now)
 		return RQ_STATUS_SCHEDULED;
 	return rq_states[job->form->state].status;
+}
+
+/* The status of a job that was found in the table just now. */
+RqStatus
+rq_job_status(const RqJob *job)
+{
+	return status_of(
+		job,
+		job->tuple_status == RQ_TUPLE_DELETING ? rq_pool_worker_jobs() : NIL,
+		GetCurrentTimestamp());
 }
 
 /*
@@ -312,7 +322,7 @@ static bool
 accept_unfinished(RqListing *listing, const Step *step)
 {
 	RqJob *job = rq_job_copy(&listing->scan);
-	RqStatus status = status_of(listing, job);
+	RqStatus status = status_of(job, listing->worker_jobs, listing->now);
 
 	listing->listed =
 		(RqListed){job, status,

@@ -16,6 +16,7 @@ extern const char *const rq_status_names[RQ_STATUSES];
 extern int rq_status_named(const char *name);
 
 extern bool rq_job_is_running(const RqJob *job, List *worker_jobs);
+extern RqStatus rq_job_status(const RqJob *job);
 
 typedef struct RqListed
 {

@@ -16,7 +16,8 @@ typedef enum RqAction
 	RQ_REQUEST_PAUSE,
 	RQ_REQUEST_REVIEW, /* see whether an ordering key's head can go on */
 	RQ_REQUEST_CANCEL_EVEN_DEAD, /* by a role that manages the queue */
-	RQ_REQUEST_REVIEW_UNIQUE	 /* the same as a review, for a unique key */
+	RQ_REQUEST_REVIEW_UNIQUE,	 /* the same as a review, for a unique key */
+	RQ_REQUEST_REVIEW_WAITER	 /* and for a job that waits: see wake.c */
 } RqAction;
 
 typedef struct RqRequest

@@ -154,7 +154,7 @@ lower_floor(const Target *target, const Datum *values)
 	text *key = ncolumns == 3 ? DatumGetTextPP(values[1]) : NULL;
 
 	rq_floors_lower(
-		rq_floor_tag(target->floored, DatumGetInt32(values[0]), key),
+		rq_floor_tag(target->floored, DatumGetInt64(values[0]), key),
 		DatumGetInt64(values[ncolumns - 1]));
 }
 

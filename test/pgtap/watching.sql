@@ -69,7 +69,7 @@ SELECT ok(line = ANY (string_to_array(metrics(), E'\n')), 'metrics has ' || line
     'retry_queue_launcher_up 1']) line;
 SELECT gives('SELECT check_name, ok FROM health()',
              'launcher true | worker_slots true | handlers true | owners true | restored_queues true | '
-             'stalled_queues true | relay_rejects true | relay_partitions true | '
+             'stalled_queues true | relay_rejects true | relay_partitions true | held_jobs true | '
              'vacuum true', 'the checks of health');
 
 SELECT drop_queue('q', force => true), create_queue('q');

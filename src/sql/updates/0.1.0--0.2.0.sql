@@ -22,6 +22,10 @@ UPDATE pg_catalog.pg_index i SET indpred = m.indpred
    AND m.indexrelid = ('model_' || name)::regclass::oid;
 DROP TABLE model;
 
+ALTER TYPE running_job ADD ATTRIBUTE checkpoint jsonb, ADD ATTRIBUTE woken_by text,
+    ADD ATTRIBUTE signal jsonb;
+ALTER FOREIGN TABLE job_scan ADD checkpoint jsonb;
+
 DROP FUNCTION cluster_route;
 
 -- @install

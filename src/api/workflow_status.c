@@ -1,0 +1,285 @@
+/*
+ * workflow_status.c
+ *		How far a workflow has come, and what holds it.
+ *
+ * All of this only reads, so it works on a standby too.  Nothing is counted in
+ * advance: progress reads each edge and outcome of its job.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "api/access.h"
+#include "api/rows.h"
+#include "queue/predecessors.h"
+#include "queue/wait_graph.h"
+#include "store/listing.h"
+
+#define DEFAULT_MAX_EDGES 1000
+#define MAX_EDGES 100000
+
+static bool
+find_job(int64 id, RqAwaited *awaited)
+{
+	RqScan by_id;
+	bool found;
+
+	rq_scan_open(&by_id, RQ_JOB_BY_ID);
+	found = rq_awaited_find(&by_id, id, awaited);
+	rq_scan_close(&by_id);
+	return found;
+}
+
+/* The job of the first argument, which the caller must be allowed to wait for. */
+static RqJob *
+read_job(FunctionCallInfo fcinfo)
+{
+	int64 id = rq_arg_job_id(fcinfo, 0);
+	RqAwaited awaited;
+
+	rq_catalog_enter();
+	if (!find_job(id, &awaited))
+		rq_no_such_job(id);
+	rq_awaited_check_visible(awaited.job);
+	return awaited.job;
+}
+
+typedef struct Progress
+{
+	RqScan jobs;
+	int64 done;
+	int64 failed;
+	int64 waiting;
+} Progress;
+
+/* A dead job's edge stays open if its waiter waits for a redrive. */
+static bool
+count_predecessor(int64 job_id, int64 after_id, const RqEnded *ended,
+				  void *arg)
+{
+	Progress *progress = arg;
+
+	if (ended != NULL)
+	{
+		progress->done += ended->end == RQ_END_DONE;
+		progress->failed += ended->end != RQ_END_DONE;
+		return true;
+	}
+
+	rq_scan_equal(&progress->jobs, 1, Int64GetDatum(after_id));
+	if (rq_scan_next(&progress->jobs) &&
+		RQ_IS_DEAD(rq_job_form(&progress->jobs)->state))
+		progress->failed++;
+	else
+		progress->waiting++;
+	rq_scan_reset(&progress->jobs);
+	return true;
+}
+
+RQ_SQL_FUNCTION(progress)
+{
+	RqJob *job = read_job(fcinfo);
+	Progress progress = {0};
+	RqResultRow row = {0};
+
+	rq_scan_open_visible(&progress.jobs, RQ_JOB_BY_ID, NULL);
+	rq_edges_list_predecessors(progress.jobs.snapshot, job->form->id,
+							   count_predecessor, &progress);
+	rq_scan_close(&progress.jobs);
+
+	rq_add_bigint(&row, progress.done + progress.failed + progress.waiting);
+	rq_add_bigint(&row, progress.done);
+	rq_add_bigint(&row, progress.failed);
+	rq_add_bigint(&row, progress.waiting);
+	return rq_result_datum(fcinfo, &row);
+}
+
+/* A pair of jobs that has been listed, or with two equal ids a job that was met. */
+typedef struct Pair
+{
+	int64 job_id;
+	int64 after_id;
+} Pair;
+
+typedef struct Graph
+{
+	FunctionCallInfo fcinfo;
+	HTAB *seen;			 /* of Pair */
+	StringInfoData next; /* the ids of the jobs met, in that order */
+	int room;			 /* for so many more edges */
+} Graph;
+
+static bool
+is_new(Graph *graph, Pair pair)
+{
+	bool found;
+
+	hash_search(graph->seen, &pair, HASH_ENTER, &found);
+	return !found;
+}
+
+static void
+meet(Graph *graph, int64 id)
+{
+	if (is_new(graph, (Pair){id, id}))
+		appendBinaryStringInfo(&graph->next, (char *) &id, sizeof(id));
+}
+
+/* NULL if the job is gone, or is not the caller's to see. */
+static const char *
+state_of(int64 id, bool visible)
+{
+	RqAwaited awaited;
+
+	if (!find_job(id, &awaited) ||
+		!(visible || rq_awaited_is_visible(awaited.job)))
+		return NULL;
+	return awaited.has_ended ? rq_end_name(awaited.ended.end)
+							 : rq_status_names[rq_job_status(awaited.job)];
+}
+
+/* The caller may see one of the two jobs, so the predecessor's state is no secret. */
+static bool
+add_edge(int64 job_id, int64 after_id, const RqEnded *ended, void *arg)
+{
+	Graph *graph = arg;
+	RqResultRow row = {0};
+	const char *after_state;
+
+	if (!is_new(graph, (Pair){job_id, after_id}))
+		return true;
+
+	after_state = state_of(after_id, true);
+	if (after_state == NULL && ended != NULL)
+		after_state = rq_end_name(ended->end);
+	rq_add_bigint(&row, job_id);
+	rq_add_string(&row, state_of(job_id, false));
+	rq_add_bigint(&row, after_id);
+	rq_add_string(&row, after_state);
+	rq_result_set_add(graph->fcinfo, &row);
+
+	meet(graph, job_id);
+	meet(graph, after_id);
+	return --graph->room > 0;
+}
+
+/* The walk goes on only from the jobs that the caller may see. */
+RQ_SQL_FUNCTION(job_graph)
+{
+	HASHCTL info = {.keysize = sizeof(Pair),
+					.entrysize = sizeof(Pair),
+					.hcxt = CurrentMemoryContext};
+	int64 id = read_job(fcinfo)->form->id;
+	Graph graph = {.fcinfo = fcinfo,
+				   .seen = hash_create("retry_queue graph", 64, &info,
+									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+				   .room =
+					   rq_arg_int(fcinfo, 1, DEFAULT_MAX_EDGES, 1, MAX_EDGES)};
+	Snapshot snapshot = RegisterSnapshot(rq_fresh_snapshot());
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old;
+
+	rq_result_set_begin(fcinfo);
+	initStringInfo(&graph.next);
+	meet(&graph, id);
+
+	old = MemoryContextSwitchTo(scratch);
+	for (; graph.room > 0 && graph.next.cursor < graph.next.len;
+		 graph.next.cursor += sizeof(id))
+	{
+		RqAwaited awaited;
+
+		MemoryContextReset(scratch);
+		memcpy(&id, graph.next.data + graph.next.cursor, sizeof(id));
+		if (!find_job(id, &awaited) || !rq_awaited_is_visible(awaited.job))
+			continue;
+		rq_edges_list_predecessors(snapshot, id, add_edge, &graph);
+		if (graph.room > 0)
+			rq_edges_list_waiters(snapshot, awaited.job, add_edge, &graph);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+	UnregisterSnapshot(snapshot);
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(wait_status)
+{
+	RqJob *job = read_job(fcinfo);
+	bool for_jobs = (job->form->flags & RQ_JOB_AWAITS_JOBS) != 0;
+	RqResultRow row = {0};
+
+	rq_add(&row, BoolGetDatum(for_jobs), true);
+	rq_add_pointer(&row, rq_job_signal_name(job));
+	rq_add_id(&row, for_jobs ? rq_wait_root_cause(job) : 0);
+	return rq_result_datum(fcinfo, &row);
+}
+
+/* Does a job wait for this dead one, or for one that is behind it in its key? */
+static bool
+holds_others(const RqJob *dead)
+{
+	bool holds = rq_wait_has_waiters(dead);
+	RqScan scan;
+
+	if (holds || dead->form->state != RQ_DEAD_BLOCKING)
+		return holds;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_ORDERING_KEY, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(dead->form->queue_id));
+	rq_scan_equal(&scan, 2,
+				  PointerGetDatum(rq_job_text(dead, RQ_ORDERING_KEY)));
+	rq_scan_between(&scan, 3, dead->form->id + 1, RQ_NEVER);
+	while (!holds && rq_scan_next(&scan))
+		holds = rq_wait_has_waiters(&(RqJob){.form = rq_job_form(&scan)});
+	rq_scan_close(&scan);
+	return holds;
+}
+
+static void
+add_dead_holders(FunctionCallInfo fcinfo, const RqQueue *queue)
+{
+	RqResultRow row = {0};
+	int64 count = 0;
+	int64 example = 0;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
+	rq_scan_in_lane(&scan, queue->id, RQ_LANE_DEAD);
+	while (rq_scan_next(&scan))
+	{
+		RqJob *job = rq_job_copy(&scan);
+
+		if (holds_others(job) && count++ == 0)
+			example = job->form->id;
+		pfree(job);
+	}
+	rq_scan_close(&scan);
+
+	rq_add_string(&row, queue->name);
+	rq_add_bigint(&row, count);
+	rq_add_id(&row, example);
+	if (count > 0)
+		rq_result_set_add(fcinfo, &row);
+}
+
+RQ_SQL_FUNCTION(dead_holders)
+{
+	ListCell *cell;
+
+	rq_catalog_enter();
+	rq_result_set_begin(fcinfo);
+	foreach (cell, rq_queue_ids())
+	{
+		const RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
+
+		/* Most queues are known to have no edges, however many jobs are dead. */
+		if (queue != NULL && rq_access_watches(queue) &&
+			rq_key_floor(RQ_EDGE_BY_PREDECESSOR, queue->id, NULL) != RQ_NEVER)
+			add_dead_holders(fcinfo, queue);
+	}
+	PG_RETURN_VOID();
+}

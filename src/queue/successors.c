@@ -1,0 +1,186 @@
+/*
+ * successors.c
+ *		Telling those who wait for a job that it has ended.
+ *
+ * The job's row has been deleted by then, and whoever adds an edge looks at that
+ * row afterwards (predecessors.c).  So an edge that is not found here belongs to a
+ * transaction that will see the end for itself.  An edge that is found gets its
+ * outcome even if it has not committed, since the result may be kept nowhere else.
+ *
+ * An edge that cancels its waiter is not deleted, so that nobody can take that job
+ * for free before it has been cancelled.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "queue/successors.h"
+#include "store/edges.h"
+#include "store/per_job.h"
+
+/* Edges are closed so many at a time, or as many as take up this much memory. */
+#define EDGES_AT_ONCE 1024
+#define BYTES_AT_ONCE (1024 * 1024)
+
+typedef struct Telling
+{
+	RqJob **jobs;
+	RqEnd end;
+	Jsonb **results;
+	List *failed; /* of RqWaiting */
+
+	MemoryContext scratch; /* NULL until an edge is found */
+	Size bytes;
+	int noutcomes;
+	HeapTuple outcomes[EDGES_AT_ONCE];
+	int nwaiters;
+	struct
+	{
+		RqWaiting waiting;
+		bool unsettled; /* one of its edges could not be deleted */
+	} waiters[EDGES_AT_ONCE];
+} Telling;
+
+/* Write the outcomes that have been gathered, and look at their waiters. */
+static void
+flush(Telling *telling)
+{
+	MemoryContext old = MemoryContextSwitchTo(telling->scratch);
+
+	rq_outcomes_insert(telling->outcomes, telling->noutcomes);
+	for (int i = 0; i < telling->nwaiters; i++)
+	{
+		RqWaiting waiting = telling->waiters[i].waiting;
+
+		if (telling->waiters[i].unsettled || !rq_wake_try(waiting, NULL))
+			rq_wake_review_later(waiting);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(telling->scratch);
+	telling->bytes = telling->noutcomes = telling->nwaiters = 0;
+}
+
+/* The edges of a fan-in come in a row, and their waiter is looked at once. */
+static void
+note_waiter(Telling *telling, const RqEdge *edge, bool deleted)
+{
+	int last = telling->nwaiters - 1;
+
+	if (last < 0 || telling->waiters[last].waiting.job_id != edge->job_id)
+	{
+		last = telling->nwaiters++;
+		telling->waiters[last].waiting =
+			(RqWaiting){edge->job_id, edge->queue_id};
+		telling->waiters[last].unsettled = false;
+	}
+	telling->waiters[last].unsettled |= !deleted;
+}
+
+static void
+close_edge(const RqScan *scan, int number, void *arg)
+{
+	Telling *telling = arg;
+	RqEdge edge = rq_edge_at(scan);
+	RqEnded ended =
+		rq_ended(telling->jobs[number], telling->end,
+				 telling->results ? telling->results[number] : NULL);
+	RqEffect effect = rq_effect_of(ended.end, edge.if_failed);
+	MemoryContext old;
+	HeapTuple outcome;
+
+	if (effect == RQ_HOLDS_WAITER)
+		return;
+
+	if (telling->scratch == NULL)
+		telling->scratch = AllocSetContextCreate(
+			CurrentMemoryContext, "retry_queue edges", ALLOCSET_DEFAULT_SIZES);
+	old = MemoryContextSwitchTo(telling->scratch);
+	outcome = rq_outcome_form(&edge, &ended);
+	MemoryContextSwitchTo(old);
+	telling->outcomes[telling->noutcomes++] = outcome;
+	telling->bytes += outcome->t_len;
+
+	if (effect == RQ_FREES_WAITER)
+		note_waiter(telling, &edge, rq_scan_try_delete(scan));
+	else
+		telling->failed = rq_waiting_append(
+			telling->failed,
+			(RqWaiting){edge.job_id, edge.queue_id, edge.after_id});
+
+	if (telling->noutcomes == EDGES_AT_ONCE || telling->bytes > BYTES_AT_ONCE)
+		flush(telling);
+}
+
+/*
+ * These jobs of one queue have ended: wake the jobs that waited for nothing else.
+ * Returns an RqWaiting for each that may have to be cancelled instead.
+ * "results" may be NULL, or hold NULLs.
+ */
+List *
+rq_successors_tell(RqJob **jobs, int njobs, RqEnd end, Jsonb **results)
+{
+	Telling telling;
+
+	/* Not by an initializer, which would clear the arrays for every job. */
+	telling.jobs = jobs;
+	telling.end = end;
+	telling.results = results;
+	telling.failed = NIL;
+	telling.scratch = NULL;
+	telling.bytes = telling.noutcomes = telling.nwaiters = 0;
+
+	rq_visit_rows_of_jobs(RQ_EDGE_BY_PREDECESSOR, jobs, njobs, close_edge,
+						  &telling);
+	if (telling.scratch != NULL)
+	{
+		flush(&telling);
+		MemoryContextDelete(telling.scratch);
+	}
+	return telling.failed;
+}
+
+/* Undo an outcome that says "dead", unless its waiter has gone on already. */
+static void
+reopen(const RqScan *outcome, const RqJob *job)
+{
+	RqEdge edge = rq_outcome_edge(outcome);
+	RqJob *waiter = rq_job_find(edge.job_id);
+	bool has_edge;
+	RqScan scan;
+
+	rq_edges_scan_between(&scan, edge.job_id, edge.after_id);
+	has_edge = rq_scan_next(&scan);
+	if (has_edge)
+		edge = rq_edge_at(&scan);
+	rq_scan_close(&scan);
+
+	if (has_edge)
+	{
+		if (edge.if_failed == RQ_IF_FAILED_RUN)
+			rq_scan_try_delete(outcome);
+	}
+	else if (waiter != NULL && waiter->tuple_status == RQ_TUPLE_LIVE &&
+			 (waiter->form->flags & RQ_JOB_AWAITS_JOBS) &&
+			 rq_scan_try_delete(outcome))
+	{
+		edge.after_queue_id = job->form->queue_id;
+		edge.if_failed = RQ_IF_FAILED_RUN;
+		rq_edges_add(&edge, 1);
+	}
+}
+
+/*
+ * A dead job is being redriven.  Whoever took its death for its end, and still waits
+ * for other jobs, waits for it again.
+ */
+void
+rq_successors_hold_again(const RqJob *job)
+{
+	RqScan scan;
+
+	rq_scan_open(&scan, RQ_OUTCOME_BY_PREDECESSOR);
+	rq_scan_equal(&scan, 1, Int64GetDatum(job->form->id));
+	while (rq_scan_next(&scan))
+		reopen(&scan, job);
+	rq_scan_close(&scan);
+}

@@ -1,0 +1,17 @@
+/*
+ * signals.h
+ *		Signals that have been sent to a job, and have not woken it yet.
+ */
+#ifndef RQ_SIGNALS_H
+#define RQ_SIGNALS_H
+
+#include "store/job.h"
+
+extern void rq_signals_add(int32 queue_id, int64 job_id, const text *name,
+						   const Jsonb *payload);
+extern bool rq_signals_seek(RqScan *scan, int64 job_id, const text *name,
+							bool *uncommitted);
+extern Jsonb *rq_signal_use_up(const RqScan *scan);
+extern bool rq_signals_try_delete(int32 queue_id, int64 job_id);
+
+#endif /* RQ_SIGNALS_H */
