@@ -8,6 +8,7 @@ retry:
     SELECT queue, state, queue_jobs
       FROM retry_queue.queue_stats,
            LATERAL (VALUES ('scheduled', scheduled), ('ready', ready), ('blocked', blocked),
+                           ('suspended', suspended),
                            ('running', running), ('retrying', retrying), ('paused', paused),
                            ('dead', dead)) s (state, queue_jobs)
   metrics:
