@@ -10,6 +10,8 @@
 #include "policy/errclass.h"
 #include "queue/settle.h"
 
+#define TENANT_COLUMN 16 /* of the type running_job, counting from 0 */
+
 static void
 describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 {
@@ -27,6 +29,7 @@ describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 	rq_add_pointer(row, rq_job_payload(job));
 	rq_add_pointer(row, rq_job_headers(job));
 	rq_add_pointer(row, rq_job_text(job, RQ_LAST_ERROR));
+	rq_add_pointer(row, rq_job_text(job, RQ_TENANT));
 	rq_add_pointer(row, run->step && run->step->checkpoint
 							? run->step->checkpoint
 							: rq_job_checkpoint(job));
@@ -34,7 +37,7 @@ describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 	rq_add_pointer(row, rq_job_signal(job));
 }
 
-/* In a call for several jobs, only the queue is known. */
+/* In a call for several jobs, only the queue and the tenant are known. */
 RQ_SQL_FUNCTION(current_job)
 {
 	RqRun *run = rq_run_current("current_job()");
@@ -46,6 +49,9 @@ RQ_SQL_FUNCTION(current_job)
 	{
 		rq_add_id(&row, 0);
 		rq_add_string(&row, run->queue->name);
+		while (row.count < TENANT_COLUMN)
+			rq_add_pointer(&row, NULL);
+		rq_add_pointer(&row, rq_run_tenant());
 	}
 	return rq_result_datum(fcinfo, &row);
 }
@@ -88,6 +94,7 @@ RQ_SQL_FUNCTION(retry_in)
 	rq_arg_require(fcinfo, 0);
 	failure.delay = rq_arg_duration(fcinfo, 0, 0, 0);
 	failure.pause_queue = rq_arg_bool(fcinfo, 2, false);
+	failure.pause_tenant = rq_arg_bool(fcinfo, 3, false);
 	rq_run_verdict(run, failure);
 	PG_RETURN_VOID();
 }

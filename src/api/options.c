@@ -9,6 +9,7 @@
 
 #include "api/options.h"
 #include "handler/call.h"
+#include "handler/run.h"
 
 #define MAX_HEADERS (64 * 1024)
 
@@ -110,6 +111,7 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 		rq_arg_int(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_MAX_ATTEMPTS), 0, 1,
 				   PG_INT32_MAX);
 	spec->headers = read_headers(fcinfo);
+	spec->captures_settings = true;
 	spec->after = read_after(fcinfo);
 	spec->timeout = rq_arg_duration(
 		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_TIMEOUT), 0, RQ_MILLISECOND);
@@ -121,10 +123,12 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 }
 
 static void
-default_key(RqJobSpec *spec)
+default_keys(RqJobSpec *spec)
 {
 	if (spec->texts[RQ_KEY] == NULL)
 		spec->texts[RQ_KEY] = spec->texts[RQ_UNIQUE_KEY];
+	if (spec->texts[RQ_TENANT] == NULL)
+		spec->texts[RQ_TENANT] = rq_run_tenant();
 }
 
 /* Read one job, whose payload is this argument. */
@@ -140,7 +144,7 @@ rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
 	for (size_t i = 0; i < lengthof(keys); i++)
 		spec->texts[keys[i].text] =
 			rq_arg_key(fcinfo, RQ_OPTION_ARGUMENT(keys[i].option));
-	default_key(spec);
+	default_keys(spec);
 }
 
 /* Read an array that is parallel to the payloads. */
@@ -189,5 +193,5 @@ rq_batch_select(const RqBatch *batch, int i, RqJobSpec *spec)
 		if (array->values != NULL && !array->nulls[i])
 			spec->texts[which] = DatumGetTextPP(array->values[i]);
 	}
-	default_key(spec);
+	default_keys(spec);
 }

@@ -66,6 +66,7 @@ deliver(const RqJob *job, void *fcinfo)
 		rq_add_pointer(&row, rq_job_text(job, which));
 	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
 	rq_add(&row, TimestampTzGetDatum(job->form->claim_at), true);
+	rq_add_pointer(&row, rq_job_text(job, RQ_TENANT));
 	rq_add_pointer(&row, rq_job_checkpoint(job));
 	rq_add_string(&row, rq_woken_by_name(rq_job_woken_by(job)));
 	rq_add_pointer(&row, rq_job_signal(job));
@@ -196,6 +197,10 @@ RQ_SQL_FUNCTION(nack)
 	failure.delay = rq_arg_duration(fcinfo, 3, RQ_NO_DELAY, 0);
 	failure.unclassified = PG_ARGISNULL(2);
 	failure.final = rq_arg_bool(fcinfo, 4, false);
+	failure.pause_tenant = rq_arg_bool(fcinfo, 5, false);
+	if (failure.pause_tenant && PG_ARGISNULL(3))
+		rq_arg_refuse(fcinfo, 5,
+					  "Pass retry_in too, which says for how long.");
 
 	rq_lease_nack(begin_with_receipt(fcinfo), queue_of_job, &failure);
 	PG_RETURN_VOID();

@@ -19,6 +19,7 @@
 #include "utils/varlena.h"
 
 #include "api/queue_options.h"
+#include "handler/carry.h"
 #include "handler/resolve.h"
 #include "policy/errclass.h"
 #include "queue/dead.h"
@@ -41,6 +42,14 @@ rq_queue_options_owner(FunctionCallInfo fcinfo)
 			errmsg("must be able to SET ROLE \"%s\"", name),
 			errhint("A queue's handler runs with the rights of its owner."));
 	return owner;
+}
+
+static RqParameter
+text_array(RqArray texts)
+{
+	return (RqParameter){TEXTARRAYOID, PointerGetDatum(construct_array(
+										   texts.values, texts.length, TEXTOID,
+										   -1, false, TYPALIGN_INT))};
 }
 
 /*
@@ -124,9 +133,7 @@ read_error_classes(FunctionCallInfo fcinfo, int n, int64 least)
 		patterns.values[i] =
 			CStringGetTextDatum(rq_errclass_sqlstate(name) ? name : code);
 	}
-	return (RqParameter){TEXTARRAYOID, PointerGetDatum(construct_array(
-										   patterns.values, patterns.length,
-										   TEXTOID, -1, false, TYPALIGN_INT))};
+	return text_array(patterns);
 }
 
 static RqParameter
@@ -139,6 +146,30 @@ read_search_path(FunctionCallInfo fcinfo, int n, int64 least)
 					  PGC_S_TEST, GUC_ACTION_SET, false, ERROR, false);
 	rq_hint_end(&frame);
 	return read_any_value(fcinfo, n, least);
+}
+
+static RqParameter
+read_setting_names(FunctionCallInfo fcinfo, int n, int64 least)
+{
+	RqArray names = rq_arg_full_array(fcinfo, n);
+
+	if (names.length > RQ_MAX_CARRIED_SETTINGS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%s can have at most %d elements",
+					   rq_arg_label(fcinfo, n), RQ_MAX_CARRIED_SETTINGS),
+				errhint("Keep other data in the payload or in headers."));
+
+	for (int i = 0; i < names.length; i++)
+	{
+		char *given = TextDatumGetCString(names.values[i]);
+		char *name = rq_tidy_keyword(given);
+		const char *refusal = rq_carry_refusal(name);
+
+		if (refusal != NULL)
+			rq_refuse(rq_arg_label(fcinfo, n), given, refusal);
+		names.values[i] = CStringGetTextDatum(name);
+	}
+	return text_array(names);
 }
 
 #define NUMBER(table, name, ...) OPTION_##name,

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "api/access.h"
+#include "api/queue_status.h"
 #include "api/rows.h"
 #include "handler/resolve.h"
 #include "queue/admission.h"
@@ -21,11 +22,10 @@
 #include "shared/pool.h"
 #include "shared/settings.h"
 
-typedef void (*Describe)(FunctionCallInfo fcinfo, const RqQueue *queue);
-
 /* Where shared memory knows nothing of a queue, it is passed with no entry. */
-static void
-describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
+void
+rq_describe_queue(FunctionCallInfo fcinfo, const RqQueue *queue,
+				  RqDescribe describe, void *arg)
 {
 	RqQueue detached = *queue;
 	bool described = false;
@@ -39,7 +39,7 @@ describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
 		bool busy;
 
 		if ((queue = rq_queue_try_use(detached.id, &busy)) != NULL)
-			describe(fcinfo, queue);
+			describe(fcinfo, queue, arg);
 		if (!busy)
 			rq_queue_unlock_use(detached.id);
 		described = !busy;
@@ -47,12 +47,12 @@ describe_one(FunctionCallInfo fcinfo, const RqQueue *queue, Describe describe)
 
 	detached.entry = NULL;
 	if (!described)
-		describe(fcinfo, &detached);
+		describe(fcinfo, &detached, arg);
 }
 
 /* Return rows for the queue that is the first argument, or with NULL for all. */
-static Datum
-describe_queues(FunctionCallInfo fcinfo, Describe describe)
+Datum
+rq_describe_queues(FunctionCallInfo fcinfo, RqDescribe describe)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue figures", ALLOCSET_DEFAULT_SIZES);
@@ -78,7 +78,7 @@ describe_queues(FunctionCallInfo fcinfo, Describe describe)
 		RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
 
 		if (queue != NULL && rq_access_watches(queue))
-			describe_one(fcinfo, queue, describe);
+			rq_describe_queue(fcinfo, queue, describe, NULL);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -149,7 +149,7 @@ add_percentiles(RqResultRow *row, const RqHistogram *histogram)
 }
 
 static void
-describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
+describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue, void *arg)
 {
 	static const RqTotal totals[] = {RQ_TOTAL_ENQUEUED,	 RQ_TOTAL_DONE,
 									 RQ_TOTAL_FAILED,	 RQ_TOTAL_DEAD,
@@ -181,7 +181,7 @@ describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue)
 
 RQ_SQL_FUNCTION(queue_figures)
 {
-	return describe_queues(fcinfo, describe_figures);
+	return rq_describe_queues(fcinfo, describe_figures);
 }
 
 static List *
@@ -248,7 +248,7 @@ add_worker_obstacles(List *obstacles, const RqQueue *queue,
 }
 
 static void
-describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
+describe_status(FunctionCallInfo fcinfo, const RqQueue *queue, void *arg)
 {
 	RqEntryInfo info =
 		queue->entry ? rq_entry_info(queue->entry) : (RqEntryInfo){0};
@@ -278,5 +278,5 @@ describe_status(FunctionCallInfo fcinfo, const RqQueue *queue)
 
 RQ_SQL_FUNCTION(queue_status)
 {
-	return describe_queues(fcinfo, describe_status);
+	return rq_describe_queues(fcinfo, describe_status);
 }

@@ -12,6 +12,8 @@
 #include "api/queue_options.h"
 #include "handler/run.h"
 #include "queue/leave.h"
+#include "queue/outage.h"
+#include "queue/tenant.h"
 #include "queue/transition.h"
 #include "shared/floors.h"
 #include "shared/pool.h"
@@ -150,38 +152,71 @@ RQ_SQL_FUNCTION(drop_queue)
 	PG_RETURN_VOID();
 }
 
+static void
+log_pause(const RqQueue *queue, const text *tenant, const char *event,
+		  const char *reason, const char *detail)
+{
+	rq_log_for_queue(
+		queue, &(RqEvent){.event = psprintf(
+							  "%s_%s", tenant ? "tenant" : "queue", event),
+						  .message = reason,
+						  .detail = detail,
+						  .actor = GetUserNameFromId(GetUserId(), true),
+						  .tenant = tenant});
+}
+
+/* Pause the tenant, or with NULL the queue.  RQ_ALWAYS resumes it. */
+static void
+set_pause(const RqQueue *queue, const text *tenant, TimestampTz until,
+		  const char *reason)
+{
+	bool only_extend = !rq_access_has(&queue->acl, RQ_MAY_MANAGE);
+
+	if (tenant != NULL)
+		rq_tenant_pause(queue, tenant, until, reason, only_extend);
+	else
+		rq_define_pause(queue->id, until, reason, only_extend);
+}
+
 RQ_SQL_FUNCTION(pause_queue)
 {
 	TimestampTz until;
 	RqQueue *queue;
+	text *tenant;
 
 	rq_access_begin_writing(fcinfo);
 	until = PG_ARGISNULL(1) ? RQ_NEVER : PG_GETARG_TIMESTAMPTZ(1);
 	if (until < GetCurrentTransactionStartTimestamp())
 		rq_arg_refuse(fcinfo, 1, "Use a time in the future, or resume_queue.");
+
 	queue = rq_access_queue(
 		rq_arg_name(fcinfo, 0),
 		until == RQ_NEVER ? RQ_MAY_MANAGE : RQ_MAY_MANAGE | RQ_MAY_CONSUME);
-
-	rq_define_pause(queue->id, until, rq_arg_string(fcinfo, 2),
-					!rq_access_has(&queue->acl, RQ_MAY_MANAGE));
-	rq_log_action(queue, NULL, "queue_paused", rq_arg_string(fcinfo, 2),
-				  until == RQ_NEVER
-					  ? NULL
-					  : psprintf("until %s", timestamptz_to_str(until)));
+	tenant = rq_arg_key(fcinfo, 3);
+	set_pause(queue, tenant, until, rq_arg_string(fcinfo, 2));
+	log_pause(queue, tenant, "paused", rq_arg_string(fcinfo, 2),
+			  until == RQ_NEVER
+				  ? NULL
+				  : psprintf("until %s", timestamptz_to_str(until)));
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(resume_queue)
 {
+	RqTenantRules rules;
 	RqQueue *queue;
+	text *tenant;
 
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
-	rq_define_pause(queue->id, RQ_ALWAYS, NULL, false);
-	if (queue->paused_until > rq_now())
-		rq_log_action(queue, NULL, "queue_resumed", rq_arg_string(fcinfo, 1),
-					  NULL);
+	tenant = rq_arg_key(fcinfo, 2);
+	if (tenant != NULL)
+		rq_tenant_rules(queue, rq_tenant_named(tenant), &rules);
+
+	set_pause(queue, tenant, RQ_ALWAYS, NULL);
+	if ((tenant ? rules.paused_until : queue->paused_until) > rq_now())
+		log_pause(queue, tenant, "resumed", rq_arg_string(fcinfo, 1), NULL);
+	rq_outage_end(queue, tenant);
 	PG_RETURN_VOID();
 }
 

@@ -241,7 +241,7 @@ RQ_SQL_FUNCTION(redrive_job)
 		(RqSteering){.payload = rq_arg_payload(fcinfo, 1)});
 }
 
-/* The queue is the first argument, and the selection four from "first" on. */
+/* The queue is the first argument, and the selection four from "first" on and the last. */
 static RqQueue *
 read_selection(FunctionCallInfo fcinfo, int first, RqSelection *selection)
 {
@@ -261,6 +261,7 @@ read_selection(FunctionCallInfo fcinfo, int first, RqSelection *selection)
 								? NULL
 								: rq_arg_key(fcinfo, first + 2);
 	selection->max_jobs = PG_GETARG_INT64(first + 3);
+	selection->tenant = rq_arg_key(fcinfo, PG_NARGS() - 1);
 	if (selection->until < selection->since)
 		rq_arg_refuse(fcinfo, first + 1, "Use a time no earlier than since.");
 	if (selection->max_jobs < 1)

@@ -27,6 +27,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "handler/carry.h"
 #include "handler/cleanup.h"
 #include "handler/interrupt.h"
 #include "handler/known_safe.h"
@@ -119,6 +120,15 @@ rq_run_current(const char *function)
 			errhint(
 				"To test a handler, enqueue a job and call retry_queue.dispatch()."));
 	return run;
+}
+
+/* The tenant of the job whose handler is running, if any. */
+text *
+rq_run_tenant(void)
+{
+	RqRun *run = rq_interrupt_innermost();
+
+	return run ? rq_job_text(run->jobs[run->first], RQ_TENANT) : NULL;
 }
 
 static void
@@ -347,6 +357,9 @@ call_once(RqRun *run)
 
 	run->count = run->handler->resolution.takes_batches ? run->njobs : 1;
 	rq_interrupt_note_call(run);
+	if (jobs[0]->slice != NULL)
+		jobs[0]->called_at = GetCurrentTimestamp();
+	rq_carry_apply(run->queue, jobs[0]);
 	run->count = rq_handler_set_arguments(run->handler, jobs, run->count);
 	rq_handler_call(run->handler, run->results + run->first, run->count);
 	keep_results(run);

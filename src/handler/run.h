@@ -26,6 +26,7 @@ typedef struct RqFailure
 	bool killed_worker;
 	int64 delay; /* in place of the backoff, or RQ_NO_DELAY */
 	bool pause_queue;
+	bool pause_tenant;
 	ErrorData *error; /* if the handler raised one */
 } RqFailure;
 
@@ -100,6 +101,7 @@ extern RqEnding rq_run(RqRun *run);
 extern int rq_run_spare_subxids(void);
 
 extern RqRun *rq_run_current(const char *function);
+extern text *rq_run_tenant(void);
 extern void rq_run_verdict(RqRun *run, RqFailure failure);
 extern RqJob *rq_run_single_job(RqRun *run);
 extern void rq_run_before_unsafe(void);

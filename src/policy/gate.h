@@ -5,6 +5,7 @@
 #ifndef RQ_GATE_H
 #define RQ_GATE_H
 
+#include "policy/breaker.h"
 #include "policy/rate.h"
 
 typedef struct RqLimits
@@ -21,6 +22,7 @@ typedef enum RqBlockReason
 	RQ_BLOCK_PAUSED,
 	RQ_BLOCK_CONCURRENCY,
 	RQ_BLOCK_RATE,
+	RQ_BLOCK_BREAKER, /* only of a tenant, or of the jobs that have none */
 
 	/* These hold back only workers. */
 	RQ_BLOCK_THROTTLED, /* they have put the queue aside after some trouble */
@@ -74,5 +76,9 @@ rq_gate_has_reason(RqGate gate, RqBlockReason reason)
 
 extern RqGate rq_gate_decide(const RqGateRules *rules, const RqGateLoad *load,
 							 const RqGateWorkers *workers, int64 now);
+extern RqGate rq_gate_decide_tenant(const RqGateRules *rules,
+									const RqGateLoad *load,
+									const RqBreaker *breaker, int64 now,
+									int64 as_of);
 
 #endif /* RQ_GATE_H */

@@ -37,3 +37,16 @@ rq_priority_choose(const RqPosition *fronts, int64 aging, int64 now)
 	}
 	return best;
 }
+
+/*
+ * How many jobs may be taken from the chosen lane before choosing again.  With
+ * aging each job's own wait decides, so that is one, or none if the lane's front is
+ * only a bound and not yet a job's position.
+ */
+int
+rq_priority_run_length(RqChoice choice, int64 aging, RqPosition front)
+{
+	if (aging == 0 || choice.due_lanes == 1)
+		return PG_INT32_MAX;
+	return front.id > 0 ? 1 : 0;
+}

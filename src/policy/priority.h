@@ -16,5 +16,7 @@ typedef struct RqChoice
 
 extern RqChoice rq_priority_choose(const RqPosition *fronts, int64 aging,
 								   int64 now);
+extern int rq_priority_run_length(RqChoice choice, int64 aging,
+								  RqPosition front);
 
 #endif /* RQ_PRIORITY_H */

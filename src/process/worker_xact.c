@@ -119,10 +119,7 @@ claim_and_run(Work *work)
 		rq_transaction_begin_isolation();
 		rq_interrupt_sharing(claim->mode == RQ_EXEC_SHARED);
 		rq_execute(&work->execution, claim->jobs, claim->njobs);
-		attempts = work->execution.attempts - attempts;
-		if (rq_exec(claim->mode)->tentative)
-			rq_limits_put_back(&claim->admission, claim->njobs - attempts);
-		rq_limits_started(&claim->admission);
+		rq_claim_started(claim, work->execution.attempts - attempts);
 		if (!is_worth_claiming_again(work))
 			break;
 	}

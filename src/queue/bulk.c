@@ -27,6 +27,7 @@
 #include "queue/settle.h"
 #include "queue/supersede.h"
 #include "queue/transition.h"
+#include "store/tenants.h"
 
 typedef struct Chosen
 {
@@ -45,6 +46,9 @@ is_selected(const RqSelection *selection, const RqJob *job, TimestampTz time)
 	text *error;
 
 	if (time < selection->since || time >= selection->until)
+		return false;
+	if (selection->tenant != NULL &&
+		rq_job_tenant(job) != rq_tenant_named(selection->tenant))
 		return false;
 	if (selection->error_like == NULL)
 		return true;

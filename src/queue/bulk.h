@@ -12,6 +12,7 @@ typedef struct RqSelection
 	TimestampTz since; /* included */
 	TimestampTz until; /* excluded */
 	text *error_like;  /* NULL for any, or none */
+	text *tenant;	   /* NULL for any, or none */
 	int64 max_jobs;
 } RqSelection;
 

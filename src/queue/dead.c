@@ -64,6 +64,8 @@ send_notice(void *arg)
 	notice.payload = rq_json_death_notice(queue, death->job, death->failure);
 	notice.headers = rq_job_headers(death->job);
 	notice.texts[RQ_KEY] = rq_job_text(death->job, RQ_KEY);
+	notice.texts[RQ_TENANT] = rq_job_text(death->job, RQ_TENANT);
+	notice.settings = rq_job_settings(death->job);
 	rq_producer_begin(&producer);
 	producer.ignore_backlog = true;
 	rq_enqueue(&producer, target, &notice);

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "handler/carry.h"
 #include "handler/run.h"
 #include "queue/enqueue.h"
 #include "queue/leave.h"
@@ -18,6 +19,7 @@
 #include "queue/predecessors.h"
 #include "queue/stats.h"
 #include "queue/supersede.h"
+#include "queue/tenant.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
 #include "queue/wait_graph.h"
@@ -94,6 +96,10 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 					.max_attempts = spec->form.max_attempts,
 					.priority = spec->form.priority};
 	fresh.texts[RQ_LAST_ERROR] = NULL;
+	if (queue->carry_settings == NIL)
+		fresh.settings = NULL;
+	else if (spec->captures_settings)
+		fresh.settings = rq_carry_capture(queue);
 	fresh.checkpoint = fresh.signal = NULL;
 	if (spec->after.ids != NULL)
 		fresh.form.flags |= RQ_JOB_AWAITS_JOBS | RQ_JOB_HAS_EDGES;
@@ -120,7 +126,11 @@ add(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 	RqJob *job;
 
 	if (!producer->ignore_backlog)
+	{
 		rq_enqueue_check_backlog(queue, 1);
+		if (spec->texts[RQ_TENANT] != NULL)
+			rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 1);
+	}
 	if (producer->njobs == RQ_ENQUEUE_BUFFER)
 		rq_producer_flush(producer);
 
@@ -159,6 +169,10 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 	bool moves = would_overtake(producer, queue, old, spec);
 	RqJob *job;
 
+	/* The old job has made room in its own tenant's backlog, but in no other. */
+	if (!producer->ignore_backlog &&
+		rq_job_tenant(old) != rq_tenant_named(spec->texts[RQ_TENANT]))
+		rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 1);
 	if (!moves)
 		rq_job_delete_body(old);
 	if (!moves && (was->flags & RQ_JOB_HAS_EDGES))

@@ -18,14 +18,17 @@
 
 #include "utils/timestamp.h"
 
+#include "handler/carry.h"
 #include "policy/pace.h"
 #include "queue/execute.h"
 #include "queue/leave.h"
+#include "queue/outage.h"
 #include "queue/settle.h"
 #include "queue/sharing.h"
 #include "queue/suspend.h"
 #include "queue/transition.h"
 #include "shared/figures.h"
+#include "shared/slice.h"
 
 typedef enum Fate
 {
@@ -57,6 +60,20 @@ run_all(Claimed *claimed, int first, int count, int calls)
 		first += run_once(claimed, first, end - first, calls);
 }
 
+/* Add each call's time to the slice of the tenant that it was for. */
+static void
+charge_tenants(const RqRun *run, TimestampTz began, TimestampTz ended)
+{
+	for (int i = run->first; i >= 0; i--)
+	{
+		RqJob *job = run->jobs[i];
+		TimestampTz called_at = i > 0 ? Max(job->called_at, began) : began;
+
+		job->slice->run_time += Max(ended - called_at, 0);
+		ended = called_at;
+	}
+}
+
 static void
 measure(const RqRun *run, TimestampTz began, int subxids, bool failed)
 {
@@ -85,7 +102,7 @@ fail_uncharged(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	if (failure->delay != RQ_NO_DELAY)
 		job->form->run_at = rq_now() + failure->delay;
 	rq_put_waiting(queue, job, rq_now());
-	rq_settle_pause_queue(queue, failure);
+	rq_settle_pause(queue, job, failure);
 }
 
 static void
@@ -103,7 +120,11 @@ fail(Claimed *claimed, int number, const RqFailure *failure)
 	claimed->failures++;
 	execution->failed = true;
 	execution->failure = *failure;
-	execution->over |= failure->pause_queue;
+
+	/* The jobs that are still to run may be ones that must not start now. */
+	execution->over |=
+		failure->pause_queue || failure->pause_tenant ||
+		rq_outage_is_on(execution->queue, claimed->jobs[number]);
 }
 
 /* Like those below, this returns how many jobs, from the first, are dealt with. */
@@ -112,6 +133,7 @@ keep(Claimed *claimed, const RqRun *run, int first)
 {
 	int kept = run->first + run->count;
 
+	rq_outage_note_successes(run->queue, run->jobs, kept);
 	for (int i = first; i < first + kept; i++)
 	{
 		Assert(claimed->fates[i] == NOT_RUN);
@@ -203,6 +225,26 @@ recover(Claimed *claimed, const RqRun *run, int first)
 	return run->first + 1;
 }
 
+/*
+ * How many of these jobs may be in one run.  A batch is of jobs that carry the same.
+ * A call that is made again would be one more start against a tenant's rate limit.
+ */
+static int
+run_length(const RqExecution *execution, RqJob **jobs, int count)
+{
+	bool is_batch = rq_exec(execution->mode)->together;
+	int length = 1;
+
+	if (jobs[0]->slice == NULL && execution->queue->carry_settings == NIL)
+		return count;
+	while (length < count &&
+		   (is_batch ? rq_carry_is_same(jobs[0], jobs[length])
+					 : jobs[0]->slice == NULL ||
+						   !jobs[length - 1]->slice->limits_rate))
+		length++;
+	return length;
+}
+
 /* Make one run of these jobs, or of the first few. */
 static int
 run_once(Claimed *claimed, int first, int count, int calls)
@@ -230,7 +272,10 @@ run_once(Claimed *claimed, int first, int count, int calls)
 		run.njobs = Min(count, calls);
 	}
 
+	run.njobs = run_length(execution, run.jobs, run.njobs);
 	ending = rq_run(&run);
+	if (run.jobs[0]->slice != NULL)
+		charge_tenants(&run, began, GetCurrentTimestamp());
 	execution->over |= run.ends_transaction;
 	execution->did_unsafe |= run.did_unsafe;
 	if (ending == RQ_EVICTED)
@@ -285,7 +330,11 @@ rq_execute(RqExecution *execution, RqJob **jobs, int njobs)
 		if (claimed.fates[i] == NOT_RUN)
 			rq_put_back(execution->queue, jobs[i]);
 		else
+		{
 			execution->attempts++;
+			if (jobs[i]->slice != NULL)
+				jobs[i]->slice->started++;
+		}
 
 		if (claimed.fates[i] == DONE)
 		{

@@ -16,13 +16,12 @@
 #include "utils/timestamp.h"
 
 #include "policy/pace.h"
-#include "policy/priority.h"
 #include "queue/admission.h"
 #include "queue/claim.h"
 #include "queue/execute.h"
 #include "queue/inline.h"
-#include "queue/lane.h"
 #include "queue/maintenance.h"
+#include "queue/tenant.h"
 #include "queue/transition.h"
 #include "shared/steady_clock.h"
 
@@ -89,7 +88,7 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 		return claim->more;
 
 	rq_execute(&execution, claim->jobs, claim->njobs);
-	rq_limits_started(&claim->admission);
+	rq_claim_started(claim, execution.attempts);
 	dispatch->left -= execution.attempts;
 
 	for (int i = 0; i < claim->njobs; i++)
@@ -108,20 +107,6 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 	return true;
 }
 
-/* Point each cursor at its lane's first due job. */
-static void
-rewind_cursors(RqClaim *claim)
-{
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-	{
-		RqLaneScan scan;
-
-		rq_lane_open(&scan, claim->queue, lane, claim->horizon,
-					 &RQ_LANE_START);
-		claim->cursors[lane] = rq_lane_close(&scan);
-	}
-}
-
 /* Higher priority goes first, and equals take turns.  NULL if none is due. */
 static RqClaim *
 next_turn(const Dispatch *dispatch)
@@ -133,13 +118,12 @@ next_turn(const Dispatch *dispatch)
 	foreach (cell, dispatch->turns)
 	{
 		RqClaim *claim = lfirst(cell);
-		RqChoice choice = rq_priority_choose(
-			claim->cursors, claim->queue->priority_aging, claim->horizon);
+		int64 priority = rq_claim_next_priority(claim);
 
-		if (choice.priority > best_priority)
+		if (priority > best_priority)
 		{
 			best = claim;
-			best_priority = choice.priority;
+			best_priority = priority;
 		}
 	}
 	return best;
@@ -153,7 +137,7 @@ make_pass(Dispatch *dispatch, List *claims)
 	ListCell *cell;
 
 	foreach (cell, claims)
-		rewind_cursors(lfirst(cell));
+		rq_claim_rewind(lfirst(cell));
 	dispatch->turns = list_copy(claims);
 
 	while (dispatch->left > 0 && (claim = next_turn(dispatch)) != NULL)
@@ -289,7 +273,7 @@ try_once(const RqQueue *queue, RqJob *job, int attempt, RqTry *try)
 
 	execution.uncharged_attempts = attempt - 1;
 	rq_execute(&execution, claim.jobs, 1);
-	rq_limits_started(&claim.admission);
+	rq_claim_started(&claim, execution.attempts);
 	rq_order_unlock_excess(job);
 
 	try->done = execution.done;
@@ -321,5 +305,8 @@ rq_inline_try(const RqQueue *queue, RqProducer *producer,
 			sleep_for(rq_backoff_delay(try->backoff, n,
 									   pg_prng_double(&pg_global_prng_state)));
 	if (!try->done)
+	{
 		rq_enqueue_check_backlog(queue, 0);
+		rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 0);
+	}
 }

@@ -43,6 +43,14 @@ begin_at_mark(RqLaneScan *scan)
 	return fronts[scan->lane];
 }
 
+static void
+reset(RqLaneScan *scan)
+{
+	scan->lookahead = NEAR_DEAD_ROWS;
+	scan->ended = scan->finished = false;
+	scan->current = scan->reached = scan->left = RQ_LANE_END;
+}
+
 /* Walk from the mark, or given a cursor from there, and leave marks alone. */
 void
 rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
@@ -54,9 +62,7 @@ rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 	scan->entry = cursor ? NULL : queue->entry;
 	scan->lane = lane;
 	scan->horizon = horizon;
-	scan->lookahead = NEAR_DEAD_ROWS;
-	scan->ended = false;
-	scan->reached = scan->left = RQ_LANE_END;
+	reset(scan);
 
 	rq_scan_open(&scan->scan, RQ_JOB_BY_LANE);
 	scan->scan.show_gone = true;
@@ -77,6 +83,24 @@ rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 	rq_scan_from(&scan->scan, 3, start);
 	rq_scan_where(&scan->scan, 3, BTLessEqualStrategyNumber,
 				  Int64GetDatum(limit));
+}
+
+/* Prepare to walk any number of tenants' lanes, whose marks the caller keeps. */
+void
+rq_lane_open_tenants(RqLaneScan *scan, TimestampTz horizon)
+{
+	scan->entry = NULL;
+	scan->horizon = horizon;
+	rq_scan_open(&scan->scan, RQ_JOB_BY_TENANT);
+	scan->scan.show_gone = true;
+}
+
+void
+rq_lane_seek_tenant(RqLaneScan *scan, const RqQueue *queue,
+					const RqTenantFront *from)
+{
+	reset(scan);
+	rq_tenant_scan_lane(&scan->scan, queue->id, from);
 }
 
 /* Step to the next job that is due and free; false if there is none. */
@@ -117,17 +141,25 @@ rq_lane_leave(RqLaneScan *scan)
 	rq_position_lower(&scan->left, scan->current);
 }
 
+/* End the walk: find the first job that it did not come to, and the first left. */
+void
+rq_lane_finish(RqLaneScan *scan)
+{
+	if (!scan->finished && step(scan))
+		scan->reached = scan->current;
+	rq_position_lower(&scan->left, scan->reached);
+	scan->finished = true;
+}
+
 /* Returns the position of the first job that the walk did not come to. */
 RqPosition
 rq_lane_close(RqLaneScan *scan)
 {
-	if (step(scan))
-		scan->reached = scan->current;
+	rq_lane_finish(scan);
 	rq_scan_close(&scan->scan);
 
 	if (scan->entry != NULL)
 	{
-		rq_position_lower(&scan->left, scan->reached);
 		rq_marks_end_scan(scan->left);
 		if (scan->has_own_rows)
 			rq_xact_note_left(scan->entry, scan->lane, scan->left);

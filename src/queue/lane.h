@@ -7,6 +7,7 @@
 
 #include "store/job.h"
 #include "store/queues.h"
+#include "store/tenants.h"
 
 typedef struct RqLaneScan
 {
@@ -16,6 +17,7 @@ typedef struct RqLaneScan
 	TimestampTz horizon;
 	int lookahead;
 	bool ended;
+	bool finished;		/* "reached" and "left" are final */
 	bool has_own_rows;	/* may have: written by this subtransaction */
 	RqPosition reached; /* the first job not yet returned */
 	RqPosition left;	/* the first that was returned and left in place */
@@ -25,8 +27,12 @@ typedef struct RqLaneScan
 extern void rq_lane_fronts(const RqQueue *queue, RqPosition *fronts);
 extern void rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 						 TimestampTz horizon, const RqPosition *cursor);
+extern void rq_lane_open_tenants(RqLaneScan *scan, TimestampTz horizon);
+extern void rq_lane_seek_tenant(RqLaneScan *scan, const RqQueue *queue,
+								const RqTenantFront *from);
 extern RqJob *rq_lane_next(RqLaneScan *scan);
 extern void rq_lane_leave(RqLaneScan *scan);
+extern void rq_lane_finish(RqLaneScan *scan);
 extern RqPosition rq_lane_close(RqLaneScan *scan);
 
 #endif /* RQ_LANE_H */

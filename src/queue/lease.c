@@ -18,6 +18,7 @@
 #include "policy/errclass.h"
 #include "queue/lane.h"
 #include "queue/lease.h"
+#include "queue/outage.h"
 #include "queue/resync.h"
 #include "queue/settle.h"
 #include "queue/steer.h"
@@ -191,6 +192,7 @@ finish(const RqQueue *queue, RqJob **jobs, int njobs, Jsonb **results)
 	if (njobs == 0)
 		return;
 	note_run_time(queue, jobs, njobs);
+	rq_outage_note_successes(queue, jobs, njobs);
 	rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
 }
 

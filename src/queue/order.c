@@ -323,6 +323,7 @@ rq_order_has_later(const RqQueue *queue, const text *key, int64 id)
 /*
  * Settling this job may have unparked the next of its key, at a place that a
  * claim by cursors has passed.  If so, move that lane's cursor back to it.
+ * The cursors of tenants' lanes see to that themselves; see roster.c.
  */
 void
 rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,
@@ -332,7 +333,7 @@ rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,
 	RqJob *head = key ? rq_order_head(queue, key) : NULL;
 
 	if (head != NULL && head->mine && head->form->id != job->form->id &&
-		RQ_IS_CLAIMABLE(head->form->state))
+		head->form->lane < RQ_PRIORITIES)
 		rq_position_lower(&cursors[head->form->lane],
 						  rq_job_position(head->form));
 }

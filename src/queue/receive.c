@@ -71,7 +71,7 @@ lend(Consumer *consumer, const RqClaim *claim)
 		rq_order_unlock(claim->jobs[i]);
 		receive->deliver(claim->jobs[i], receive->arg);
 	}
-	rq_limits_started(&claim->admission);
+	rq_claim_started(claim, claim->njobs);
 	consumer->delivered += claim->njobs;
 }
 

@@ -24,22 +24,23 @@
 #include "shared/marks.h"
 #include "shared/steady_clock.h"
 #include "shared/xact_state.h"
+#include "store/tenants.h"
 
 /* A queue is left at least so many times as long as its last sweep took. */
 #define SWEEP_SHARE 200
 
-/* Find the first job of each marked lane that no transaction holds. */
-void
-rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
+/* Find the first job that no transaction holds in each of so many lanes. */
+static void
+find_fronts(const RqQueue *queue, int first, int count, RqPosition *fronts)
 {
 	RqScan scan;
-	int lane = 0;
+	int lane = first;
 
-	for (int i = 0; i < RQ_MARKED_LANES; i++)
+	for (int i = 0; i < count; i++)
 		fronts[i] = RQ_LANE_END;
 
 	rq_scan_open(&scan, RQ_JOB_BY_LANE);
-	while (lane < RQ_MARKED_LANES)
+	while (lane < first + count)
 	{
 		bool found = false;
 
@@ -48,15 +49,46 @@ rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 		rq_scan_where(&scan, 2, BTGreaterEqualStrategyNumber,
 					  Int16GetDatum((int16) lane));
 		rq_scan_where(&scan, 2, BTLessStrategyNumber,
-					  Int16GetDatum(RQ_MARKED_LANES));
+					  Int16GetDatum((int16) (first + count)));
 		while (!found && rq_scan_next(&scan))
 			found = scan.tuple_status == RQ_TUPLE_LIVE;
 		if (!found)
 			break;
 		lane = rq_job_form(&scan)->lane;
-		fronts[lane++] = rq_job_position(rq_job_form(&scan));
+		fronts[lane++ - first] = rq_job_position(rq_job_form(&scan));
 	}
 	rq_scan_close(&scan);
+}
+
+void
+rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
+{
+	find_fronts(queue, 0, RQ_MARKED_LANES, fronts);
+}
+
+/* After a restart, have a claim survey the tenants once a job of theirs is due. */
+static void
+ask_for_survey(const RqQueue *queue)
+{
+	RqPosition fronts[RQ_PRIORITIES];
+	TimestampTz due = RQ_NEVER;
+
+	find_fronts(queue, RQ_FIRST_TENANT_LANE, RQ_PRIORITIES, fronts);
+	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
+		due = Min(due, fronts[priority].at);
+	if (due != RQ_NEVER)
+		rq_survey_ask(queue->entry, due);
+}
+
+static void
+sweep_tenants(const RqQueue *queue)
+{
+	RqFrontScan scan;
+
+	rq_front_scan_open(&scan, queue->id, NULL);
+	while (rq_front_scan_next(&scan))
+		rq_survey_check(queue->entry, &scan.front);
+	rq_scan_close(&scan.scan);
 }
 
 /* Lower each mark to its lane's first job.  Returns whether any had to be. */
@@ -67,6 +99,8 @@ sweep_marks(const RqQueue *queue)
 	RqPosition before[RQ_MARKED_LANES];
 	RqPosition fronts[RQ_MARKED_LANES];
 
+	if (!rq_marks_are_known(queue->entry))
+		ask_for_survey(queue);
 	rq_lane_fronts(queue, before);
 	rq_resync_find_fronts(queue, fronts);
 	return rq_marks_found(queue->entry, epoch, before, fronts);
@@ -154,6 +188,7 @@ rq_resync_sweep(const RqQueue *queue)
 
 	/* A commit whose job the marks have missed is not in the counts either. */
 	missed = sweep_marks(queue);
+	sweep_tenants(queue);
 	if (missed || !rq_counts_are_known(queue->entry))
 		correct_counts(queue, missed, missed);
 

@@ -12,8 +12,10 @@
 #include "policy/errclass.h"
 #include "queue/dead.h"
 #include "queue/leave.h"
+#include "queue/outage.h"
 #include "queue/settle.h"
 #include "queue/supersede.h"
+#include "queue/tenant.h"
 #include "queue/transition.h"
 #include "queue/unique_wait.h"
 #include "store/define.h"
@@ -185,28 +187,37 @@ retry_delay(const RqQueue *queue, const RqJob *job, const RqFailure *failure)
 
 	if (failure->delay != RQ_NO_DELAY)
 		return failure->delay;
-	return rq_backoff_delay(own ? own : queue->backoff, job->form->attempts,
+	return rq_backoff_delay(own ? own : queue->backoff,
+							Max(job->form->attempts, 1),
 							pg_prng_double(&pg_global_prng_state));
 }
 
-/* Hold the whole queue, if the failure asks for that. */
+/* Hold the job's tenant or the whole queue, if the failure asks for that. */
 void
-rq_settle_pause_queue(const RqQueue *queue, const RqFailure *failure)
+rq_settle_pause(const RqQueue *queue, const RqJob *job,
+				const RqFailure *failure)
 {
-	if (failure->pause_queue)
+	text *tenant = failure->pause_tenant ? rq_job_text(job, RQ_TENANT) : NULL;
+
+	if (tenant != NULL)
+		rq_tenant_pause(queue, tenant, rq_now() + failure->delay,
+						failure->message, true);
+	if (failure->pause_queue || (failure->pause_tenant && tenant == NULL))
 		rq_define_pause(queue->id, rq_now() + failure->delay, failure->message,
 						true);
 }
 
-/* Spend an attempt, and have the job retried or made dead. */
+/* Spend an attempt, unless a breaker is open, and have the job retried or made dead. */
 void
 rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 {
 	TimestampTz now = rq_now();
 	RqState was = job->form->state;
-	bool retry = !rq_settle_would_die(queue, job, failure);
+	bool is_free = rq_settle_would_retry(queue, failure) &&
+				   rq_outage_note_failure(queue, job, failure);
+	bool retry = is_free || !rq_settle_would_die(queue, job, failure);
 
-	job->form->attempts = attempts_spent(job);
+	job->form->attempts = attempts_spent(job) - is_free;
 	job->form->flags &= ~RQ_JOB_ALONE;
 	if (!failure->killed_worker)
 		job->form->flags &= ~RQ_JOB_SUSPECT;
@@ -224,5 +235,5 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 		rq_dead_bury(queue, job, failure, now);
 		let_others_go_on(queue, job, was);
 	}
-	rq_settle_pause_queue(queue, failure);
+	rq_settle_pause(queue, job, failure);
 }

@@ -22,8 +22,8 @@ extern void rq_settle_suspend(const RqQueue *queue, RqJob *job,
 							  TimestampTz timeout_at);
 extern void rq_settle_failure(const RqQueue *queue, RqJob *job,
 							  const RqFailure *failure);
-extern void rq_settle_pause_queue(const RqQueue *queue,
-								  const RqFailure *failure);
+extern void rq_settle_pause(const RqQueue *queue, const RqJob *job,
+							const RqFailure *failure);
 extern bool rq_settle_requests(const RqQueue *queue, RqJob *job,
 							   List *requests);
 

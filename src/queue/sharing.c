@@ -137,6 +137,20 @@ rq_sharing_may_take(const RqQueue *queue, RqExecMode mode, TimestampTz began,
 }
 
 /*
+ * The same for a tenant whose jobs take so many microseconds.  Other tenants' quick
+ * jobs keep the queue sharing, and each of these would be evicted and run twice.
+ */
+bool
+rq_sharing_may_serve(const RqQueue *queue, RqExecMode mode, float cost)
+{
+	if (mode != RQ_EXEC_SHARED || cost < (float) RQ_PACE_SLOW / 2)
+		return true;
+
+	next_is_alone[rq_entry_number(queue->entry)] = true;
+	return false;
+}
+
+/*
  * May the failure of a run's last call be acted on?  "in_company" says that the
  * transaction holds the effects of other calls, and "fatal" that the job would
  * die.  Most failures stand, since a retry costs little and a commit for each

@@ -23,6 +23,8 @@ extern int rq_sharing_claim_size(const RqQueue *queue, RqExecMode mode,
 extern int rq_sharing_calls_per_run(const RqQueue *queue);
 extern bool rq_sharing_may_take(const RqQueue *queue, RqExecMode mode,
 								TimestampTz began, const RqJob *job);
+extern bool rq_sharing_may_serve(const RqQueue *queue, RqExecMode mode,
+								 float cost);
 extern bool rq_sharing_failure_stands(const RqRun *run, bool in_company,
 									  bool fatal);
 extern bool rq_sharing_jobs_are_quick(const RqQueue *queue);

@@ -14,6 +14,8 @@
 #include "queue/stats.h"
 #include "shared/counts.h"
 #include "shared/pool.h"
+#include "shared/tenant_state.h"
+#include "shared/tenant_xact.h"
 #include "shared/xact_state.h"
 #include "store/requests.h"
 
@@ -43,25 +45,53 @@ known_fronts(const RqQueue *queue, RqPosition *fronts)
 	}
 }
 
+/* The same for the lanes of jobs that have a tenant, once the marks are known. */
+static void
+known_tenant_fronts(const RqQueue *queue, RqPosition *fronts)
+{
+	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
+		fronts[priority] = RQ_LANE_START;
+	if (queue->entry != NULL)
+	{
+		rq_tenants_first_marks(queue->entry, fronts);
+		rq_tenant_xact_lower_marks(queue->entry, fronts);
+	}
+}
+
+static TimestampTz
+oldest_due_in(const RqQueue *queue, int first_lane, const RqPosition *fronts,
+			  TimestampTz now)
+{
+	TimestampTz oldest = RQ_NEVER;
+
+	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
+	{
+		RqLaneScan scan;
+		RqPosition front;
+
+		if (fronts[priority].at > now)
+			continue;
+		rq_lane_open(&scan, queue, first_lane + priority, now,
+					 &fronts[priority]);
+		front = rq_lane_close(&scan);
+		oldest = Min(oldest, front.at);
+	}
+	return oldest;
+}
+
 /* When the longest-waiting job that nobody holds came due, or RQ_NEVER. */
 TimestampTz
 rq_stats_oldest_due(const RqQueue *queue, TimestampTz now)
 {
 	RqPosition fronts[RQ_MARKED_LANES];
-	TimestampTz oldest = RQ_NEVER;
+	TimestampTz plain;
+	TimestampTz of_tenants;
 
 	known_fronts(queue, fronts);
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-	{
-		RqLaneScan scan;
-
-		if (fronts[lane].at > now)
-			continue;
-		rq_lane_open(&scan, queue, lane, now, &fronts[lane]);
-		fronts[lane] = rq_lane_close(&scan);
-		oldest = Min(oldest, fronts[lane].at);
-	}
-	return oldest;
+	plain = oldest_due_in(queue, 0, fronts, now);
+	known_tenant_fronts(queue, fronts);
+	of_tenants = oldest_due_in(queue, RQ_FIRST_TENANT_LANE, fronts, now);
+	return Min(plain, of_tenants);
 }
 
 static bool
@@ -118,16 +148,20 @@ int64
 rq_stats_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
 {
 	RqPosition fronts[RQ_MARKED_LANES];
+	RqPosition tenant_fronts[RQ_PRIORITIES];
 	TimestampTz first = RQ_NEVER;
 	int64 ndue = 0;
 	int64 nfuture = 0;
 	RqScan due;
 	RqScan future;
 
+	if (timed == 0)
+		return 0;
 	known_fronts(queue, fronts);
+	known_tenant_fronts(queue, tenant_fronts);
 	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		first = Min(first, fronts[lane].at);
-	if (first > now || timed == 0)
+		first = Min(first, Min(fronts[lane].at, tenant_fronts[lane].at));
+	if (first > now)
 		return timed;
 
 	open_timers(&due, queue, first, now);

@@ -14,7 +14,9 @@
 #include "utils/timestamp.h"
 
 #include "queue/transition.h"
+#include "shared/tenant_xact.h"
 #include "shared/xact_state.h"
+#include "store/tenants.h"
 
 #define MIN_DEFERRAL RQ_MILLISECOND
 #define MAX_DEFERRAL RQ_SECOND
@@ -27,17 +29,31 @@ rq_now(void)
 	return rq_clock.as_of != RQ_NEVER ? rq_clock.as_of : GetCurrentTimestamp();
 }
 
+/* The pending changes to the job's tenant, or NULL if it has none. */
+static inline RqTenantChanges *
+tenant_changes(const RqQueue *queue, const RqJob *job)
+{
+	RqTenantId id = rq_job_tenant(job);
+
+	return id != RQ_NO_TENANT ? rq_tenant_changes(queue->entry, id) : NULL;
+}
+
 /* Returns false if another transaction holds the job or has changed it. */
 bool
 rq_take(const RqQueue *queue, RqJob *job, RqHold hold)
 {
 	/* Once the row is held, noting that must not fail for want of memory. */
+	RqTenantChanges *tenant = tenant_changes(queue, job);
+
 	rq_xact_changes(queue->entry);
 
 	if (!rq_job_try_hold(job, hold))
 		return false;
 	rq_xact_note_take(queue->entry, job->form->state, job->form->lane,
 					  rq_job_position(job->form));
+	if (tenant != NULL)
+		rq_tenant_note_take(tenant, job->form->state, job->form->priority,
+							rq_job_position(job->form));
 	return true;
 }
 
@@ -47,6 +63,7 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 {
 	RqJobForm *form = job->form;
 	TimestampTz expires_at = rq_job_expires_at(job);
+	RqTenantChanges *tenant = tenant_changes(queue, job);
 
 	Assert(job->hold == RQ_HOLD_NONE
 			   ? rq_state_may_begin(state)
@@ -55,6 +72,13 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	form->state = (int16) state;
 	form->claim_at = claim_at;
 	form->lane = (int16) rq_lane_of(state, form->priority);
+	if (tenant != NULL)
+	{
+		if (RQ_IS_CLAIMABLE(state))
+			form->lane += RQ_FIRST_TENANT_LANE;
+		rq_tenant_note_insert(tenant, state, form->priority,
+							  rq_job_position(form));
+	}
 	rq_xact_note_insert(queue->entry, state, form->lane,
 						rq_job_position(form));
 	if (expires_at != RQ_NEVER && rq_state_has(state, RQ_MAY_EXPIRE))
@@ -142,16 +166,26 @@ rq_log(const RqQueue *queue, const RqJob *job, const char *event,
 				  &(RqEvent){.event = event, .message = message});
 }
 
+/* Log something that is about the queue or one of its tenants, and no job. */
+void
+rq_log_for_queue(const RqQueue *queue, const RqEvent *event)
+{
+	rq_events_add(queue->id, NULL, rq_now(), event);
+	rq_entry_ask_tidy(queue->entry, rq_now() + queue->keep_history);
+}
+
 /* Log something that the current user did to a job, or with NULL the queue. */
 void
 rq_log_action(const RqQueue *queue, const RqJob *job, const char *event,
 			  const char *reason, const char *detail)
 {
-	rq_events_add(queue->id, job, rq_now(),
-				  &(RqEvent){.event = event,
-							 .message = reason,
-							 .detail = detail,
-							 .actor = GetUserNameFromId(GetUserId(), true)});
-	if (job == NULL)
-		rq_entry_ask_tidy(queue->entry, rq_now() + queue->keep_history);
+	RqEvent action = {.event = event,
+					  .message = reason,
+					  .detail = detail,
+					  .actor = GetUserNameFromId(GetUserId(), true)};
+
+	if (job != NULL)
+		rq_events_add(queue->id, job, rq_now(), &action);
+	else
+		rq_log_for_queue(queue, &action);
 }

@@ -36,6 +36,7 @@ extern void rq_defer(const RqQueue *queue, RqJob *job);
 extern void rq_count(const RqQueue *queue, RqTotal total, int64 count);
 extern void rq_log(const RqQueue *queue, const RqJob *job, const char *event,
 				   const char *message);
+extern void rq_log_for_queue(const RqQueue *queue, const RqEvent *event);
 extern void rq_log_action(const RqQueue *queue, const RqJob *job,
 						  const char *event, const char *reason,
 						  const char *detail);

@@ -110,13 +110,20 @@ rq_counts_begin_commit(TransactionId xid)
 	pg_atomic_write_u32(&me->xid, xid);
 }
 
+/* Does a recount of this entry, which is locked, already see our commit? */
+bool
+rq_counts_commit_is_late(RqQueueEntry *entry)
+{
+	Committer *me = &committers[RQ_MY_PROC_NUMBER].committer;
+
+	return TransactionIdIsValid(committing) &&
+		   pg_atomic_read_u64(&me->seen_by) == flag_for(committing, entry);
+}
+
 void
 rq_counts_apply(RqQueueEntry *entry, const int64 *changes)
 {
-	Committer *me = &committers[RQ_MY_PROC_NUMBER].committer;
-	bool late =
-		TransactionIdIsValid(committing) &&
-		pg_atomic_read_u64(&me->seen_by) == flag_for(committing, entry);
+	bool late = rq_counts_commit_is_late(entry);
 
 	Assert(rq_entry_is_locked(entry));
 

@@ -21,6 +21,7 @@ extern bool rq_counts_are_known(RqQueueEntry *entry);
 extern void rq_counts_read(RqQueueEntry *entry, int64 *counts);
 
 extern void rq_counts_begin_commit(TransactionId xid);
+extern bool rq_counts_commit_is_late(RqQueueEntry *entry);
 extern void rq_counts_apply(RqQueueEntry *entry, const int64 *changes);
 extern void rq_counts_end_commit(void);
 

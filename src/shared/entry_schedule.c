@@ -62,6 +62,30 @@ rq_entry_may_have_leases(RqQueueEntry *entry)
 	return !(pg_atomic_read_u32(&entry->flags) & RQ_ENTRY_NO_LEASES);
 }
 
+/* False only if claims need know nothing of tenants to find every job. */
+bool
+rq_entry_has_tenants(RqQueueEntry *entry)
+{
+	return (pg_atomic_read_u32(&entry->flags) & RQ_ENTRY_HAS_TENANTS) != 0;
+}
+
+/* Where each priority's next job may be, with a tenant or without.  May use "buffer". */
+static const RqPosition *
+next_jobs(const RqQueueEntry *entry, RqPosition *buffer)
+{
+	if (likely(!entry->has_tenants))
+		return entry->marks;
+
+	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
+	{
+		buffer[priority] = entry->marks[priority];
+		buffer[priority].at =
+			Max(buffer[priority].at, entry->plain_held_until);
+		rq_position_lower(&buffer[priority], entry->tenant_fronts[priority]);
+	}
+	return buffer;
+}
+
 /* Bring the entry's part of the demand on the pool up to date. */
 static void
 update_demand(RqQueueEntry *entry)
@@ -152,13 +176,16 @@ next_for_worker(RqQueueEntry *entry)
 					   &entry->rate};
 	RqGateWorkers workers;
 	RqGate gate;
+	RqPosition buffer[RQ_PRIORITIES];
+	const RqPosition *fronts;
 	TimestampTz due = RQ_NEVER;
 
 	if (!OidIsValid(profile->run_as))
 		return RQ_NEVER;
 
+	fronts = next_jobs(entry, buffer);
 	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		due = Min(due, entry->marks[lane].at);
+		due = Min(due, fronts[lane].at);
 
 	/* An outdated profile holds nobody back: a worker should come and renew it. */
 	if (pg_atomic_read_u32(&entry->profile_generation) ==
@@ -196,7 +223,7 @@ current_flags(const RqQueueEntry *entry)
 	if (entry->counts_epoch == entry->epoch)
 		flags |= RQ_ENTRY_COUNTS_KNOWN |
 				 (entry->counts[RQ_LEASED] == 0 ? RQ_ENTRY_NO_LEASES : 0);
-	return flags;
+	return flags | (entry->has_tenants ? RQ_ENTRY_HAS_TENANTS : 0);
 }
 
 /* Release the exclusive lock, bringing the hints up to date. */
@@ -307,12 +334,13 @@ int64
 rq_entry_priority(RqQueueEntry *entry, RqGroupKey group, TimestampTz now,
 				  RqQueueKey *key)
 {
+	RqPosition buffer[RQ_PRIORITIES];
 	int64 priority = -1;
 
 	LWLockAcquire(&entry->lock, LW_SHARED);
 	*key = entry->key;
 	if (rq_group_covers(group, workers_of(entry)))
-		priority = rq_priority_choose(entry->marks,
+		priority = rq_priority_choose(next_jobs(entry, buffer),
 									  entry->profile.priority_aging, now)
 					   .priority;
 	LWLockRelease(&entry->lock);
@@ -340,6 +368,7 @@ rq_entry_change_config(RqQueueEntry *entry)
 
 	pg_atomic_fetch_add_u32(&entry->generation, 1);
 	entry->throttled_until = RQ_ALWAYS;
+	rq_tenants_reconsider(entry);
 }
 
 /* Settings or roles have changed, so workers should try the queue afresh. */
@@ -368,6 +397,7 @@ rewind_times(RqQueueEntry *entry, TimestampTz now)
 	entry->timers[RQ_TIMER_SWEEP] = RQ_ALWAYS;
 	rq_rate_rewind(&entry->rate, now);
 	rq_meter_rewind(&entry->meter, now);
+	rq_tenants_reconsider(entry);
 }
 
 /* The launcher has seen the clock go back. */

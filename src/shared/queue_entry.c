@@ -170,6 +170,7 @@ invalidate(RqQueueEntry *entry)
 {
 	rq_entry_change_config(entry);
 	entry->epoch++;
+	rq_tenants_doubt_counts(entry);
 	for (int timer = 0; timer < RQ_TIMERS; timer++)
 		entry->timers[timer] = RQ_ALWAYS;
 	entry->pruned_to = RQ_ALWAYS;
@@ -189,6 +190,7 @@ occupy(RqQueueEntry *entry, RqQueueKey key)
 	dlist_init(&entry->scanners);
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
 		entry->marks[lane] = RQ_LANE_END;
+	rq_rotation_init(&entry->rotation);
 	rq_meter_init(&entry->meter, GetCurrentTimestamp());
 	invalidate(entry);
 	rq_entry_unlock(entry);
@@ -235,6 +237,7 @@ rq_entry_detach(RqQueueKey key)
 		RqQueueEntry *entry = item->entry;
 
 		rq_entry_lock(entry);
+		rq_tenants_forget(entry);
 		memset(&entry->key, 0, sizeof(entry->key));
 		memset(&entry->profile, 0, sizeof(entry->profile));
 		rq_entry_unlock_and_wake(entry);

@@ -106,6 +106,7 @@ extern TimestampTz rq_entry_keeper_at(RqQueueEntry *entry);
 extern TimestampTz rq_entry_served_at(RqQueueEntry *entry);
 extern uint32 rq_entry_wakeups(RqQueueEntry *entry);
 extern bool rq_entry_may_have_leases(RqQueueEntry *entry);
+extern bool rq_entry_has_tenants(RqQueueEntry *entry);
 
 extern bool rq_entry_is_served_by(RqQueueEntry *entry, RqGroupKey group);
 extern int64 rq_entry_priority(RqQueueEntry *entry, RqGroupKey group,

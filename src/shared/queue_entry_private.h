@@ -12,11 +12,13 @@
 #include "policy/meter.h"
 #include "policy/pace.h"
 #include "shared/queue_entry.h"
+#include "shared/tenant_private.h"
 
 /* The bits of an entry's "flags". */
 #define RQ_ENTRY_MARKS_KNOWN 0x01
 #define RQ_ENTRY_COUNTS_KNOWN 0x02
 #define RQ_ENTRY_NO_LEASES 0x04
+#define RQ_ENTRY_HAS_TENANTS 0x08
 
 /* What a queue asks of the pool.  Both are 0 if it is known to have no handler. */
 typedef struct RqDemand
@@ -95,6 +97,14 @@ struct RqQueueEntry
 	TimestampTz death_logged_at;
 	int64 deaths_unlogged;
 	RqMeter meter;
+
+	/* tenant_table.c copies these out of the rotation. */
+	bool has_tenants; /* if not, the next two say nothing */
+	TimestampTz plain_held_until;
+	RqPosition tenant_fronts[RQ_PRIORITIES];
+
+	/* The tenants' lock guards this, in place of the entry's. */
+	RqRotation rotation;
 };
 
 StaticAssertDecl(offsetof(RqQueueEntry, key) == 0,

@@ -6,6 +6,7 @@
 #define RQ_SETTINGS_H
 
 extern int rq_max_workers;
+extern int rq_max_tenants;
 extern bool rq_run_workers;
 extern bool rq_yield_to_clients;
 extern int rq_max_payload_kb;

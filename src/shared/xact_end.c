@@ -15,6 +15,8 @@
 #include "shared/limits.h"
 #include "shared/marks.h"
 #include "shared/prepared.h"
+#include "shared/slice.h"
+#include "shared/tenant_xact.h"
 #include "shared/waiters.h"
 #include "shared/wake.h"
 #include "shared/xact_end.h"
@@ -24,7 +26,9 @@ static void
 end_level(int level, bool committed)
 {
 	rq_marks_abandon_scan();
+	rq_slice_abandon();
 	rq_xact_end_level(level, committed);
+	rq_tenant_xact_end_level(level, committed);
 	if (!committed)
 		rq_waiters_abort(level);
 }
@@ -37,7 +41,7 @@ check_prepare(void)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
-				"cannot PREPARE a transaction that has received from a queue with max_concurrency"),
+				"cannot PREPARE a transaction that has received from a queue or tenant with max_concurrency"),
 			errhint("Commit receive in a transaction of its own."));
 }
 
@@ -55,6 +59,7 @@ transaction_callback(XactEvent event, void *arg)
 			break;
 		case XACT_EVENT_PREPARE:
 			rq_prepared_save();
+			rq_tenant_xact_release();
 			rq_limits_release();
 			break;
 		case XACT_EVENT_COMMIT:
@@ -63,6 +68,7 @@ transaction_callback(XactEvent event, void *arg)
 				rq_wake_after_commit();
 			end_level(1, event == XACT_EVENT_COMMIT);
 			rq_counts_end_commit();
+			rq_tenant_xact_release();
 			rq_limits_release();
 			break;
 		default:
@@ -75,7 +81,10 @@ subtransaction_callback(SubXactEvent event, SubTransactionId id,
 						SubTransactionId parent, void *arg)
 {
 	if (event == SUBXACT_EVENT_COMMIT_SUB)
+	{
 		rq_xact_merge_level(GetCurrentTransactionNestLevel());
+		rq_tenant_xact_merge_level(GetCurrentTransactionNestLevel());
+	}
 	else if (event == SUBXACT_EVENT_ABORT_SUB)
 		end_level(GetCurrentTransactionNestLevel(), false);
 }

@@ -223,7 +223,7 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 		rq_entry_detach(changes->key);
 		return;
 	}
-	if (!committed && positions->lanes == 0)
+	if (!committed && positions->lanes == 0 && !changes->configured)
 		return;
 
 	rq_entry_lock(entry);
@@ -253,6 +253,8 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 			*timer = RQ_ALWAYS;
 		}
 	}
+	else if (changes->configured)
+		rq_tenants_reconsider(entry); /* our claims may have held some */
 	rq_entry_unlock_and_wake(entry);
 }
 

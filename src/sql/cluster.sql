@@ -39,6 +39,8 @@ SELECT retry_queue.cluster_store(object, jsonb_build_object(
     'queue', (SELECT to_jsonb(q) FROM retry_queue.queue q WHERE id = object),
     'topic', (SELECT to_jsonb(t) FROM retry_queue.topic t WHERE id = object),
     'active', EXISTS (SELECT FROM retry_queue.activation WHERE queue_id = object),
+    'tenant_overrides', ARRAY(SELECT o FROM retry_queue.tenant_override o WHERE queue_id = object),
+    'tenant_pauses', ARRAY(SELECT p FROM retry_queue.tenant_pause p WHERE queue_id = object),
     'privileges', ARRAY(SELECT p FROM retry_queue.privilege p WHERE object_id = object),
     'subscriptions', ARRAY(SELECT s FROM retry_queue.subscription s WHERE queue_id = object)))
 $$;
@@ -78,6 +80,10 @@ CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON activation
 CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON privilege
     FOR EACH ROW EXECUTE FUNCTION cluster_changed('object_id');
 CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON subscription
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('queue_id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON tenant_override
+    FOR EACH ROW EXECUTE FUNCTION cluster_changed('queue_id');
+CREATE TRIGGER send AFTER INSERT OR UPDATE OR DELETE ON tenant_pause
     FOR EACH ROW EXECUTE FUNCTION cluster_changed('queue_id');
 
 CREATE FUNCTION cluster_apply(object int, body jsonb) RETURNS boolean
@@ -132,6 +138,15 @@ BEGIN
         ON CONFLICT DO NOTHING;
 
     DELETE FROM retry_queue.pause WHERE queue_id = object;
+
+    -- Writing the queue's row has made shared memory forget its tenants' rules.
+    DELETE FROM retry_queue.tenant_override WHERE queue_id = object;
+    INSERT INTO retry_queue.tenant_override
+    SELECT * FROM jsonb_populate_recordset(NULL::retry_queue.tenant_override,
+                                           body -> 'tenant_overrides');
+    DELETE FROM retry_queue.tenant_pause WHERE queue_id = object;
+    INSERT INTO retry_queue.tenant_pause
+    SELECT * FROM jsonb_populate_recordset(NULL::retry_queue.tenant_pause, body -> 'tenant_pauses');
 
     DELETE FROM retry_queue.privilege WHERE object_id = object;
     INSERT INTO retry_queue.privilege

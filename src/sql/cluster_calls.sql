@@ -34,10 +34,17 @@ CREATE FUNCTION cluster_routed(local_call regproc, key_type text)
 DECLARE
     f record;
 BEGIN
+    -- The job option "tenant" is left out of the pair, whose first argument fills it.
     SELECT proname::text AS outer_name, proname || '_here' AS inner_name,
            format('(tenant %s, %s) RETURNS %s SET search_path = pg_catalog, pg_temp', key_type,
-                  pg_get_function_arguments(oid), pg_get_function_result(oid)) AS signature,
-           (SELECT string_agg('$' || n, ', ') FROM generate_series(2, pronargs + 1) n) AS arguments,
+                  regexp_replace(pg_get_function_arguments(oid), ', tenants? text[^,]*', ''),
+                  pg_get_function_result(oid)) AS signature,
+           given.arguments,
+           concat_ws(', ', given.by_name,
+               CASE WHEN 'tenant' = ANY (proargnames) THEN 'tenant => $1::text'
+                    WHEN 'tenants' = ANY (proargnames) THEN
+                        'tenants => array_fill($1::text, ARRAY[coalesce(cardinality(payloads), 0)])'
+               END) AS local_arguments,
            CASE WHEN proretset THEN 'RETURN QUERY EXECUTE %L USING $1, %s;'
                 WHEN proargmodes IS NULL THEN
                     format('DECLARE r %s; BEGIN EXECUTE %%L INTO r USING $1, %%s; RETURN r; END;',
@@ -48,14 +55,21 @@ BEGIN
                               WHERE mode <> 'i'))
            END AS forward
       INTO STRICT f
-      FROM pg_proc
+      FROM pg_proc,
+           LATERAL (SELECT string_agg('$' || n, ', ' ORDER BY n),
+                           string_agg(format('%I => $%s', i.name, n), ', ' ORDER BY n)
+                      FROM (SELECT a.name, 1 + row_number() OVER (ORDER BY place) AS n
+                              FROM unnest(proargnames, proargmodes)
+                                   WITH ORDINALITY a (name, mode, place)
+                             WHERE coalesce(mode, 'i') IN ('i', 'b')
+                               AND a.name NOT IN ('tenant', 'tenants')) i) given (arguments, by_name)
      WHERE oid = local_call;
 
     name := f.inner_name;
     definition := format('CREATE OR REPLACE FUNCTION retry_queue_cluster.%I %s LANGUAGE sql AS %L',
         name, f.signature,
         format('SELECT retry_queue.cluster_require_local($1); SELECT * FROM %s(%s)',
-               local_call, f.arguments));
+               local_call, f.local_arguments));
     description := format('internal: the part of retry_queue_cluster.%I that Citus delegates',
                           f.outer_name);
     distributed := true;
@@ -118,7 +132,7 @@ DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY ARRAY['jobs', 'job_events', 'dead_letters', 'error_summary',
-                                'queue_stats', 'workers'] LOOP
+                                'queue_stats', 'tenant_stats', 'workers'] LOOP
         EXECUTE format($sql$
             CREATE OR REPLACE VIEW retry_queue_cluster.%1$I AS
             SELECT g.node, r.*

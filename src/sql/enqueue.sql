@@ -67,6 +67,7 @@ CREATE TYPE running_job AS (
     payload      jsonb,
     headers      jsonb,
     last_error   text,
+    tenant       text,
     checkpoint   jsonb,
     woken_by     text,
     signal       jsonb
@@ -86,7 +87,8 @@ CREATE FUNCTION give_up(reason text DEFAULT NULL) RETURNS void
 COMMENT ON FUNCTION give_up IS 'in a handler: undoes its writes and makes the job dead';
 
 CREATE FUNCTION retry_in(
-    delay interval, reason text DEFAULT NULL, pause_queue boolean DEFAULT NULL)
+    delay interval, reason text DEFAULT NULL, pause_queue boolean DEFAULT NULL,
+    pause_tenant boolean DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_retry_in';
 COMMENT ON FUNCTION retry_in IS 'in a handler: fails the attempt, with this wait before the next';
 

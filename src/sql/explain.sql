@@ -82,7 +82,9 @@ BEGIN
         format('Queue "%s" has %s ready, %s running, %s scheduled, %s retrying, %s blocked, '
                '%s paused and %s dead.', name,
                s.ready, s.running, s.scheduled, s.retrying, s.blocked, s.paused, s.dead),
-        coalesce(retry_queue.explain_obstacle(name), 'Nothing keeps its due jobs from running.'),
+        coalesce(nullif(concat_ws(E'\n', retry_queue.explain_obstacle(name),
+                                  retry_queue.explain_tenants(name)), ''),
+                 'Nothing keeps its due jobs from running.'),
         CASE WHEN s.suspended > 0 THEN
             format('It also has %s suspended, which wait for jobs, a signal or a time.', s.suspended)
         END,
@@ -147,7 +149,7 @@ BEGIN
     END IF;
 
     SELECT * INTO s FROM retry_queue.job_status(job_id);
-    SELECT queue, state, attempts, max_attempts, run_at, finished_at, last_error
+    SELECT queue, state, attempts, max_attempts, run_at, finished_at, last_error, tenant
       INTO j FROM retry_queue.jobs WHERE id = job_id;
     IF NOT FOUND THEN
         RETURN format('Job %s was not found: it was never committed, was purged, or finished '
@@ -186,7 +188,8 @@ BEGIN
                    'SELECT retry_queue.explain_job(%1$s); or SELECT retry_queue.cancel(%1$s);',
                    s.blocked_by, (SELECT b.state FROM retry_queue.jobs b WHERE b.id = s.blocked_by))
         ELSE
-            coalesce(retry_queue.explain_obstacle(j.queue),
+            coalesce(retry_queue.explain_tenant(j.queue, j.tenant),
+                     retry_queue.explain_obstacle(j.queue),
                      format('It is due, and waits for the jobs ahead of it. Move it up with '
                             'SELECT retry_queue.reschedule(%s, priority => 9);', job_id))
     END;

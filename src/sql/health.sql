@@ -4,6 +4,8 @@ WITH pool AS (
     SELECT * FROM retry_queue.pool_status()
 ), status AS (
     SELECT * FROM retry_queue.queue_status()
+), holds AS (
+    SELECT * FROM retry_queue.tenant_holds()
 ), holder AS (
     SELECT format('session %s (%s)', pid, coalesce(nullif(application_name, ''), backend_type))
                AS who,
@@ -53,8 +55,17 @@ WITH pool AS (
       JOIN retry_queue.queue_figures() f USING (queue)
      WHERE f.oldest_due_age > interval '1 min'
        AND coalesce(s.last_start, '-infinity') < now() - interval '1 min'
+       AND queue NOT IN (SELECT queue FROM holds WHERE breaker_open OR held_tenants > 0)
      GROUP BY queue, f.oldest_due_age
     HAVING bool_or(s.obstacle IN ('standby', 'inactive', 'paused', 'rate_limit')) IS NOT TRUE
+    UNION ALL
+    SELECT 'breakers',
+           format('queue "%s": %s; see retry_queue.explain_queue(%L)', queue,
+                  concat_ws(', and ', CASE WHEN breaker_open THEN 'its breaker is open' END,
+                            'the breakers of ' || nullif(open_breakers, 0) || ' tenants are open'),
+                  queue)
+      FROM holds
+     WHERE breaker_open OR open_breakers > 0
     UNION ALL
     SELECT 'relay_rejects',
            format('%s Kafka records could not become jobs; see retry_queue.relay_rejects', count(*))
@@ -80,7 +91,8 @@ WITH pool AS (
            (6, 'stalled_queues', 'no queue has left a due job for a minute without starting one'),
            (7, 'relay_rejects', 'the relay has set no record aside'),
            (8, 'relay_partitions', 'the relay has halted no Kafka partition'),
-           (9, 'held_jobs', 'no job waits for a dead one')
+           (9, 'held_jobs', 'no job waits for a dead one'),
+           (10, 'breakers', 'every breaker is closed')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

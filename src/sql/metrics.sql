@@ -12,14 +12,17 @@ WITH family (name, type, help) AS (
            ('wait_seconds', 'gauge', 'Recent times from being due to starting.'),
            ('run_seconds', 'gauge', 'Recent times from starting to ending.'),
            ('queue_paused', 'gauge', 'Whether the queue is paused.'),
+           ('open_breakers', 'gauge', 'Breakers that are open, of the queue and its tenants.'),
            ('workers', 'gauge', 'Background workers in the cluster, by state.'),
            ('launcher_up', 'gauge', 'Whether the launcher is running.')
 ), stats AS MATERIALIZED (
     SELECT f.*, q.paused AS queue_paused,
+           h.breaker_open::int + h.open_breakers AS open_breakers,
            'queue="' || replace(replace(replace(f.queue, E'\\', E'\\\\'), '"', E'\\"'),
                                 E'\n', E'\\n') || '"' AS label
       FROM retry_queue.queue_figures() f
       JOIN retry_queue.queues q ON q.name = f.queue
+      LEFT JOIN retry_queue.tenant_holds() h ON h.queue = f.queue
 ), sample (name, labels, value) AS (
     SELECT v.name, '{' || s.label || v.label || '}', v.value
       FROM stats s,
@@ -45,6 +48,7 @@ WITH family (name, type, help) AS (
                ('run_seconds', ',percentile="50"', extract(epoch FROM s.run_p50)),
                ('run_seconds', ',percentile="95"', extract(epoch FROM s.run_p95)),
                ('run_seconds', ',percentile="99"', extract(epoch FROM s.run_p99)),
+               ('open_breakers', '', s.open_breakers),
                ('queue_paused', '', s.queue_paused::int)) v (name, label, value)
      WHERE v.value IS NOT NULL
     UNION ALL

@@ -8,7 +8,7 @@ CREATE FUNCTION receive(
     RETURNS TABLE (
         job_id bigint, receipt text, attempt int, payload jsonb, headers jsonb,
         key text, ordering_key text, message_id text, topic text, resource text,
-        enqueued_at timestamptz, lease_until timestamptz,
+        enqueued_at timestamptz, lease_until timestamptz, tenant text,
         checkpoint jsonb, woken_by text, signal jsonb)
     LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'rq_sql_receive';
 COMMENT ON FUNCTION receive IS
@@ -25,7 +25,8 @@ COMMENT ON FUNCTION ack_batch IS
 
 CREATE FUNCTION nack(
     receipt text, error text DEFAULT NULL, code text DEFAULT NULL,
-    retry_in interval DEFAULT NULL, give_up boolean DEFAULT NULL)
+    retry_in interval DEFAULT NULL, give_up boolean DEFAULT NULL,
+    pause_tenant boolean DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_nack';
 COMMENT ON FUNCTION nack IS 'fails the attempt at a leased job';
 

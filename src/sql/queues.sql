@@ -34,13 +34,16 @@ COMMENT ON FUNCTION drop_queue IS
     'removes a queue and its history; needs force while unfinished or dead jobs remain';
 
 CREATE FUNCTION pause_queue(
-    name text, until timestamptz DEFAULT NULL, reason text DEFAULT NULL)
+    name text, until timestamptz DEFAULT NULL, reason text DEFAULT NULL,
+    tenant text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_pause_queue';
-COMMENT ON FUNCTION pause_queue IS 'starts no job of the queue until then, or until resume_queue';
+COMMENT ON FUNCTION pause_queue IS
+    'starts no job of the queue, or of that tenant, until then, or until resume_queue';
 
-CREATE FUNCTION resume_queue(name text, reason text DEFAULT NULL)
+CREATE FUNCTION resume_queue(name text, reason text DEFAULT NULL, tenant text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_resume_queue';
-COMMENT ON FUNCTION resume_queue IS 'ends the pause of a queue';
+COMMENT ON FUNCTION resume_queue IS
+    'ends the pause of a queue, or of that tenant, and closes its breaker';
 
 CREATE FUNCTION grant_queue(queue text, role text, privilege text)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_grant_queue';

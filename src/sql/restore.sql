@@ -82,6 +82,12 @@ WITH mine AS (
     SELECT 5, NULL, format('alter_queue(%L, on_dead => %L)', name, on_dead)
       FROM queue WHERE on_dead IS NOT NULL
     UNION ALL
+    SELECT 5, NULL, concat(format('alter_tenant(%L, %L', t.queue, t.tenant),
+                           @{tenant_override weight..: ', %name => ' || t.%name}, ')')
+      FROM retry_queue.tenants t
+     WHERE t.queue IN (SELECT name FROM queue)
+       AND num_nonnulls(@{tenant_override weight..: t.%name}) > 0
+    UNION ALL
     SELECT 6, NULL, format('subscribe(%L, %L, %L, %L)', s.queue, s.topic, s.resource, s.filter)
       FROM retry_queue.subscriptions s WHERE s.queue IN (SELECT name FROM queue)
     UNION ALL

@@ -47,7 +47,8 @@ CREATE FUNCTION redrive(
     error_like text DEFAULT '%',
     max_jobs bigint DEFAULT 9223372036854775807,
     spread interval DEFAULT NULL,
-    reason text DEFAULT NULL)
+    reason text DEFAULT NULL,
+    tenant text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_redrive';
 COMMENT ON FUNCTION redrive IS 'runs the selected dead jobs again, spread over that time';
 
@@ -58,7 +59,8 @@ CREATE FUNCTION replay(
     error_like text DEFAULT '%',
     max_jobs bigint DEFAULT 9223372036854775807,
     into_queue text DEFAULT NULL,
-    reason text DEFAULT NULL)
+    reason text DEFAULT NULL,
+    tenant text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_replay';
 COMMENT ON FUNCTION replay IS 'enqueues the selected done jobs again from history, in order';
 
@@ -69,7 +71,8 @@ CREATE FUNCTION purge(
     until timestamptz DEFAULT 'infinity',
     error_like text DEFAULT '%',
     max_jobs bigint DEFAULT 9223372036854775807,
-    reason text DEFAULT NULL)
+    reason text DEFAULT NULL,
+    tenant text DEFAULT NULL)
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_purge';
 COMMENT ON FUNCTION purge IS 'deletes the selected jobs in that state, and their log';
 

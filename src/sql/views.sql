@@ -60,7 +60,7 @@ COMMENT ON VIEW jobs IS 'unfinished, dead and recently finished jobs';
 
 CREATE VIEW job_events WITH (security_barrier) AS
 SELECT e.job_id, q.name COLLATE "default" AS queue, e.key, e.at, e.event, e.attempt,
-       e.sqlstate, e.message, e.detail, e.context, e.actor
+       e.sqlstate, e.message, e.detail, e.context, e.actor, e.tenant
   FROM event e
   JOIN queue q ON q.id = e.queue_id
  WHERE has_privilege(e.queue_id, 'manage');
@@ -74,7 +74,7 @@ SELECT j.id, j.queue, j.key, j.ordering_key, j.attempts, j.enqueued_at,
          WHERE e.job_id = j.id AND e.event = 'dead'
          ORDER BY e.at DESC
          LIMIT 1) AS sqlstate,
-       j.last_error, j.payload, j.headers
+       j.last_error, j.payload, j.headers, j.tenant
   FROM job_scan j
  WHERE j.state = 'dead';
 COMMENT ON VIEW dead_letters IS 'dead jobs with their last error';
@@ -158,6 +158,59 @@ CREATE VIEW workers WITH (security_barrier) AS
 SELECT * FROM worker_status();
 COMMENT ON VIEW workers IS 'the background workers and what each is running';
 
+--
+-- Tenants
+--
+
+CREATE FUNCTION tenant_figures(queue text)
+    RETURNS TABLE (
+        tenant text, waiting bigint, running bigint, dead bigint, oldest_due_age interval)
+    LANGUAGE c STRICT ROWS 100 AS 'MODULE_PATHNAME', 'rq_sql_tenant_figures';
+COMMENT ON FUNCTION tenant_figures IS 'internal: the jobs of each tenant of a queue that has any';
+
+CREATE FUNCTION tenant_status(
+    queue text, tenant text, OUT held_by text, OUT held_until timestamptz)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_tenant_status';
+COMMENT ON FUNCTION tenant_status IS
+    'internal: what keeps the jobs of a tenant, or with NULL those that have none, from starting';
+
+CREATE FUNCTION tenant_holds(only_queue text DEFAULT NULL)
+    RETURNS TABLE (queue text, breaker_open boolean, open_breakers int, held_tenants int)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_tenant_holds';
+COMMENT ON FUNCTION tenant_holds IS
+    'internal: the open breakers of each queue, and how many of its tenants are held';
+
+CREATE VIEW tenants WITH (security_barrier) AS
+SELECT q.name COLLATE "default" AS queue, t.tenant,
+       @{tenant_override weight..: t.%name},
+       t.until AS paused_until, t.reason AS pause_reason
+  FROM ((SELECT * FROM tenant_override WHERE has_privilege(queue_id, 'manage')) o
+        FULL JOIN (SELECT DISTINCT ON (queue_id, tenant) *
+                     FROM tenant_pause
+                    WHERE has_privilege(queue_id, 'manage') AND until > statement_timestamp()
+                    ORDER BY queue_id, tenant, until DESC) p USING (queue_id, tenant)) t
+  JOIN queue q ON q.id = t.queue_id;
+COMMENT ON VIEW tenants IS 'the tenants that have a weight or limits of their own, or are paused';
+
+CREATE VIEW tenant_stats WITH (security_barrier) AS
+SELECT q.name COLLATE "default" AS queue, t.tenant COLLATE "C" AS tenant,
+       coalesce(t.waiting, 0) AS waiting,
+       coalesce(t.running, 0) AS running,
+       coalesce(t.dead, 0) AS dead,
+       t.oldest_due_age, s.held_by, s.held_until,
+       coalesce(t.weight, 1) AS weight,
+       coalesce(t.max_concurrency, q.tenant_concurrency) AS max_concurrency,
+       coalesce(t.rate_limit, q.tenant_rate_limit) AS rate_limit,
+       coalesce(t.max_backlog, q.tenant_backlog) AS max_backlog
+  FROM queue q,
+       LATERAL (SELECT *
+                  FROM tenant_figures(q.name) f
+                  FULL JOIN (SELECT * FROM tenants WHERE queue = q.name COLLATE "default") o
+                       USING (tenant)) t,
+       tenant_status(q.name, t.tenant) s
+ WHERE has_privilege(q.id, 'manage');
+COMMENT ON VIEW tenant_stats IS 'each tenant''s backlog and limits, and what holds it';
+
 -- Undo whatever ALTER DEFAULT PRIVILEGES has granted so far.
 DO $$
 DECLARE
@@ -183,7 +236,7 @@ $$;
 
 GRANT USAGE ON SCHEMA retry_queue TO PUBLIC;
 GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
-    schedules, grants, queue_stats, workers TO PUBLIC;
+    schedules, grants, queue_stats, workers, tenants, tenant_stats TO PUBLIC;
 
 
 -- pg_dump reads the sequences even for a dump of the schema alone.

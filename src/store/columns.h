@@ -65,6 +65,12 @@
 	COLUMN(queue, paused_until, timestamptz, "") \
 	COLUMN(queue, pause_reason, text, "") \
 	OPTION(queue, search_path, text, "", search_path, 0) \
+	OPTION(queue, tenant_concurrency, int, "", count, 1) \
+	OPTION(queue, tenant_rate_limit, int, "", count, 1) \
+	OPTION(queue, tenant_backlog, bigint, "", big_count, 1) \
+	OPTION(queue, carry_settings, text_array, "", setting_names, 0) \
+	OPTION(queue, breaker_failures, int, "", count, 2) \
+	OPTION(queue, breaker_wait, backoff, "NOT NULL DEFAULT exponential_backoff('1s', max_delay => '30s', jitter => 0.1)", any_value, 0) \
 	/* end */
 
 /*
@@ -102,6 +108,8 @@
 	COLUMN(job, checkpoint, jsonb, "") \
 	COLUMN(job, signal_name, text, "COLLATE \"C\"") /* that it is suspended for */ \
 	COLUMN(job, signal, jsonb, "") /* the payload of the one that woke it */ \
+	TEXT(job, tenant, text, "COLLATE \"C\"", RQ_TENANT) \
+	COLUMN(job, settings, jsonb, "") /* that its queue carries */ \
 	/* end */
 
 /*
@@ -125,6 +133,7 @@
 	OPTION(job_options, after, bigint_array, "DEFAULT NULL", RQ_OPTION_AFTER) \
 	OPTION(job_options, if_failed, text, "DEFAULT NULL", RQ_OPTION_IF_FAILED) \
 	OPTION(job_options, timeout, interval, "DEFAULT NULL", RQ_OPTION_TIMEOUT) \
+	KEY(job_options, tenant, text, "DEFAULT NULL", RQ_OPTION_TENANT, RQ_TENANT) \
 	/* end */
 
 #define RQ_ACTIVATION_COLUMNS(COLUMN) \
@@ -196,6 +205,7 @@
 	COLUMN(event, detail, text, "") \
 	COLUMN(event, context, text, "") \
 	COLUMN(event, actor, text, "") \
+	COLUMN(event, tenant, text, "COLLATE \"C\"") \
 	/* end */
 
 #define RQ_REQUEST_COLUMNS(COLUMN) \

@@ -156,6 +156,8 @@ rq_define_drop_queue(int32 id)
 		"DELETE FROM retry_queue.job_outcome WHERE queue_id = $1",
 		"DELETE FROM retry_queue.job_signal WHERE queue_id = $1",
 		"DELETE FROM retry_queue.subscription WHERE queue_id = $1",
+		"DELETE FROM retry_queue.tenant_override WHERE queue_id = $1",
+		"DELETE FROM retry_queue.tenant_pause WHERE queue_id = $1",
 		"DELETE FROM retry_queue.activation WHERE queue_id = $1",
 		"DELETE FROM retry_queue.privilege WHERE object_id = $1",
 		"UPDATE retry_queue.queue SET on_dead = NULL WHERE on_dead = $1",
@@ -239,8 +241,9 @@ rq_define_reassign(Oid role, Oid heir)
 }
 
 /*
- * Forget dropped roles, long before their OIDs could be used again, and the
- * old events of queues themselves.  This writes nothing if there are none.
+ * Forget dropped roles, long before their OIDs could be used again, tenants'
+ * pauses that have ended, and the old events of queues themselves.  This writes
+ * nothing if there are none.
  */
 void
 rq_define_tidy(void)
@@ -254,6 +257,9 @@ rq_define_tidy(void)
 		"UPDATE retry_queue.topic SET owner = 'none'" DROPPED("owner"),
 		"UPDATE retry_queue.schedule SET run_as = 'none'" DROPPED("run_as"),
 		"DELETE FROM retry_queue.privilege" DROPPED("grantee"),
+		"DELETE FROM retry_queue.tenant_pause WHERE ctid = ANY (ARRAY("
+		"SELECT ctid FROM retry_queue.tenant_pause WHERE until < now()"
+		" FOR UPDATE SKIP LOCKED))",
 		"DELETE FROM retry_queue.event e WHERE job_id IS NULL AND at < now() -"
 		" (SELECT keep_history FROM retry_queue.queue WHERE id = e.queue_id)",
 	};

@@ -47,6 +47,8 @@ rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
 	set_string(&row, Anum_event_detail, event->detail);
 	set_string(&row, Anum_event_context, event->context);
 	set_string(&row, Anum_event_actor, event->actor);
+	rq_row_set_pointer(&row, Anum_event_tenant,
+					   job ? rq_job_text(job, RQ_TENANT) : event->tenant);
 	rq_row_insert(RQ_TABLE_EVENT, &row);
 }
 

@@ -16,6 +16,7 @@ typedef struct RqEvent
 	const char *detail;
 	const char *context;
 	const char *actor;
+	const text *tenant; /* of an event that has no job */
 } RqEvent;
 
 extern void rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,

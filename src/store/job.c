@@ -47,9 +47,9 @@ has_payload_only(const RqJobSpec *spec)
 		if (spec->texts[which] != NULL)
 			return false;
 	return spec->headers == NULL && spec->backoff == NULL &&
-		   spec->expires_at == RQ_NEVER && spec->timeout == 0 &&
-		   !OidIsValid(spec->enqueued_by) && spec->checkpoint == NULL &&
-		   spec->signal == NULL;
+		   spec->settings == NULL && spec->expires_at == RQ_NEVER &&
+		   spec->timeout == 0 && !OidIsValid(spec->enqueued_by) &&
+		   spec->checkpoint == NULL && spec->signal == NULL;
 }
 
 static HeapTuple
@@ -67,6 +67,7 @@ form_full_row(const RqJobSpec *spec, bool spilled)
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
 		rq_row_set_pointer(&row, text_attnums[which], spec->texts[which]);
 	rq_row_set_pointer(&row, Anum_job_backoff, spec->backoff);
+	rq_row_set_pointer(&row, Anum_job_settings, spec->settings);
 	rq_row_set(&row, Anum_job_enqueued_by, ObjectIdGetDatum(spec->enqueued_by),
 			   OidIsValid(spec->enqueued_by));
 	rq_row_set(&row, Anum_job_timeout, Int64GetDatum(spec->timeout),
@@ -234,6 +235,15 @@ rq_job_text(const RqJob *job, RqJobText which)
 	return isnull ? NULL : DatumGetTextPP(value);
 }
 
+Jsonb *
+rq_job_settings(const RqJob *job)
+{
+	bool isnull;
+	Datum value = column(job, Anum_job_settings, &isnull);
+
+	return isnull ? NULL : DatumGetJsonbP(value);
+}
+
 RqBackoff *
 rq_job_backoff(const RqJob *job)
 {
@@ -311,6 +321,8 @@ rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 	spec->headers = rq_job_headers(job);
 	spec->expires_at = rq_job_expires_at(job);
 	spec->backoff = rq_job_backoff(job);
+	spec->settings = rq_job_settings(job);
+	spec->captures_settings = false;
 	spec->timeout = rq_job_timeout(job, 0);
 	spec->enqueued_by = rq_job_enqueued_by(job);
 	spec->checkpoint = rq_job_checkpoint(job);

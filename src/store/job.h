@@ -74,6 +74,10 @@ typedef struct RqJob
 	bool is_head;
 	uint64 ordering_hash;
 	uint64 unique_hash;
+
+	/* Set by a claim among tenants, and then by the run that calls its handler. */
+	struct RqSlice *slice;
+	TimestampTz called_at;
 } RqJob;
 
 /* Everything about a job, unpacked. */
@@ -89,7 +93,11 @@ typedef struct RqJobSpec
 	Oid enqueued_by; /* or InvalidOid */
 	Jsonb *checkpoint;
 	Jsonb *signal;
-	RqAfter after; /* not part of the row */
+	Jsonb *settings;
+
+	/* These are not part of the row. */
+	RqAfter after;
+	bool captures_settings; /* take those of the session that enqueues it */
 } RqJobSpec;
 
 static inline RqPosition
@@ -134,6 +142,7 @@ extern void rq_scan_around_jobs(RqScan *scan, RqJob **jobs, int njobs);
 /* in job.c */
 extern Jsonb *rq_job_payload(const RqJob *job);
 extern Jsonb *rq_job_headers(const RqJob *job);
+extern Jsonb *rq_job_settings(const RqJob *job);
 extern text *rq_job_text(const RqJob *job, RqJobText which);
 extern RqBackoff *rq_job_backoff(const RqJob *job);
 extern TimestampTz rq_job_expires_at(const RqJob *job);

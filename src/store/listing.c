@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "policy/tenant_id.h"
 #include "shared/pool.h"
 #include "store/listing.h"
 
@@ -161,7 +162,11 @@ add_due_lanes(RqListing *listing, const RqQueue *queue)
 		until = listing->now;
 
 	for (int lane = RQ_PRIORITIES - 1; until != RQ_ALWAYS && lane >= 0; lane--)
+	{
 		add_step(listing, (Step){RQ_JOB_BY_LANE, lane, RQ_ALWAYS, until});
+		add_step(listing, (Step){RQ_JOB_BY_LANE, RQ_FIRST_TENANT_LANE + lane,
+								 RQ_ALWAYS, until});
+	}
 
 	/* Without the lanes, find the running jobs among the workers' ids. */
 	foreach (cell, running && until == RQ_ALWAYS ? listing->worker_jobs : NIL)

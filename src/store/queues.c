@@ -136,6 +136,9 @@ read_options(RqQueue *queue, const RqRow *row)
 	queue->limits.max_concurrency = queue->max_concurrency;
 	queue->limits.rate_limit = queue->rate_limit;
 	queue->limits.rate_period = queue->rate_period;
+	queue->tenant_limits =
+		(RqLimits){queue->tenant_concurrency, queue->tenant_rate_limit,
+				   queue->rate_period};
 	queue->relaxed = strcmp(queue->durability, "relaxed") == 0;
 }
 

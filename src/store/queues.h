@@ -27,6 +27,7 @@ typedef struct RqQueue
 	/* These follow from the options. */
 	bool retries_any_error;
 	RqLimits limits;
+	RqLimits tenant_limits;
 	bool relaxed;
 
 	TimestampTz paused_until; /* RQ_ALWAYS if not paused */

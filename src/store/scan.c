@@ -50,7 +50,14 @@ rq_scan_open_visible(RqScan *scan, RqIndex index, Snapshot snapshot)
 void
 rq_scan_open(RqScan *scan, RqIndex index)
 {
-	rq_scan_open_visible(scan, index, NULL);
+	rq_scan_open_as_of(scan, index, NULL);
+}
+
+/* The same, but a row is gone only if this snapshot sees its deletion. */
+void
+rq_scan_open_as_of(RqScan *scan, RqIndex index, Snapshot snapshot)
+{
+	rq_scan_open_visible(scan, index, snapshot);
 	scan->all_rows = true;
 	InitNonVacuumableSnapshot(scan->nonvacuumable,
 							  GlobalVisTestFor(scan->heap));

@@ -54,6 +54,7 @@ typedef struct RqScan
 } RqScan;
 
 extern void rq_scan_open(RqScan *scan, RqIndex index);
+extern void rq_scan_open_as_of(RqScan *scan, RqIndex index, Snapshot snapshot);
 extern void rq_scan_open_visible(RqScan *scan, RqIndex index,
 								 Snapshot snapshot);
 extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,

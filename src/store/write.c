@@ -163,6 +163,10 @@ covers(const Target *target, TupleTableSlot *slot, ExprContext *econtext)
 {
 	HeapTuple tuple = ((HeapTupleTableSlot *) slot)->tuple;
 
+	if (target->relid == rq_catalog.indexes[RQ_JOB_BY_TENANT] &&
+		HeapTupleHeaderGetNatts(tuple->t_data) < Anum_job_tenant)
+		return false;
+
 	/* An index with floors has no NULLs, so none of the rows that end early. */
 	if (target->floored >= 0 && HeapTupleHeaderGetNatts(tuple->t_data) <
 									target->info->ii_IndexAttrNumbers[1])

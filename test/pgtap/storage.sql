@@ -53,7 +53,7 @@ CREATE TABLE shown AS SELECT j::text AS line FROM jobs j;
 CREATE TABLE dumped AS SELECT last_id, jobs::text FROM history;
 \set v1 '{"(7,2026-01-01,2026-01-01,2026-01-01,2026-01-01,1,1,0,0,0,0,0,1,,,,k,,,,,,,oops)"}'
 BEGIN;
-ALTER TABLE retry_queue.job ADD tenant text;
+ALTER TABLE retry_queue.job ADD novelty text;
 CREATE TABLE widened AS
 SELECT h.jobs::text AS stored, d.jobs::job_pack::text AS restored, :'v1'::job_pack::text AS v1
   FROM history h JOIN dumped d USING (last_id);

@@ -70,7 +70,7 @@ SELECT ok(line = ANY (string_to_array(metrics(), E'\n')), 'metrics has ' || line
 SELECT gives('SELECT check_name, ok FROM health()',
              'launcher true | worker_slots true | handlers true | owners true | restored_queues true | '
              'stalled_queues true | relay_rejects true | relay_partitions true | held_jobs true | '
-             'vacuum true', 'the checks of health');
+             'breakers true | vacuum true', 'the checks of health');
 
 SELECT drop_queue('q', force => true), create_queue('q');
 SELECT gives(:'totals', '0 0 0 0 0 0', 'a new queue does not inherit the figures of its namesake');
@@ -88,6 +88,7 @@ SELECT is_empty($$SELECT relname FROM pg_class
                 'every view has a comment, and is a security barrier');
 SELECT gives($$SELECT name, boot_val, unit, short_desc <> '' FROM pg_settings WHERE name LIKE 'retry\_queue.%' ORDER BY 1$$,
              'retry_queue.idle_timeout 300000 ms true | retry_queue.max_payload_size 16384 kB true | '
+             'retry_queue.max_tenants 102400 - true | '
              'retry_queue.max_workers 4 - true | retry_queue.run_workers on - true | '
              'retry_queue.sweep_interval 60000 ms true | retry_queue.yield_to_clients on - true',
              'every setting has its default and a description');

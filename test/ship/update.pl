@@ -197,7 +197,7 @@ my $fresh = description($node->install('fresh'));
 subtest 'in place' => sub {
 	my $files = q{SELECT string_agg(relname || ' ' || relfilenode, ', ' ORDER BY relname) FROM pg_class
 	               WHERE relnamespace = 'retry_queue'::regnamespace AND relkind IN ('r', 'i')
-	                 AND relname ~ '^(job|history|body|event)' AND relname !~ '^job_(edge|outcome|signal)'};
+	                 AND relname ~ '^(job|history|body|event)' AND relname !~ '^job_(edge|outcome|signal|tenant)'};
 	my $old_files = $db->sql($files);
 
 	$db->refuses(q{SELECT enqueue('pulled')}, '55000', 'the library refuses the old format');

@@ -7,6 +7,14 @@ ALTER TABLE queue ADD search_path text;
 ALTER TABLE job ADD enqueued_by role_ref, ADD timeout bigint, ADD checkpoint jsonb,
     ADD signal_name text COLLATE "C", ADD signal jsonb;
 ALTER TABLE subscription ADD format smallint, ADD kept_topics int[];
+ALTER TABLE queue ADD tenant_concurrency int, ADD tenant_rate_limit int,
+    ADD tenant_backlog bigint, ADD carry_settings text[], ADD breaker_failures int,
+    ADD breaker_wait backoff NOT NULL
+        DEFAULT exponential_backoff('1s', max_delay => '30s', jitter => 0.1);
+ALTER TABLE job ADD tenant text COLLATE "C", ADD settings jsonb;
+ALTER TABLE event ADD tenant text COLLATE "C";
+ALTER FOREIGN TABLE job_scan ADD tenant text;
+ALTER TYPE running_job ADD ATTRIBUTE tenant text;
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 

@@ -1,0 +1,474 @@
+/*
+ * slice.c
+ *		Giving one tenant a part of a claim, under its limits.
+ *
+ * A tenant is admitted as limits.c admits a queue, and as exactly: its running
+ * jobs are its committed leases and the places that open transactions have
+ * reserved, and its starts are in a rate window.  Places are reserved even when
+ * there is no limit, so that a new one holds at once.  They also keep the tenant
+ * in the table for as long as anything here refers to it.
+ *
+ * A slice is charged in advance, at what the tenant's jobs have cost lately, so
+ * that other claimers turn to other tenants while its jobs run.  The charge is
+ * corrected once they have.  Only workers measure that; any other claimer pays a
+ * nominal cost for each job.
+ *
+ * Between its beginning and its end, a slice is a registered scan of its lane;
+ * see marks.c.  The lane records lowerings for two groups of scanners.  New ones
+ * change group whenever the other is empty, so overlapping scans cannot keep an
+ * old position, and with it the mark, in place for ever.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "shared/limits.h"
+#include "shared/queue_entry_private.h"
+#include "shared/slice.h"
+#include "shared/tenant_xact.h"
+
+/*
+ * A slice costs a descent of the index, which is as much as a quick job.  So a
+ * worker takes a few jobs more than is the tenant's due, and a batch handler many.
+ */
+#define EXTRA_TIME 200
+#define EXTRA_JOBS 15
+#define EXTRA_BATCH_TIME 2000
+
+/* The lane that this process is scanning, or NULL. */
+static RqTenantLane *scanning;
+static int scanning_group;
+
+static uint64 claims; /* that this process has made */
+
+static void
+register_scan(RqTenantLane *lane)
+{
+	int other = 1 - lane->group;
+
+	Assert(scanning == NULL);
+	if (lane->scanners[other] == 0)
+	{
+		lane->group = (uint8) other;
+		lane->least[other] = RQ_LANE_END;
+	}
+	lane->scanners[lane->group]++;
+	scanning = lane;
+	scanning_group = lane->group;
+}
+
+/* The scan left nothing claimable before this position. */
+static void
+end_scan(RqPosition reached, TimestampTz now)
+{
+	RqTenantLane *lane = scanning;
+
+	scanning = NULL;
+	lane->scanners[scanning_group]--;
+	rq_position_lower(&reached, lane->least[scanning_group]);
+	if (rq_position_precedes(lane->mark, reached))
+	{
+		lane->mark = reached;
+		rq_rotation_place(lane, now);
+	}
+}
+
+/* End a scan that an error has cut short, leaving its mark where it is. */
+void
+rq_slice_abandon(void)
+{
+	if (scanning == NULL)
+		return;
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	end_scan(RQ_LANE_START, RQ_ALWAYS);
+	LWLockRelease(rq_tenants_lock);
+}
+
+static RqRateWindow *
+starts_of(RqTenant *tenant, TimestampTz now)
+{
+	RqRateWindow *window = rq_tenant_starts(tenant);
+
+	if (tenant->last_start == 0)
+		memset(window, 0, sizeof(RqRateWindow));
+	else if (tenant->last_start > now)
+		rq_rate_rewind(window, now);
+	tenant->last_start = now;
+	return window;
+}
+
+/* "leases" includes this transaction's own, whose places do not count. */
+static RqGate
+gate_of(RqQueueEntry *entry, RqTenant *tenant, const RqGateRules *rules,
+		bool has_breaker, int64 leases, TimestampTz now, TimestampTz as_of)
+{
+	RqGateLoad load = {0};
+
+	if (rules->limits.max_concurrency > 0)
+		load.running =
+			leases + tenant->places - rq_tenant_xact_reserved(entry, tenant);
+	if (rules->limits.rate_limit > 0)
+		load.starts = starts_of(tenant, now);
+	return rq_gate_decide_tenant(rules, &load,
+								 has_breaker ? &tenant->breaker : NULL, now,
+								 as_of != RQ_NEVER ? as_of : now);
+}
+
+/* What a claimer would be told now about a tenant that has so many leases. */
+RqGate
+rq_slice_ask(RqQueueEntry *entry, RqTenantId id, const RqGateRules *rules,
+			 bool has_breaker, int64 leases)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	RqGate gate = rq_gate_decide(
+		rules, &(RqGateLoad){leases, &(RqRateWindow){0}}, NULL, now);
+	RqTenant *tenant;
+
+	if (entry == NULL)
+		return gate;
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	if ((tenant = rq_tenant_find(&entry->rotation, id)) != NULL)
+		gate = gate_of(entry, tenant, rules, has_breaker, leases,
+					   GetCurrentTimestamp(), RQ_NEVER);
+	LWLockRelease(rq_tenants_lock);
+	return gate;
+}
+
+/*
+ * The tenant's jobs that this transaction has running beyond the committed leases:
+ * its own leases, and what the claim's earlier slices have taken to run together.
+ * rq_slice_begin has made the record, so this allocates nothing.
+ */
+static int64
+running_here(const RqSlicer *slicer, const RqTenant *tenant)
+{
+	const RqTenantPlaces *own =
+		rq_tenant_xact_places(slicer->entry, tenant->id);
+
+	return rq_tenant_xact_count(slicer->entry, tenant->id, RQ_TENANT_LEASED) +
+		   (own->claim == slicer->number ? own->claimed : 0);
+}
+
+static void
+note_claimed(const RqSlicer *slicer, const RqSlice *slice)
+{
+	RqTenantPlaces *own;
+
+	if (slice->tenant == RQ_NO_TENANT || !rq_exec(slicer->mode)->together)
+		return;
+	own = rq_tenant_xact_places(slicer->entry, slice->tenant);
+	own->claimed =
+		slice->njobs + (own->claim == slicer->number ? own->claimed : 0);
+	own->claim = slicer->number;
+}
+
+/* Make this transaction's reservation fit so many more jobs. */
+static void
+reserve(const RqSlicer *slicer, const RqSlice *slice, RqTenant *tenant,
+		int njobs)
+{
+	RqTenantPlaces *own;
+	int64 needed = rq_exec(slicer->mode)->together ? njobs : Min(njobs, 1);
+	int places;
+
+	if (tenant->id == RQ_NO_TENANT)
+		return;
+
+	own = rq_tenant_xact_places(slicer->entry, tenant->id);
+	needed += running_here(slicer, tenant);
+
+	/* Even where leases that we have ended make room, the tenant must stay. */
+	places = (int) Max(Max(slice->places_before, needed), Min(njobs, 1));
+	tenant->places += places - rq_tenant_xact_reserved(slicer->entry, tenant);
+	own->tenant = tenant;
+	own->serial = tenant->serial;
+	own->places = places;
+}
+
+/* How many jobs bring the lane level with its next rival, and a few more. */
+static int
+quantum(const RqSlicer *slicer, const RqSlice *slice, double cost, int wanted)
+{
+	const RqExecProperties *exec = rq_exec(slicer->mode);
+	double extra = 0;
+
+	if (slice->rivals == 0)
+		return wanted;
+
+	if (exec->leased)
+		extra = wanted / (8.0 * (slice->rivals + 1));
+	else if (exec->together)
+		extra = exec->in_worker ? EXTRA_BATCH_TIME / cost : wanted;
+	else if (exec->in_worker)
+		extra = Min(EXTRA_TIME / cost, EXTRA_JOBS);
+	return (int) Min(
+		Max((double) (slice->lead - 1) / (double) slice->charge, 0) + 1 +
+			extra,
+		wanted);
+}
+
+static double
+cost_of(const RqSlicer *slicer, const RqTenant *tenant)
+{
+	if (!rq_exec(slicer->mode)->in_worker)
+		return RQ_NOMINAL_COST;
+	if (tenant->cost > 0)
+		return tenant->cost;
+	return slicer->usual_cost > 0 ? slicer->usual_cost : RQ_NOMINAL_COST;
+}
+
+/* Move the level's clock up to the lane that is being served, and charge that. */
+static void
+charge_in_advance(const RqSlicer *slicer, const RqSlice *slice,
+				  RqTenant *tenant, RqTenantLane *lane)
+{
+	RqLevel *level = &tenant->rotation->levels[slice->priority];
+	int64 service = lane ? lane->service : level->plain_service;
+	int64 charge = slice->granted * slice->charge;
+
+	if (lane == NULL && tenant->id != RQ_NO_TENANT)
+		return;
+
+	/* Nothing else notices that these have been without jobs. */
+	if (lane == NULL || rq_exec(slicer->mode)->in_caller)
+		charge += Max(level->clock - service, 0);
+	level->clock = Max(level->clock, service);
+
+	/* A stream of newcomers, all at the clock, would otherwise stop it. */
+	if (lane != NULL && lane->is_new && slice->rivals > 0)
+		level->clock += slice->charge / (slice->rivals + 1);
+	if (lane != NULL)
+		lane->is_new = false;
+	rq_rotation_charge(tenant, slice->priority, charge);
+}
+
+static void
+grant(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant,
+	  const RqLimits *limits, int places, int wanted)
+{
+	RqTenantLane *lane = rq_tenant_lane(tenant, slice->priority);
+	double cost = cost_of(slicer, tenant);
+
+	slice->charge =
+		Max((int64) (cost * RQ_SERVICE_UNIT) / slice->rules.weight, 1);
+	wanted = quantum(slicer, slice, cost, wanted);
+	if (rq_exec(slicer->mode)->together)
+		wanted = Min(wanted, places);
+
+	if (slicer->has_breaker)
+	{
+		slice->is_probe = tenant->breaker.state == RQ_BREAKER_OPEN;
+		slice->last_probe = slice->is_probe ? tenant->breaker.last_probe : 0;
+		wanted = rq_breaker_take(&tenant->breaker, wanted,
+								 slicer->as_of != RQ_NEVER ? slicer->as_of
+														   : slice->at);
+	}
+	slice->granted = wanted;
+
+	slice->limits_concurrency = limits->max_concurrency > 0;
+	slice->limits_rate = limits->rate_limit > 0;
+	if (slice->limits_rate)
+	{
+		slice->granted = rq_rate_take(rq_tenant_starts(tenant),
+									  limits->rate_limit, limits->rate_period,
+									  slice->at, wanted, &slice->ticket);
+		tenant->starts_until =
+			slice->at + RQ_MAX_START_DELAY + limits->rate_period;
+		if (slicer->has_breaker)
+			rq_breaker_refund(&tenant->breaker, wanted - slice->granted);
+	}
+	Assert(slice->granted > 0);
+
+	slice->places_before = rq_tenant_xact_reserved(slicer->entry, tenant);
+	reserve(slicer, slice, tenant, slice->granted);
+	if (slicer->mode == RQ_EXEC_TRY_NOW)
+		slice->charge = 0; /* it takes nobody's turn */
+	else
+		charge_in_advance(slicer, slice, tenant, lane);
+	tenant->served = true;
+
+	if (lane != NULL && !rq_exec(slicer->mode)->in_caller)
+	{
+		slice->mark = lane->mark;
+		register_scan(lane);
+	}
+}
+
+/* Put the rules that apply into the slice.  False if they have to be read. */
+static bool
+find_rules(const RqSlicer *slicer, RqSlice *slice, const RqTenant *tenant)
+{
+	const RqRotation *rotation = tenant->rotation;
+	const RqTenantRules *known = rq_tenant_known_rules(rotation, tenant);
+
+	if (slice->has_rules && slice->rules_version == rotation->rules_version)
+		return true;
+	if (known == NULL ||
+		rq_tenant_xact_changed_rules(slicer->entry, tenant->id))
+		return false;
+	slice->rules = *known;
+	return true;
+}
+
+static RqSliceAnswer
+admit(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant, int wanted)
+{
+	RqQueueEntry *entry = slicer->entry;
+	RqGateRules rules;
+	int64 leases = 0;
+	RqGate gate;
+
+	if (!find_rules(slicer, slice, tenant))
+		return RQ_SLICE_NEEDS_RULES;
+	rules = rq_tenant_gate_rules(&slice->rules, tenant->id != RQ_NO_TENANT
+													? slicer->limits
+													: (RqLimits){0});
+
+	if (rules.limits.max_concurrency > 0)
+	{
+		if (tenant->count_epochs[RQ_TENANT_LEASED] ==
+			tenant->rotation->counts_epoch)
+			leases = tenant->counts[RQ_TENANT_LEASED];
+		else if (rq_entry_may_have_leases(entry))
+			return RQ_SLICE_NEEDS_LEASES;
+		leases += running_here(slicer, tenant);
+	}
+
+	slice->at = GetCurrentTimestamp();
+	gate = gate_of(entry, tenant, &rules, slicer->has_breaker, leases,
+				   slice->at, slicer->as_of);
+	if (gate.reasons == 0)
+	{
+		if (tenant->held_until <= slice->at && tenant->held_until != RQ_ALWAYS)
+			rq_rotation_hold(tenant, RQ_ALWAYS, slicer->horizon);
+		grant(slicer, slice, tenant, &rules.limits, gate.places, wanted);
+		return RQ_SLICE_GRANTED;
+	}
+
+	/* Under outdated options or another clock, the answer is ours alone. */
+	if (rq_exec(slicer->mode)->in_caller || slicer->as_of != RQ_NEVER ||
+		rq_entry_generation(entry) != slicer->generation ||
+		gate.until <= slicer->horizon)
+		return RQ_SLICE_REFUSED;
+	rq_rotation_hold(tenant, gate.until, slicer->horizon);
+	return RQ_SLICE_HELD;
+}
+
+/*
+ * Admit up to so many jobs of the slice's tenant.  If that is granted, the caller
+ * looks for them and then calls rq_slice_end.
+ */
+RqSliceAnswer
+rq_slice_begin(RqSlicer *slicer, RqSlice *slice, int wanted)
+{
+	RqRotation *rotation = &slicer->entry->rotation;
+	bool in_caller = rq_exec(slicer->mode)->in_caller;
+	RqSliceAnswer answer = RQ_SLICE_REFUSED;
+	RqTenant *tenant;
+
+	Assert(wanted > 0);
+	if (slicer->number == 0)
+		slicer->number = ++claims;
+	if (slice->tenant != RQ_NO_TENANT)
+		rq_tenant_xact_places(slicer->entry, slice->tenant);
+
+	/* A lane that has been chosen may have been evicted since. */
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	tenant = in_caller ? rq_tenant_obtain(rotation, slice->tenant, RQ_INSIST)
+					   : rq_tenant_find(rotation, slice->tenant);
+	if (tenant != NULL && (in_caller || tenant->id == RQ_NO_TENANT ||
+						   rq_tenant_lane(tenant, slice->priority) != NULL))
+		answer = admit(slicer, slice, tenant, wanted);
+	LWLockRelease(rq_tenants_lock);
+	return answer;
+}
+
+/* So many of the granted jobs will not start. */
+static void
+refund(const RqSlice *slice, RqTenant *tenant, int unused, TimestampTz now)
+{
+	if (unused == 0)
+		return;
+	if (slice->limits_rate)
+		rq_rate_refund(rq_tenant_starts(tenant), slice->ticket, unused);
+	if (slice->is_probe == (tenant->breaker.state == RQ_BREAKER_OPEN))
+		rq_breaker_refund(&tenant->breaker, unused);
+
+	/* Someone may have been refused what we did not need. */
+	rq_rotation_rouse(tenant, now);
+}
+
+/*
+ * The slice has taken slice->njobs jobs, of which the first has this id, and has
+ * left nothing claimable in its lane before "left".
+ */
+void
+rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
+			 int64 first_job)
+{
+	int unused = slice->granted - slice->njobs;
+	RqTenant *tenant;
+
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	tenant = rq_tenant_find(&slicer->entry->rotation, slice->tenant);
+	Assert(tenant != NULL && unused >= 0);
+
+	if (scanning != NULL)
+		end_scan(left, slicer->horizon);
+	if (unused > 0)
+	{
+		rq_rotation_charge(tenant, slice->priority, -unused * slice->charge);
+		reserve(slicer, slice, tenant, slice->njobs);
+		refund(slice, tenant, unused, slicer->horizon);
+	}
+	if (slice->is_probe && slice->njobs > 0)
+		tenant->breaker.last_probe = first_job;
+	LWLockRelease(rq_tenants_lock);
+	note_claimed(slicer, slice);
+}
+
+/* Charge what the slice's jobs really took, and expect the like of the next. */
+static void
+charge_run_time(const RqSlice *slice, RqTenant *tenant)
+{
+	int64 service = slice->run_time * RQ_SERVICE_UNIT / slice->rules.weight;
+
+	rq_rotation_charge(tenant, slice->priority,
+					   service - slice->njobs * slice->charge);
+	if (slice->started > 0)
+	{
+		float each = Max((float) slice->run_time / (float) slice->started, 1);
+
+		tenant->cost = tenant->cost > 0 ? (tenant->cost + each) / 2 : each;
+	}
+}
+
+/* The jobs of these slices have been run, lent or put back. */
+void
+rq_slices_started(RqQueueEntry *entry, RqExecMode mode, List *slices)
+{
+	const RqExecProperties *exec = rq_exec(mode);
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	rq_tenants_lock_queue(entry);
+	foreach (cell, slices)
+	{
+		const RqSlice *slice = lfirst(cell);
+		RqTenant *tenant = rq_tenant_find(&entry->rotation, slice->tenant);
+
+		Assert(tenant != NULL);
+		if (exec->in_worker)
+			charge_run_time(slice, tenant);
+		if (exec->tentative && slice->started < slice->njobs)
+		{
+			refund(slice, tenant, slice->njobs - slice->started, now);
+			if (slice->is_probe)
+				tenant->breaker.last_probe = slice->last_probe;
+		}
+		if (slice->limits_rate)
+			rq_rate_restamp(rq_tenant_starts(tenant), slice->ticket,
+							Min(now, slice->at + RQ_MAX_START_DELAY));
+	}
+	rq_tenants_unlock_queue(entry, false);
+}
