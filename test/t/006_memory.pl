@@ -17,12 +17,15 @@ my $node = RetryQueue::Node->launch('main', conf => 'retry_queue.max_workers = 1
 # A leak of the smallest allocation for each job would be many times this.
 my $SLACK_KB = 1024;
 
-# Private memory in kB, and open descriptors.
+# Private memory in kB, and open descriptors.  The server opens and closes the
+# files of relations as it sees fit, so one descriptor of each does not count.
 sub footprint
 {
 	my ($pid) = @_;
 	my ($memory) = slurp_file("/proc/$pid/status") =~ /^RssAnon:\s*(\d+)/m;
-	my @descriptors = glob "/proc/$pid/fd/*";
+	my %seen;
+	my @descriptors = grep { !m{/(?:base|global)/[\d/]+(?:_fsm|_vm|\.\d+)?$} || $seen{$_}++ }
+	  map { readlink($_) // () } glob "/proc/$pid/fd/*";
 
 	return ($memory, scalar @descriptors);
 }
@@ -47,8 +50,8 @@ sub stays_flat
 	cmp_ok($memory_after - $memory, '<=', $SLACK_KB,
 		"its memory is flat ($memory to $memory_after kB)");
 
-	# A table's free space and visibility maps are opened once they exist.
-	cmp_ok($descriptors_after - $descriptors, '<=', 10, 'and so are its descriptors');
+	# Those of the WAL, the commit log and the like come and go too.
+	cmp_ok($descriptors_after - $descriptors, '<=', 3, 'and so are its descriptors');
 	return;
 }
 
