@@ -219,8 +219,9 @@ rq_access_check_active(const RqQueue *queue)
 	if (!queue->active)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("queue \"%s\" was restored from a dump and is inactive",
-				   queue->name),
+			errmsg(
+				"queue \"%s\" came by a dump or replication and is inactive",
+				queue->name),
 			errhint(
 				"A superuser starts it with SELECT retry_queue.activate();"));
 }

@@ -12,6 +12,7 @@
 #include "api/options.h"
 #include "api/rows.h"
 #include "queue/inline.h"
+#include "store/text.h"
 
 #define DEFAULT_INLINE_ATTEMPTS 3
 
@@ -180,4 +181,11 @@ RQ_SQL_FUNCTION(dispatch)
 	}
 	PG_RETURN_INT32(rq_inline_dispatch(
 		ids, rq_arg_int(fcinfo, 1, PG_INT32_MAX, 1, PG_INT32_MAX), as_of));
+}
+
+/* For the relay, which stores why a message could not become a job. */
+RQ_SQL_FUNCTION(error_text)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(
+		rq_error_text(text_to_cstring(PG_GETARG_TEXT_PP(0)), 1000)));
 }

@@ -199,7 +199,7 @@ add_gate(List *obstacles, const RqQueue *queue)
 	} reasons[RQ_BLOCK_REASONS] = {
 		[RQ_BLOCK_INACTIVE] =
 			{"inactive",
-			 "restored from a dump, and inactive until retry_queue.activate()"},
+			 "came by a dump or replication, and is inactive until retry_queue.activate()"},
 		[RQ_BLOCK_PAUSED] = {"paused"},
 		[RQ_BLOCK_CONCURRENCY] = {"max_concurrency"},
 		[RQ_BLOCK_RATE] = {"rate_limit"},

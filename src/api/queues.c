@@ -12,7 +12,7 @@
 #include "api/queue_options.h"
 #include "handler/run.h"
 #include "queue/transition.h"
-#include "shared/floors.h"
+#include "queue/resync.h"
 #include "shared/pool.h"
 #include "shared/queue_locks.h"
 #include "shared/xact_state.h"
@@ -183,14 +183,6 @@ RQ_SQL_FUNCTION(resume_queue)
 	PG_RETURN_VOID();
 }
 
-/* A restore or a subscription has filled the tables without telling shared memory. */
-static void
-invalidate_database(int64 unused)
-{
-	rq_floors_forget();
-	rq_entries_invalidate(MyDatabaseId);
-}
-
 RQ_SQL_FUNCTION(activate)
 {
 	int count;
@@ -202,7 +194,7 @@ RQ_SQL_FUNCTION(activate)
 				errhint("Ask whoever restored the database."));
 
 	count = rq_define_activate();
-	invalidate_database(0);
-	rq_xact_at_commit(invalidate_database, 0);
+	rq_resync_invalidate(0);
+	rq_xact_at_commit(rq_resync_invalidate, 0);
 	PG_RETURN_INT32(count);
 }

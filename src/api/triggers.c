@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "api/args.h"
+#include "queue/resync.h"
 #include "shared/locks.h"
 #include "shared/xact_state.h"
 #include "store/catalog.h"
@@ -20,6 +21,7 @@
 RQ_SQL_FUNCTION(check_writer)
 {
 	Relation table;
+	RqTable which;
 
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
@@ -31,6 +33,12 @@ RQ_SQL_FUNCTION(check_writer)
 				errmsg("table \"%s.%s\" is private", RQ_EXTENSION,
 					   RelationGetRelationName(table)),
 				errhint("Use the functions of retry_queue."));
+
+	/* Our own SQL runs restricted, and sees to the counts and marks itself. */
+	if (!InSecurityRestrictedOperation() &&
+		rq_table_identify(RelationGetRelid(table), &which) &&
+		which == RQ_TABLE_JOB)
+		rq_xact_at_commit(rq_resync_invalidate, 0);
 	return PointerGetDatum(NULL);
 }
 

@@ -89,7 +89,7 @@ rq_sequence_try_next(Oid sequence, int64 *value)
 
 	/* First, so that a checkpoint that begins after the test writes the page. */
 	MarkBufferDirty(open.buffer);
-	reserved = open.data->log_cnt > SERVER_RESERVE &&
+	reserved = open.data->log_cnt > SERVER_RESERVE + 1 &&
 			   (PageGetLSN(open.page) > GetRedoRecPtr() ||
 				!RelationNeedsWAL(open.relation));
 	if (reserved)
@@ -169,4 +169,17 @@ rq_sequence_last(Oid sequence)
 	value = last_value(&open);
 	close_sequence(&open);
 	return value;
+}
+
+/* Has nobody set the sequence, nor a crash reset it, since our reservation? */
+bool
+rq_sequence_is_reserved(Oid sequence)
+{
+	OpenSequence open = {relation_open(sequence, AccessShareLock)};
+	bool reserved;
+
+	lock_page(&open);
+	reserved = open.data->log_cnt > SERVER_RESERVE;
+	close_sequence(&open);
+	return reserved;
 }

@@ -232,6 +232,9 @@ before_statement(Node *statement)
 				reconnect_at_commit(NULL, lfirst(cell));
 			rq_xact_at_commit(rq_entries_ask_tidy, 0);
 			break;
+		case T_AlterTableStmt:
+			rq_ddl_check_alter((AlterTableStmt *) statement);
+			break;
 		case T_GrantStmt:
 			notice_grant((GrantStmt *) statement);
 			break;

@@ -73,7 +73,7 @@ report_inactive(const RqQueue *queue)
 		ereport(
 			LOG,
 			errmsg(
-				"retry_queue: queue \"%s\" was restored from a dump and is inactive",
+				"retry_queue: queue \"%s\" came by a dump or replication and is inactive",
 				queue->name),
 			errhint(
 				"Once the restore is complete, run SELECT retry_queue.activate() in that database."));

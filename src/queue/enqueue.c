@@ -18,6 +18,7 @@
 #include "queue/supersede.h"
 #include "queue/transition.h"
 #include "queue/unique.h"
+#include "store/ids.h"
 #include "store/requests.h"
 
 /* How many more jobs max_backlog allows; negative if it is exceeded. */
@@ -248,6 +249,9 @@ rq_enqueue(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec)
 {
 	RqUniqueKey unique = {spec->texts[RQ_TOPIC], spec->texts[RQ_UNIQUE_KEY]};
 	int64 id = 0;
+
+	if (!queue->active)
+		rq_ids_check_not_replicated(queue->name);
 
 	producer->added = NULL;
 	if (unique.key == NULL)

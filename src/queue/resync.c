@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -20,6 +21,7 @@
 #include "queue/resync.h"
 #include "queue/review.h"
 #include "shared/counts.h"
+#include "shared/floors.h"
 #include "shared/locks.h"
 #include "shared/marks.h"
 #include "shared/steady_clock.h"
@@ -70,6 +72,14 @@ sweep_marks(const RqQueue *queue)
 	rq_lane_fronts(queue, before);
 	rq_resync_find_fronts(queue, fronts);
 	return rq_marks_found(queue->entry, epoch, before, fronts);
+}
+
+/* A restore, a subscription or SQL has written jobs without telling shared memory. */
+void
+rq_resync_invalidate(int64 unused)
+{
+	rq_floors_forget();
+	rq_entries_invalidate(MyDatabaseId);
 }
 
 /* See to it that the marks are known. */

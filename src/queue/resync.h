@@ -10,6 +10,7 @@
 #include "store/queues.h"
 
 extern TimestampTz rq_resync_sweep(const RqQueue *queue);
+extern void rq_resync_invalidate(int64 unused);
 extern void rq_resync_marks(const RqQueue *queue);
 extern void rq_resync_counts(const RqQueue *queue);
 

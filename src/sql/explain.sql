@@ -8,7 +8,7 @@ SELECT string_agg(CASE s.obstacle
     WHEN 'standby' THEN
         'This server is a standby. Jobs run on the primary, or here after SELECT pg_promote();'
     WHEN 'inactive' THEN
-        'The queue was restored from a dump and is inactive. '
+        'The queue came by a dump or replication and is inactive. '
         'A superuser starts it with SELECT retry_queue.activate();'
     WHEN 'no_owner' THEN
         format('The queue''s owner was dropped. A superuser names another with '

@@ -274,6 +274,10 @@ END
 $$;
 COMMENT ON FUNCTION relay_add IS 'internal: enqueues or publishes messages, in order';
 
+CREATE FUNCTION error_text(message text) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'rq_sql_error_text';
+COMMENT ON FUNCTION error_text IS 'internal: the first 1000 bytes, as text that every client can read';
+
 CREATE FUNCTION relay_add_or_refuse(
     kind text, target text, messages relay_message[], unpack boolean)
     RETURNS TABLE (place bigint, code text, error text)
@@ -304,7 +308,7 @@ BEGIN
             place := message.place;
             code := SQLSTATE;
             error := CASE WHEN message.body IS NULL THEN 'the record has no value'
-                          ELSE left(concat_ws(': ', SQLERRM, nullif(detail, '')), 1000) END;
+                          ELSE retry_queue.error_text(concat_ws(': ', SQLERRM, nullif(detail, ''))) END;
             RETURN NEXT;
         END;
     END LOOP;

@@ -186,5 +186,6 @@ GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, s
     schedules, grants, queue_stats, workers TO PUBLIC;
 
 
--- pg_dump reads the sequences even for a dump of the schema alone.
-GRANT SELECT ON SEQUENCE object_id, job_id TO pg_database_owner;
+-- pg_dump reads the sequences even for a dump of the schema alone.  They tell
+-- no more than pg_stat_all_tables does.
+GRANT SELECT ON SEQUENCE object_id, job_id TO PUBLIC;

@@ -12,6 +12,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
@@ -98,6 +99,69 @@ rq_ddl_check(ObjectAccessType access, Oid class, Oid object)
 		check_trigger(table_of_new_trigger(object));
 	else if (access == OAT_TRUNCATE)
 		check_truncate(object);
+}
+
+/* Is this a rule that the executor checks, and our own writes would pass by? */
+static bool
+is_unenforced(const Node *node)
+{
+	ListCell *cell;
+
+	if (IsA(node, Constraint))
+	{
+		ConstrType type = ((const Constraint *) node)->contype;
+
+		return type == CONSTR_CHECK || type == CONSTR_NOTNULL ||
+			   type == CONSTR_EXCLUSION;
+	}
+	foreach (cell, ((const ColumnDef *) node)->constraints)
+		if (is_unenforced(lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* Before ALTER TABLE or ALTER SEQUENCE, which checks rights and takes the lock. */
+void
+rq_ddl_check_alter(const AlterTableStmt *statement)
+{
+	Oid extension = get_extension_oid(RQ_EXTENSION, true);
+	RqTable table;
+	ListCell *cell;
+	Oid relid;
+
+	if (!OidIsValid(extension) || IsBinaryUpgrade ||
+		rq_catalog_script_is_running())
+		return;
+	relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	if (!OidIsValid(relid) ||
+		getExtensionOfObject(RelationRelationId, relid) != extension)
+		return;
+
+	foreach (cell, statement->cmds)
+	{
+		const AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+		AlterTableType type = command->subtype;
+
+		if (type == AT_SetUnLogged)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("\"%s.%s\" cannot be unlogged", RQ_EXTENSION,
+					   get_rel_name(relid)),
+				errdetail("A crash would empty it."),
+				errhint(
+					"For faster commits, give a queue durability => 'relaxed'."));
+		if ((type == AT_SetNotNull ||
+			 ((type == AT_AddConstraint || type == AT_AddColumn) &&
+			  is_unenforced(command->def))) &&
+			rq_table_identify(relid, &table) &&
+			!rq_table_fires_triggers(table))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot add a constraint to table \"%s.%s\"",
+						   RQ_EXTENSION, get_rel_name(relid)),
+					errdetail(
+						"retry_queue writes it without checking constraints."),
+					errhint("Check the values before you enqueue them."));
+	}
 }
 
 /* Does this name a function that an older version had, and this one lacks? */

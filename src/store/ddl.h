@@ -10,6 +10,7 @@
 #include "nodes/plannodes.h"
 
 extern void rq_ddl_check(ObjectAccessType access, Oid class, Oid object);
+extern void rq_ddl_check_alter(const AlterTableStmt *statement);
 extern PlannedStmt *rq_ddl_adapt_grant(PlannedStmt *planned);
 extern void rq_ddl_reassign_owned(const ReassignOwnedStmt *statement);
 

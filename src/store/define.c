@@ -14,6 +14,7 @@
 #include "store/columns.h"
 #include "store/define.h"
 #include "store/ids.h"
+#include "store/text.h"
 
 static int64
 first_number(List *rows)
@@ -91,6 +92,9 @@ rq_define_pause(int32 id, TimestampTz until, const char *reason,
 	RqParameter time = {TIMESTAMPTZOID, TimestampTzGetDatum(until),
 						until == RQ_ALWAYS};
 	RqParameter extend = {BOOLOID, BoolGetDatum(only_extend)};
+
+	if (reason != NULL)
+		reason = rq_error_text(reason, (int) strlen(reason));
 
 	if (only_extend && RQ_SQL("SELECT id FROM retry_queue.queue WHERE id = $1"
 							  " FOR UPDATE SKIP LOCKED",

@@ -21,8 +21,7 @@ set_string(RqRow *row, int attnum, const char *string)
 	text *value = NULL;
 
 	if (string != NULL)
-		value =
-			cstring_to_text_with_len(string, rq_clip_length(string, MAX_TEXT));
+		value = cstring_to_text(rq_error_text(string, MAX_TEXT));
 	rq_row_set_pointer(row, attnum, value);
 }
 

@@ -9,6 +9,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "commands/extension.h"
+#include "utils/lsyscache.h"
+
 #include "internals/sequence.h"
 #include "store/ids.h"
 #include "store/scan.h"
@@ -34,8 +38,12 @@ rq_job_last_id(void)
 	int64 id =
 		greatest_in(RQ_JOB_BY_ID, rq_sequence_last(rq_catalog.job_sequence));
 
-	/* Producers do not wait for a VACUUM FULL or REINDEX of history. */
-	if (rq_table_try_lock(RQ_TABLE_HISTORY))
+	/*
+	 * Producers do not wait for a VACUUM FULL or REINDEX of history, unless the
+	 * sequence may have been set back.
+	 */
+	if (rq_table_try_lock(RQ_TABLE_HISTORY) ||
+		!rq_sequence_is_reserved(rq_catalog.job_sequence))
 		id = greatest_in(RQ_HISTORY_BY_ID, id);
 	return id;
 }
@@ -73,18 +81,50 @@ rq_ids_next_object(void)
 	return (int32) next_id(rq_catalog.object_sequence, last_object_id);
 }
 
-/* From another extension's sequence, without changing lastval(). */
-int64
-rq_ids_next_of(Oid sequence)
+/* Move pg_cron's sequence past its jobs, and return it. */
+static Oid
+catch_up_cron(void)
 {
-	return next_id(sequence, NULL);
+	Oid sequence =
+		get_relname_relid("jobid_seq", get_namespace_oid("cron", false));
+
+	rq_sequence_reserve(
+		sequence,
+		pg_strtoint64(linitial(rq_sql_run(
+			"SELECT coalesce(max(jobid), 0) FROM cron.job", 0, NULL))));
+	return sequence;
 }
 
-/* Move both sequences past rows that have come from another database. */
+/* For a row of cron.job, without changing lastval(). */
+int64
+rq_ids_next_cron_job(void)
+{
+	return next_id(catch_up_cron(), NULL);
+}
+
+/*
+ * A logical subscriber must give no job id: its publisher would give the same
+ * one, and that row could never be applied.
+ */
+void
+rq_ids_check_not_replicated(const char *queue)
+{
+	if (RQ_SQL("SELECT srsubid FROM pg_subscription_rel WHERE srrelid = $1",
+			   RQ_OID(rq_catalog.tables[RQ_TABLE_JOB])) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("queue \"%s\" gets its jobs by logical replication", queue),
+			errhint(
+				"Enqueue on the publisher, or drop the subscription and run SELECT retry_queue.activate();"));
+}
+
+/* Move the sequences past rows that have come from another database. */
 void
 rq_ids_catch_up(void)
 {
 	rq_table_close(rq_table_open(RQ_TABLE_HISTORY, RowExclusiveLock));
 	rq_sequence_reserve(rq_catalog.job_sequence, rq_job_last_id());
 	rq_sequence_reserve(rq_catalog.object_sequence, last_object_id());
+	if (OidIsValid(get_extension_oid("pg_cron", true)))
+		catch_up_cron();
 }

@@ -271,10 +271,8 @@ set_column(RqJob *job, int attnum, Datum value, bool isnull)
 void
 rq_job_set_last_error(RqJob *job, const char *message)
 {
-	int length = rq_clip_length(message, MAX_LAST_ERROR);
-
 	set_column(job, Anum_job_last_error,
-			   PointerGetDatum(cstring_to_text_with_len(message, length)),
+			   CStringGetTextDatum(rq_error_text(message, MAX_LAST_ERROR)),
 			   false);
 }
 

@@ -7,10 +7,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
 
 #include "store/ids.h"
 #include "store/schedules.h"
@@ -58,9 +56,7 @@ static void
 add_to_cron(const char *name, const char *cron, const char *command)
 {
 	const char *role = GetUserNameFromId(GetUserId(), false);
-	Oid sequence =
-		get_relname_relid("jobid_seq", get_namespace_oid("cron", false));
-	RqParameter id = {INT8OID, Int64GetDatum(rq_ids_next_of(sequence))};
+	RqParameter id = {INT8OID, Int64GetDatum(rq_ids_next_cron_job())};
 
 	RQ_SQL("DELETE FROM cron.job WHERE jobname = $1 AND username = $2",
 		   RQ_TEXT(name), RQ_TEXT(role));

@@ -1,6 +1,6 @@
 /*
  * text.h
- *		Cutting text short.
+ *		Cutting text short, and making an error's text fit to store.
  */
 #ifndef RQ_TEXT_H
 #define RQ_TEXT_H
@@ -22,6 +22,25 @@ rq_clip_length(const char *string, int limit)
 			   ((unsigned char) string[length] & 0xC0) == 0x80)
 			length--;
 	return length;
+}
+
+/*
+ * A copy of at most "limit" bytes that every client can read.  In SQL_ASCII the
+ * server and handlers cut text by bytes, and one broken character would fail a
+ * UTF-8 client's whole query, so each byte that is not UTF-8 becomes "?".
+ */
+static inline char *
+rq_error_text(const char *string, int limit)
+{
+	int length = rq_clip_length(string, limit);
+	char *copy = pnstrdup(string, length);
+	int at = 0;
+
+	if (GetDatabaseEncoding() == PG_SQL_ASCII)
+		while ((at += pg_encoding_verifymbstr(PG_UTF8, copy + at,
+											  length - at)) < length)
+			copy[at++] = '?';
+	return copy;
 }
 
 #endif /* RQ_TEXT_H */

@@ -80,7 +80,7 @@ SELECT alike(explain_job(enqueue('ownerless')), '%owner was dropped%', 'no owner
 -- A dump leaves this table out.
 SELECT create_queue('restored'), enqueue('restored') AS id \gset
 DELETE FROM activation WHERE queue_id = (SELECT id FROM queue WHERE name = 'restored');
-SELECT alike(explain_job(:id), '%restored from a dump%', 'inactive');
+SELECT alike(explain_job(:id), '%dump or replication%', 'inactive');
 SELECT refuses($$* FROM receive('restored')$$, '55000', 'restored');
 
 SELECT gives($$SELECT check_name, substring(detail FROM '"(\w+)"') FROM health() WHERE NOT ok$$,

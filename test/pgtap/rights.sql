@@ -7,7 +7,10 @@ SET ROLE bob;
 SELECT throws_ok($$SELECT create_queue('mine')$$, '42501', NULL, 'create_queue needs a grant');
 SELECT throws_ok($$SELECT create_topic('mine')$$, '42501', NULL, 'so does create_topic');
 SELECT throws_ok(format('SELECT FROM %s', oid::regclass), '42501', NULL, relname || ' is private')
-  FROM pg_class WHERE relnamespace = 'retry_queue'::regnamespace AND relkind IN ('r', 'f', 'S');
+  FROM pg_class WHERE relnamespace = 'retry_queue'::regnamespace AND relkind IN ('r', 'f');
+SELECT throws_ok(format(call, oid::regclass), '42501', NULL, relname || ' can only be read')
+  FROM pg_class, unnest(ARRAY['SELECT nextval(%L)', 'SELECT setval(%L, 1)']) call
+ WHERE relnamespace = 'retry_queue'::regnamespace AND relkind = 'S';
 
 SET ROLE alice;
 SELECT create_queue('q', dead_blocks_key => false), create_topic('t'), subscribe('q', 't');

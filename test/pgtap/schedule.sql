@@ -10,6 +10,14 @@ SELECT NOT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'pg_cron') A
 \endif
 CREATE EXTENSION pg_cron;
 
+-- Logical replication brings pg_cron's rows, but not its sequence.
+SELECT cron.schedule('copied', '0 0 1 1 *', 'SELECT 1'), setval('cron.jobid_seq', 1, false);
+SELECT accepts($$schedule('next', '0 0 1 1 *', 'q')$$);
+SELECT setval('cron.jobid_seq', 1, false), activate();
+SELECT lives_ok($$SELECT cron.schedule('own', '0 0 1 1 *', 'SELECT 1')$$, 'activate moves that sequence too');
+SELECT unschedule('next');
+DELETE FROM cron.job;
+
 -- Runs the entries as pg_cron would on its tick.
 CREATE FUNCTION tick() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE

@@ -80,6 +80,14 @@ SELECT throws_ok(format('CREATE TRIGGER t BEFORE UPDATE ON retry_queue.%I FOR EA
   FROM unnest('{job,body,history,result,event,request}'::text[]) name;
 SELECT throws_ok('CREATE TABLE note (id bigint REFERENCES retry_queue.job)', '0A000', NULL,
                  'a foreign key to job');
+SELECT throws_ok('ALTER ' || change, '0A000', NULL, change)
+  FROM unnest(ARRAY['TABLE retry_queue.job SET UNLOGGED', 'TABLE retry_queue.relay_offset SET UNLOGGED',
+                    'SEQUENCE retry_queue.job_id SET UNLOGGED',
+                    'TABLE retry_queue.job ADD CHECK (priority < 1000)',
+                    'TABLE retry_queue.event ADD EXCLUDE (at WITH =) WHERE (attempt < 0)',
+                    'TABLE retry_queue.body ADD n int CHECK (n > 0)',
+                    'TABLE retry_queue.request ADD n int NOT NULL',
+                    'TABLE retry_queue.request ALTER ordering_key SET NOT NULL']) change;
 SELECT lives_ok('CREATE TABLE public.history (id int PRIMARY KEY REFERENCES public.history);'
                 'TRUNCATE public.history; DROP TABLE public.history', 'a namesake is left alone');
 

@@ -74,6 +74,47 @@ $node->scenario('ids: unique and in order, through a crash and a failover' => su
 	$db->accepts('SELECT take()', 'and a server that has crashed');
 });
 
+$node->scenario('ids: a sequence is set back while history is locked' => sub {
+	my ($db) = @_;
+	my $admin = $db->session;
+
+	$db->sql(q{SELECT create_queue('q'), fill('q', 3); SELECT ack(receipt) FROM receive('q', 3)});
+	for my $rewind (q{setval('job_id', 1)}, q{setval('job_id', 1), nextval('job_id')})
+	{
+		my $last = $db->sql('SELECT max(id) FROM jobs');
+
+		$db->sql($_) for 'VACUUM retry_queue.job', "SELECT $rewind";
+		$admin->sql('BEGIN; REINDEX TABLE retry_queue.history');
+		$db->start(q{SELECT enqueue('q')});
+		$admin->await(
+			sprintf(q{SELECT pg_stat_clear_snapshot()::text = '' AND (state = 'idle' OR wait_event_type = 'Lock')
+			            FROM pg_stat_activity WHERE pid = %d AND query ~ 'enqueue'}, $db->pid));
+		$admin->sql('COMMIT');
+		cmp_ok($db->finish, '>', $last, "the id is new after $rewind");
+		$db->sql(q{SELECT ack(receipt) FROM receive('q')});
+	}
+
+	$admin->sql('BEGIN; REINDEX TABLE retry_queue.history');
+	$db->accepts(q{SET lock_timeout = '5s'; SELECT fill('q', 1200)}, 'otherwise producers do not wait');
+	$admin->sql('COMMIT');
+});
+
+$node->scenario('SQL that writes the table of jobs' => sub {
+	my ($db) = @_;
+	my $ready = q{SELECT ready FROM queue_stats WHERE queue = 'q'};
+
+	$db->sql(q{SELECT create_queue('q', max_backlog => 3), fill('q', 3); CREATE TABLE saved AS TABLE retry_queue.job});
+	$db->returns($ready, 3, 'the counts are known');
+	$db->sql('DELETE FROM retry_queue.job');
+	$db->returns($ready, 0, 'they follow DELETE');
+	$db->sql('INSERT INTO retry_queue.job TABLE saved');
+	$db->returns($ready, 3, 'INSERT');
+	$db->sql(q{SELECT create_queue('other');
+	           UPDATE retry_queue.job SET queue_id = (SELECT id FROM queue WHERE name = 'other')});
+	$db->returns($ready, 0, 'and UPDATE');
+	$db->returns(q{SELECT count(*) FROM receive('other', 5)}, 3, 'and the jobs are found');
+});
+
 $node->scenario('added indexes' => sub {
 	my ($db) = @_;
 
@@ -136,6 +177,8 @@ $node->scenario('a move by logical replication' => sub {
 	same_contents($copy, $contents);
 	$copy->returns('SELECT count(*), bool_or(active), max(starts()) FROM queues', '5|f|0',
 		'and none of its queues is active');
+	$copy->refuses(q{SELECT enqueue('early')}, '55000', "it takes no job, whose id would be the publisher's too");
+	$copy->refuses(q{SELECT publish('news', '{"n": 1}', 'world/x')}, '55000', 'nor by a topic');
 
 	$copy->sql('DROP SUBSCRIPTION move');
 	$copy->returns('SELECT activate()', 5, 'until activate()');
@@ -169,6 +212,8 @@ $node->scenario('the owner of the database dumps its schema' => sub {
 	$node->session(database => 'hers')->sql('CREATE EXTENSION retry_queue');
 	$node->command_like([ 'pg_dump', '--schema-only', '--username=alice', 'hers' ],
 		qr/CREATE EXTENSION IF NOT EXISTS retry_queue/, 'pg_dump -s');
+	$node->command_like([ 'pg_dump', '--schema-only', '--username=bob', 'hers' ],
+		qr/CREATE EXTENSION IF NOT EXISTS retry_queue/, 'so does another role');
 });
 
 $node->scenario('binary COPY' => sub {
@@ -199,6 +244,24 @@ $node->scenario('long errors in SQL_ASCII' => sub {
 		q{SELECT count(convert(textsend(t), 'UTF8', 'UTF8')), min(length(t))
 		    FROM (SELECT last_error FROM dead_letters UNION ALL SELECT message FROM failures) e (t)},
 		'8|997', 'are cut between characters');
+
+	$db->sql(
+		q{CREATE FUNCTION broken(jsonb) RETURNS void LANGUAGE plpgsql AS $$
+		  BEGIN
+		      IF $1 = '1' THEN
+		          RAISE EXCEPTION 'bad %', E'\xC3' USING DETAIL = E'\xA9 \xC3\xA9';
+		      END IF;
+		      PERFORM retry_in('1h', E'busy \xC3', pause_queue => true);
+		  END $$;
+		  SELECT create_queue('run', 'broken', max_attempts => 1), create_queue('in');
+		  SELECT enqueue('run', '1'), enqueue('run', '2');
+		  SELECT relay_consume('queue', 'in', 'g', 't', 'key', false, '{0,-1,2}', '{0,0}', '{0,1}',
+		                       ARRAY[b, 'x' || b], '{NULL,NULL}', '{NULL,NULL}')
+		    FROM textsend(repeat(E'\xF0\x9F\x92\xA5', 400)) b});
+	$db->await(q{SELECT paused FROM queues WHERE name = 'run'});
+	$db->accepts("SELECT convert(textsend(t::text), 'UTF8', 'UTF8') FROM $_ t", "$_ is valid UTF-8")
+	  for qw(job_events jobs queues relay_rejects);
+	$db->returns(q{SELECT count(*) FROM job_events WHERE detail = E'? \xC3\xA9'}, 1, 'whole characters stay');
 });
 
 $node->scenario('a handler pauses a queue that is being altered' => sub {

@@ -17,7 +17,7 @@ ALTER TYPE role_ref SET (RECEIVE = role_ref_recv, SEND = role_ref_send);
 
 SELECT update_grant(name::regclass, NULL, statement, statement)
   FROM unnest('{object_id, job_id}'::text[]) name,
-       format('GRANT SELECT ON SEQUENCE %I TO pg_database_owner', name) statement;
+       format('GRANT SELECT ON SEQUENCE %I TO PUBLIC', name) statement;
 
 -- The relay writes these with next_offset, whose grants a DBA may have changed.
 SELECT update_grant('relay_offsets', name, update_grants_like(attacl, 'UPDATE', what),
