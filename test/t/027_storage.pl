@@ -86,9 +86,7 @@ $node->scenario('ids: a sequence is set back while history is locked' => sub {
 		$db->sql($_) for 'VACUUM retry_queue.job', "SELECT $rewind";
 		$admin->sql('BEGIN; REINDEX TABLE retry_queue.history');
 		$db->start(q{SELECT enqueue('q')});
-		$admin->await(
-			sprintf(q{SELECT pg_stat_clear_snapshot()::text = '' AND (state = 'idle' OR wait_event_type = 'Lock')
-			            FROM pg_stat_activity WHERE pid = %d AND query ~ 'enqueue'}, $db->pid));
+		$admin->session->await_blocked($db, 'Lock');
 		$admin->sql('COMMIT');
 		cmp_ok($db->finish, '>', $last, "the id is new after $rewind");
 		$db->sql(q{SELECT ack(receipt) FROM receive('q')});
