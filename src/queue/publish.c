@@ -47,30 +47,14 @@ is_predicate(JsonPath *path)
 	}
 }
 
-/* Is this neither false nor null? */
-static bool
-is_truthy(Jsonb *value)
-{
-	JsonbValue scalar;
-
-	if (!JsonbExtractScalar(&value->root, &scalar))
-		return true;
-	return scalar.type == jbvBool ? scalar.val.boolean
-								  : scalar.type != jbvNull;
-}
-
 /*
  * A predicate must be true, as for the operator @@.  Any other path must find
  * something, be that false or null, as for @?.
- *
- * A filter stored in format 1 is judged by the first item that it finds, even if
- * an error follows.  No predicate can say that, so it cannot be converted.
  */
 static bool
-passes(const RqSubscription *subscription, Jsonb *payload)
+passes(JsonPath *filter, Jsonb *payload)
 {
 	static Datum no_variables;
-	JsonPath *filter = subscription->filter;
 	LOCAL_FCINFO(call, 4);
 	Datum result;
 
@@ -87,11 +71,6 @@ passes(const RqSubscription *subscription, Jsonb *payload)
 	call->args[1] = (NullableDatum){PointerGetDatum(filter)};
 	call->args[2] = (NullableDatum){no_variables};
 	call->args[3] = (NullableDatum){BoolGetDatum(true)}; /* silent */
-	if (subscription->first_item)
-	{
-		result = jsonb_path_query_first_tz(call);
-		return !call->isnull && is_truthy(DatumGetJsonbP(result));
-	}
 	result = is_predicate(filter) ? jsonb_path_match_tz(call)
 								  : jsonb_path_exists_tz(call);
 	return !call->isnull && DatumGetBool(result);
@@ -107,7 +86,7 @@ apply_filters(void *arg)
 		RqSubscription *s =
 			list_nth(filtering->subscriptions, filtering->next++);
 
-		if (passes(s, filtering->payload))
+		if (passes(s->filter, filtering->payload))
 			filtering->queue_ids =
 				lappend_int(filtering->queue_ids, s->queue_id);
 	}

@@ -125,7 +125,10 @@ COMMENT ON VIEW topics IS 'topics and their owners';
 
 CREATE VIEW subscriptions WITH (security_barrier) AS
 SELECT q.name AS queue, s.topic, s.resource, s.filter
-  FROM subscription s
+  FROM (SELECT queue_id, topic, resource, filter FROM subscription
+        UNION ALL
+        SELECT p.queue_id, t.name, p.resource, p.filter
+          FROM subscription p, unnest(p.kept_topics) kept JOIN topic t ON t.id = kept) s
   JOIN queue q ON q.id = s.queue_id
  WHERE has_privilege(s.queue_id, 'manage');
 COMMENT ON VIEW subscriptions IS 'which messages each queue gets';

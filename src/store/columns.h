@@ -141,7 +141,6 @@
 	COLUMN(subscription, topic, text, "COLLATE \"C\"") \
 	COLUMN(subscription, resource, text, "COLLATE \"C\"") \
 	COLUMN(subscription, filter, jsonpath, "") \
-	COLUMN(subscription, format, smallint, "") /* when its filter was given; NULL for 1 */ \
 	COLUMN(subscription, kept_topics, int_array, "") /* see convert_subscriptions() */ \
 	/* end */
 

@@ -196,22 +196,28 @@ rq_define_subscription(int32 queue_id, const char *topic, const char *resource,
 {
 	RqParameter path = {JSONPATHOID, PointerGetDatum(filter), filter == NULL};
 
-	RQ_SQL(
-		"INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4, $5, '{}')"
-		" ON CONFLICT (queue_id, topic, resource)"
-		" DO UPDATE SET filter = $4, format = $5"
-		" WHERE subscription.filter::text IS DISTINCT FROM $4::text",
-		RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path,
-		RQ_INT(RQ_STORED_FORMAT));
+	RQ_SQL("INSERT INTO retry_queue.subscription VALUES ($1, $2, $3, $4, '{}')"
+		   " ON CONFLICT (queue_id, topic, resource)"
+		   " DO UPDATE SET filter = $4"
+		   " WHERE subscription.filter::text IS DISTINCT FROM $4::text",
+		   RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource), path);
 }
 
+/* A topic that a pattern has kept counts as a subscription of its own. */
 bool
 rq_define_drop_subscription(int32 queue_id, const char *topic,
 							const char *resource)
 {
-	return RQ_SQL("DELETE FROM retry_queue.subscription"
+	return RQ_SQL("WITH stored AS ("
+				  "DELETE FROM retry_queue.subscription"
 				  " WHERE queue_id = $1 AND topic = $2 AND resource = $3"
-				  " RETURNING queue_id",
+				  " RETURNING queue_id), kept AS ("
+				  "UPDATE retry_queue.subscription s"
+				  " SET kept_topics = array_remove(kept_topics, t.id)"
+				  " FROM retry_queue.topic t"
+				  " WHERE queue_id = $1 AND t.name = $2 AND resource = $3"
+				  " AND t.id = ANY (kept_topics) RETURNING queue_id)"
+				  " TABLE stored UNION TABLE kept",
 				  RQ_INT(queue_id), RQ_TEXT(topic), RQ_TEXT(resource)) != NIL;
 }
 

@@ -140,7 +140,6 @@ add_subscription(Subscribers *list, const RqRow *row, bool by_pattern)
 	RqSubscription *s = palloc0(sizeof(RqSubscription));
 
 	s->queue_id = DatumGetInt32(RQ_COLUMN(*row, Anum_subscription_queue_id));
-	s->first_item = RQ_IS_NULL(*row, Anum_subscription_format);
 
 	/* Until convert_subscriptions() has listed its topics, it keeps them all. */
 	if (by_pattern && !RQ_IS_NULL(*row, Anum_subscription_kept_topics))

@@ -14,7 +14,6 @@ typedef struct RqSubscription
 	int32 queue_id;
 	bool by_pattern;   /* it takes only topics whose owner may enqueue, */
 	List *kept_topics; /* and those with these ids */
-	bool first_item;   /* its filter dates from format 1: see publish.c */
 	char *resource;
 	int prefix_length; /* of the resource pattern, up to its first star */
 	JsonPath *filter;  /* or NULL */

@@ -134,18 +134,17 @@ my $topics = old_database('topics');
 $topics->sql(
 	q{GRANT EXECUTE ON FUNCTION create_topic TO alice, bob;
 	  SELECT create_queue(name, owner => 'alice')
-	    FROM unnest('{all,filtered,mixed,trusting,path,strict,first}'::text[]) name;
+	    FROM unnest('{all,filtered,mixed,trusting,path}'::text[]) name;
 	  SELECT grant_queue('trusting', 'bob', 'enqueue');
 	  SET ROLE bob;
 	  SELECT create_topic(name), CASE WHEN name <> 'b_closed' THEN grant_topic(name, 'public', 'subscribe') END
 	    FROM unnest('{b_1,b_2,bx1,b_closed}'::text[]) name;
 	  SET ROLE alice;
 	  SELECT create_topic('own'), subscribe('all'), subscribe('trusting'),
-	         subscribe('filtered', 'b_*', 'a', '$.n == 1'), subscribe('filtered', '*1', 'a', '$.list[*]'),
+	         subscribe('filtered', 'b_*', 'a', '$.n == 1'), subscribe('filtered', '*1', 'a', 'exists($.list[*])'),
 	         subscribe('filtered', 'b_1', 'a', '$ ? (@.n == 2)'), subscribe('filtered', '*2', 'b', 'strict $.n > 1'),
 	         subscribe('mixed', 'b*', '*', '$.n == 1'), subscribe('mixed', '*2'),
-	         subscribe('path', 'own', 'a', '$.n'), subscribe('strict', 'own', 'a', 'strict $.list[*].a'),
-	         subscribe('first', 'b_*', 'a', '$.list[*]');
+	         subscribe('path', 'own', 'b', '$.m');
 	  RESET ROLE});
 
 my $old_flows = flows($topics);
@@ -256,8 +255,10 @@ subtest 'flows through patterns' => sub {
 	for my $db ($topics, $copy)
 	{
 		is_deeply(flows($db), $old_flows, 'the same ones arrive in ' . $db->database);
-		$db->sql(q{SELECT subscribe(queue, topic, resource, filter) FROM subscriptions});
-		is_deeply(flows($db), $old_flows, 'and after the same calls of subscribe');
+		$db->returns(q{SELECT array_agg(topic ORDER BY topic) FROM subscriptions WHERE queue = 'all'},
+			'{*,b_1,b_2,bx1}', 'the flows between owners are exact subscriptions');
+		$db->returns(q{SELECT subscribe('all'), unsubscribe('all', 'bx1')}, '|t', 'which can be ended one by one');
+		is($count->($db, 'all', 'bx1', '{}'), 0, 'and then stay ended');
 
 		$db->sql(
 			q{SET ROLE bob; SELECT drop_topic('b_2');
@@ -272,8 +273,8 @@ subtest 'flows through patterns' => sub {
 		$db->sql(q{SELECT unsubscribe('all')});
 		is($count->($db, 'all', 'b_1', '{"n": 6}'), 0, 'unsubscribe ends the flow');
 
-		$db->sql(q{SELECT subscribe('path', 'own', 'a', '$.m')});
-		is($count->($db, 'path', 'own', '{"m": false}'), 1, 'a new filter need only find something');
+		$db->returns(q{SELECT publish('own', '{"m": false}', 'b'); SELECT count(*) FROM receive('path')},
+			1, 'a stored filter need only find something');
 	}
 };
 

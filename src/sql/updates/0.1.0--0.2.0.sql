@@ -4,7 +4,7 @@
 --
 
 ALTER TABLE queue ADD search_path text;
-ALTER TABLE subscription ADD format smallint, ADD kept_topics int[];
+ALTER TABLE subscription ADD kept_topics int[];
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 
