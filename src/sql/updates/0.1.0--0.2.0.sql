@@ -6,7 +6,6 @@
 ALTER TABLE queue ADD search_path text;
 ALTER TABLE job ADD enqueued_by role_ref, ADD timeout bigint, ADD checkpoint jsonb,
     ADD signal_name text COLLATE "C", ADD signal jsonb;
-ALTER TABLE subscription ADD format smallint, ADD kept_topics int[];
 ALTER TABLE queue ADD tenant_concurrency int, ADD tenant_rate_limit int,
     ADD tenant_backlog bigint, ADD carry_settings text[], ADD breaker_failures int,
     ADD breaker_wait backoff NOT NULL
@@ -15,6 +14,7 @@ ALTER TABLE job ADD tenant text COLLATE "C", ADD settings jsonb;
 ALTER TABLE event ADD tenant text COLLATE "C";
 ALTER FOREIGN TABLE job_scan ADD tenant text;
 ALTER TYPE running_job ADD ATTRIBUTE tenant text;
+ALTER TABLE subscription ADD kept_topics int[];
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 
@@ -43,7 +43,7 @@ ALTER TYPE role_ref SET (RECEIVE = role_ref_recv, SEND = role_ref_send);
 
 SELECT update_grant(name::regclass, NULL, statement, statement)
   FROM unnest('{object_id, job_id}'::text[]) name,
-       format('GRANT SELECT ON SEQUENCE %I TO pg_database_owner', name) statement;
+       format('GRANT SELECT ON SEQUENCE %I TO PUBLIC', name) statement;
 
 -- The relay writes these with next_offset, whose grants a DBA may have changed.
 SELECT update_grant('relay_offsets', name, update_grants_like(attacl, 'UPDATE', what),
