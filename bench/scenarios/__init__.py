@@ -2,7 +2,8 @@
 
 import importlib
 
-GROUPS = ("throughput", "latency", "old_snapshot", "shapes", "messaging", "stored", "footprint")
+GROUPS = ("throughput", "latency", "old_snapshot", "shapes", "messaging", "stored", "footprint",
+          "workflows")
 
 
 def load_scenarios():
