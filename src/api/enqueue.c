@@ -16,6 +16,14 @@
 
 #define DEFAULT_INLINE_ATTEMPTS 3
 
+/* An owner or superuser can see any job anyway, and a row without a role is shorter. */
+static Oid
+role_to_record(const RqQueue *queue)
+{
+	return GetUserId() == queue->acl.owner || superuser() ? InvalidOid
+														  : GetUserId();
+}
+
 RQ_SQL_FUNCTION(enqueue)
 {
 	RqProducer producer;
@@ -26,7 +34,7 @@ RQ_SQL_FUNCTION(enqueue)
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
 	rq_options_read(fcinfo, 1, &producer, &spec);
-	producer.for_caller = true;
+	producer.enqueued_by = role_to_record(queue);
 	id = rq_enqueue(&producer, queue, &spec);
 	rq_producer_end(&producer);
 	PG_RETURN_INT64(id);
@@ -68,7 +76,7 @@ RQ_SQL_FUNCTION(enqueue_batch)
 	call.queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_ENQUEUE);
 	rq_options_read_batch(fcinfo, 1, &call.producer, &call.common,
 						  &call.batch);
-	call.producer.for_caller = true;
+	call.producer.enqueued_by = role_to_record(call.queue);
 	count = call.batch.payloads.length;
 	has_unique_keys = call.batch.texts[RQ_UNIQUE_KEY].values != NULL;
 	if (!has_unique_keys && count > 0)

@@ -102,15 +102,9 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	else if (spec->captures_settings)
 		fresh.settings = rq_carry_capture(queue);
 	fresh.checkpoint = fresh.signal = NULL;
+	fresh.enqueued_by = producer->enqueued_by;
 	if (spec->after.ids != NULL)
 		fresh.form.flags |= RQ_JOB_AWAITS_JOBS | RQ_JOB_HAS_EDGES;
-
-	/* These two can see any job of the queue, and a row without a role is shorter. */
-	fresh.enqueued_by =
-		producer->for_caller && GetUserId() != queue->acl.owner && !superuser()
-			? GetUserId()
-			: InvalidOid;
-
 	if (replaces(producer) && spec->texts[RQ_UNIQUE_KEY] != NULL)
 	{
 		fresh.form.flags |= RQ_JOB_FOLLOWER;

@@ -35,7 +35,7 @@ rq_producer_begin(RqProducer *producer)
 	producer->ignore_backlog = false;
 	producer->keeps_run_at = false;
 	producer->never_waits = false;
-	producer->for_caller = false;
+	producer->enqueued_by = InvalidOid;
 	producer->now = rq_now();
 	producer->njobs = 0;
 	producer->context = NULL;

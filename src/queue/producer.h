@@ -25,8 +25,7 @@ typedef struct RqProducer
 	bool ignore_backlog;
 	bool keeps_run_at; /* even one in the past */
 	bool never_waits;  /* for a unique key: fail instead */
-	bool
-		for_caller; /* who may then wait for the jobs, and see their results */
+	Oid enqueued_by;   /* a role that may then wait for the jobs */
 
 	TimestampTz now;
 	RqJob *added; /* by the last call; NULL if an existing job stood in */

@@ -40,6 +40,7 @@ rq_job_peek(RqJob *job, HeapTuple tuple)
 	job->form = (RqJobForm *) GETSTRUCT(tuple);
 }
 
+/* Apart from the role that enqueued it. */
 static bool
 has_payload_only(const RqJobSpec *spec)
 {
@@ -48,8 +49,8 @@ has_payload_only(const RqJobSpec *spec)
 			return false;
 	return spec->headers == NULL && spec->backoff == NULL &&
 		   spec->settings == NULL && spec->expires_at == RQ_NEVER &&
-		   spec->timeout == 0 && !OidIsValid(spec->enqueued_by) &&
-		   spec->checkpoint == NULL && spec->signal == NULL;
+		   spec->timeout == 0 && spec->checkpoint == NULL &&
+		   spec->signal == NULL;
 }
 
 static HeapTuple
@@ -77,16 +78,26 @@ form_full_row(const RqJobSpec *spec, bool spilled)
 	return rq_row_form(RQ_TABLE_JOB, &row);
 }
 
+static HeapTuple
+form_row(const RqJobSpec *spec, bool spilled)
+{
+	if (spilled || !has_payload_only(spec))
+		return form_full_row(spec, spilled);
+	if (OidIsValid(spec->enqueued_by))
+		return rq_tuple_form_with_oid(Anum_job_payload, RQ_JOB_FORM_SIZE,
+									  spec->payload, Anum_job_enqueued_by,
+									  spec->enqueued_by);
+	return rq_tuple_form_short(Anum_job_payload, RQ_JOB_FORM_SIZE,
+							   spec->payload);
+}
+
 /* The fixed columns are formed as zeroes, and then filled in at once. */
 static RqJob *
 form_job(const RqJobSpec *spec, bool spilled)
 {
 	RqJob *job = palloc0(sizeof(RqJob));
 
-	rq_job_peek(job, !spilled && has_payload_only(spec)
-						 ? rq_tuple_form_short(Anum_job_payload,
-											   RQ_JOB_FORM_SIZE, spec->payload)
-						 : form_full_row(spec, spilled));
+	rq_job_peek(job, form_row(spec, spilled));
 	memcpy(job->form, &spec->form, RQ_JOB_FORM_SIZE);
 	job->form->flags = (int16) ((spec->form.flags & ~RQ_JOB_SPILLED) |
 								(spilled ? RQ_JOB_SPILLED : 0));
@@ -147,9 +158,7 @@ column(const RqJob *job, int attnum, bool *isnull)
 	HeapTuple tuple = unconstify(HeapTupleData *, &job->tuple);
 
 	/* Most columns are NULL for most jobs, so test that before finding the descriptor. */
-	*isnull = attnum > HeapTupleHeaderGetNatts(tuple->t_data) ||
-			  (HeapTupleHasNulls(tuple) &&
-			   att_isnull(attnum - 1, tuple->t_data->t_bits));
+	*isnull = rq_tuple_is_null(tuple, attnum);
 	return *isnull ? 0
 				   : heap_getattr(tuple, attnum, rq_table_desc(RQ_TABLE_JOB),
 								  isnull);

@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "internals/btree_bulk.h"
+#include "internals/tuple.h"
 #include "store/keyscan.h"
 #include "store/write.h"
 
@@ -163,13 +164,12 @@ covers(const Target *target, TupleTableSlot *slot, ExprContext *econtext)
 {
 	HeapTuple tuple = ((HeapTupleTableSlot *) slot)->tuple;
 
-	if (target->relid == rq_catalog.indexes[RQ_JOB_BY_TENANT] &&
-		HeapTupleHeaderGetNatts(tuple->t_data) < Anum_job_tenant)
-		return false;
+	if (target->relid == rq_catalog.indexes[RQ_JOB_BY_TENANT])
+		return !rq_tuple_is_null(tuple, Anum_job_tenant);
 
-	/* An index with floors has no NULLs, so none of the rows that end early. */
-	if (target->floored >= 0 && HeapTupleHeaderGetNatts(tuple->t_data) <
-									target->info->ii_IndexAttrNumbers[1])
+	/* An index with floors has no NULLs, which is quicker to test. */
+	if (target->floored >= 0 &&
+		rq_tuple_is_null(tuple, target->info->ii_IndexAttrNumbers[1]))
 		return false;
 	econtext->ecxt_scantuple = slot;
 	return ExecQual(target->predicate, econtext);

@@ -86,7 +86,7 @@ CREATE FUNCTION asking(query text) RETURNS jsonb LANGUAGE sql AS
 -- Jobs that are neither finished nor dead, counted in the table itself.
 CREATE FUNCTION backlog() RETURNS bigint LANGUAGE sql AS
     $$ SELECT count(*) FROM retry_queue.jobs
-        WHERE state IN ('scheduled', 'ready', 'blocked', 'running', 'retrying', 'paused') $$;
+        WHERE state IN ('scheduled', 'ready', 'blocked', 'suspended', 'running', 'retrying', 'paused') $$;
 
 -- A job's state, its attempts, and the SQLSTATE of each failure: "dead 2 P0001 P0001".
 CREATE FUNCTION fate(job bigint) RETURNS text LANGUAGE sql AS

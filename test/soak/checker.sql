@@ -35,6 +35,8 @@ WITH entered AS (
      WHERE late
     UNION ALL
     TABLE steering_violations
+    UNION ALL
+    TABLE flow_violations
 )
 SELECT * FROM found WHERE cases > 0;
 

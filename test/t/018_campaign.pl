@@ -42,6 +42,8 @@ sub start_clients
 	%clients = (
 		produce => start_client('produce(:client_id, :seed)', 2),
 		steer => start_client('steer(:client_id, :seed)', 2, rate => 400),
+		flow_produce => start_client('flow_produce(:seed)', 1, rate => 50),
+		flow_consume => start_client('flow_consume(:seed)', 1),
 		consume => start_client(q{consume('pulled', 200, :seed)}, 2),
 		consume_steered => start_client(q{consume('steered, pulled', 10, :seed)}, 2));
 	return;
@@ -189,7 +191,7 @@ my $start = time;
 my @schedule = schedule();
 my %count;
 
-$db->source("../soak/$_.sql") for qw(ledger steering checker);
+$db->source("../soak/$_.sql") for qw(ledger steering workflows checker);
 start_clients();
 
 # Faults are spaced by the jobs sent, so that each meets a system at work.
@@ -207,8 +209,8 @@ for my $step (1 .. @schedule + 1)
 
 $db->eventually('TABLE calls_tried', 7, 'each kind of steering call took effect');
 note $db->sql(q{SELECT concat_ws(' ', count(*), call, outcome) FROM steering GROUP BY call, outcome ORDER BY call, outcome});
-dismiss($_) for qw(produce steer);
-$db->eventually('SELECT release_steered() + backlog()', 0, 'the queues drain');
+dismiss($_) for qw(produce flow_produce steer);
+$db->eventually('SELECT release_steered() + flow_release() + backlog()', 0, 'the queues drain');
 push @client_errors, grep { $_ } map { $_->stop } values %clients;
 
 my $jobs = $db->sql($SENT);
@@ -217,12 +219,14 @@ cmp_ok($jobs, '>=', $JOBS,
 	"$jobs jobs were committed in " . (time - $start) . ' s, seed ' . $node->seed);
 cmp_ok(sum(values %count), '>=', $FAULTS,
 	sum(values %count) . ' faults: ' . join ', ', map { "$count{$_} $_" } sort keys %count);
+$db->eventually('SELECT count(*) FROM request', 0, 'every request is carried out');
+cmp_ok($db->sql('SELECT count(*) FROM flow_step'), '>', $JOBS / 1000, 'workflows ran meanwhile');
 is(violations(), '', 'the ledger balances');
 $db->returns(q{SELECT count(*) FROM kinds_shared WHERE kind IN ('plain', 'published')},
 	2, 'jobs shared transactions');
 is_deeply(\@client_errors, [], 'no client met an error');
 $db->eventually(
-	q{SELECT sum(scheduled + ready + blocked + running + retrying + paused),
+	q{SELECT sum(scheduled + ready + blocked + suspended + running + retrying + paused),
 	         sum(dead) - (SELECT count(*) FROM dead_letters) FROM queue_stats},
 	'0|0', 'the counts agree with the tables');
 $node->log_is_clean;
