@@ -10,7 +10,8 @@ OBJS = $(SOURCES:.c=.o)
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables tenant_tables workflow_tables schedule_tables \
 	triggers queues enqueue steering topics pull views \
-	tenants workflows schedules restore relay explain health metrics cluster cluster_calls
+	tenants workflows schedules schedules_convert privileges restore \
+	relay explain health metrics cluster cluster_calls
 TABLE_HEADERS = src/store/columns.h $(sort $(wildcard src/store/*_tables.h))
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
 

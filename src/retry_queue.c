@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "api/stored_options.h"
 #include "compat.h"
 #include "handler/search_path.h"
 #include "process/hooks.h"
@@ -36,6 +37,7 @@ _PG_init(void)
 	rq_search_path_note_server_start();
 	rq_shmem_install();
 	rq_xact_install();
+	rq_schedule_reader = rq_stored_options_read;
 	if (!IsBinaryUpgrade)
 	{
 		rq_hooks_install();

@@ -230,6 +230,7 @@ RQ_SQL_FUNCTION(activate)
 				errmsg("must be superuser to activate restored queues"),
 				errhint("Ask whoever restored the database."));
 
+	rq_schedules_convert();
 	count = rq_define_activate();
 	rq_resync_invalidate(0);
 	rq_xact_at_commit(rq_resync_invalidate, 0);

@@ -1,120 +1,288 @@
 /*
  * schedules.c
- *		Recurring jobs.
+ *		Making, steering and watching schedules.
+ *
+ * A call that changes a schedule locks its queue against being dropped, then its
+ * definition, and then takes its state.  Until the caller commits, the schedule
+ * does not fire; its ticks are then due, and none is lost but by catch_up.
  */
 #include "postgres.h"
 
-#include "commands/dbcommands.h"
-#include "lib/stringinfo.h"
+#include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/guc.h"
-#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/tuplestore.h"
 
 #include "api/access.h"
 #include "api/options.h"
-#include "store/schedules.h"
+#include "api/rows.h"
+#include "api/stored_options.h"
+#include "queue/transition.h"
 
-#define QUEUE_ARGUMENT 2
 #define PAYLOAD_ARGUMENT 3
+#define TIME_ZONE_ARGUMENT (PAYLOAD_ARGUMENT + 1 + RQ_OPTIONS)
+#define CATCH_UP_ARGUMENT (TIME_ZONE_ARGUMENT + 1)
 
-/* The call of enqueue with the arguments that were given to schedule. */
-static char *
-enqueue_command(FunctionCallInfo fcinfo)
+#define DEFAULT_PREVIEW 5
+#define MAX_PREVIEW 1000000
+
+/* A schedule that the caller has locked, and whose state it has taken. */
+typedef struct Held
 {
-	StringInfoData command;
+	RqQueue *queue;
+	RqSchedule *schedule;
+	RqScheduleState state;
+} Held;
 
-	initStringInfo(&command);
-	appendStringInfo(
-		&command, "SELECT retry_queue.enqueue(%s",
-		quote_literal_cstr(rq_arg_string(fcinfo, QUEUE_ARGUMENT)));
-	for (int n = PAYLOAD_ARGUMENT; n < PG_NARGS(); n++)
-		if (!PG_ARGISNULL(n))
-			appendStringInfo(&command, ", %s => %s", rq_arg_label(fcinfo, n),
-							 quote_literal_cstr(rq_arg_text_form(fcinfo, n)));
-	appendStringInfoChar(&command, ')');
-	return command.data;
+/* Read these two arguments into *timing, and their usual spelling into *schedule. */
+static void
+read_timing(FunctionCallInfo fcinfo, int cron, int time_zone, RqTiming *timing,
+			RqSchedule *schedule)
+{
+	text *zone_name = rq_arg_key(fcinfo, time_zone);
+	pg_tz *zone =
+		rq_timing_zone(zone_name ? text_to_cstring(zone_name) : "UTC");
+	const char *hint;
+
+	if (zone == NULL)
+		rq_arg_refuse(
+			fcinfo, time_zone,
+			"Use a name from the view pg_timezone_names, such as 'Europe/Berlin'.");
+	schedule->time_zone = pstrdup(pg_get_timezone_name(zone));
+
+	rq_arg_require(fcinfo, cron);
+	schedule->cron =
+		rq_tidy_keyword(text_to_cstring(rq_arg_key(fcinfo, cron)));
+	if ((hint = rq_timing_read(schedule->cron, zone, timing)) != NULL)
+		rq_arg_refuse(fcinfo, cron, hint);
 }
 
-static void
-report_no_cron(const char *name, const char *cron, const char *command)
+static RqScheduleState
+new_state(const RqSchedule *schedule)
 {
-	const char *here = get_database_name(MyDatabaseId);
-	const char *home = GetConfigOption("cron.database_name", true, false);
-	char *statement =
-		psprintf("SELECT cron.schedule_in_database(%s, %s, %s, %s);",
-				 quote_literal_cstr(name), quote_literal_cstr(cron),
-				 quote_literal_cstr(command), quote_literal_cstr(here));
+	return (RqScheduleState){.name = schedule->name,
+							 .queue_id = schedule->queue_id,
+							 .next_at = RQ_NEVER,
+							 .due_at = RQ_NEVER,
+							 .done_through = rq_now()};
+}
 
-	if (home != NULL && strcmp(home, here) != 0)
+/* The schedule's queue, if the caller manages it; NULL if it has been dropped. */
+static RqQueue *
+use_queue_of(const RqSchedule *schedule)
+{
+	RqQueue *queue = rq_queue_by_id(schedule->queue_id);
+
+	if (queue == NULL)
+		return NULL;
+	if (!rq_access_has(&queue->acl, RQ_MAY_MANAGE))
 		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("pg_cron lives in database \"%s\", not in this one", home),
-			errhint("Run this there: %s", statement));
-	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("recurring jobs need the extension pg_cron"),
-		errhint(
-			"Add pg_cron to shared_preload_libraries, set cron.database_name to this database, and run CREATE EXTENSION pg_cron; or run this wherever pg_cron is: %s",
-			statement));
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for schedule \"%s\"", schedule->name),
+			errhint("It belongs to a queue that you do not manage."));
+
+	/* This adds the rule for a handler that runs under as_of. */
+	rq_access_check_queue(queue, RQ_MAY_MANAGE);
+	return rq_queue_use(queue->id);
 }
 
 /* Returns false if there is no such schedule. */
 static bool
-remove_schedule(const char *name)
+try_hold(const char *name, Held *held)
 {
-	RqQueue *queue = rq_queue_by_id(rq_schedules_queue_of(name));
+	for (RqSchedule *seen = rq_schedules_find(name);; seen = held->schedule)
+	{
+		if (seen == NULL || (held->queue = use_queue_of(seen)) == NULL)
+			return false;
+		held->schedule = rq_schedules_lock(name);
+		if (held->schedule != NULL &&
+			held->schedule->queue_id == seen->queue_id)
+			break;
+	}
+	if (!rq_schedule_state_take(name, &held->state))
+		held->state = new_state(held->schedule);
+	return true;
+}
 
-	if (queue == NULL)
+static Held
+hold(FunctionCallInfo fcinfo)
+{
+	Held held;
+	char *name;
+
+	rq_access_begin_writing(fcinfo);
+	name = rq_arg_name(fcinfo, 0);
+	if (!try_hold(name, &held))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("schedule \"%s\" does not exist", name),
+			errhint("Names are exact. See the view retry_queue.schedules."));
+	return held;
+}
+
+/* Returns false if another transaction has got in between; then try again. */
+static bool
+define(const RqQueue *queue, const RqSchedule *schedule)
+{
+	RqSchedule *old = rq_schedules_find(schedule->name);
+	Held held = {.state = new_state(schedule)};
+
+	/* Deployments repeat the call, so that takes no lock and writes nothing. */
+	if (old != NULL && rq_schedules_equal(old, schedule))
+		return true;
+
+	/* A partial restore can leave a schedule without its queue. */
+	if (old != NULL && rq_queue_by_id(old->queue_id) == NULL)
+		rq_schedules_remove_of_queue(old->queue_id);
+
+	if (try_hold(schedule->name, &held))
+		rq_schedules_replace(schedule);
+	else if (!rq_schedules_add(schedule))
 		return false;
-	if (!rq_access_has(&queue->acl, RQ_MAY_MANAGE))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for schedule \"%s\"", name),
-				errhint("It belongs to a queue that you do not manage."));
-	rq_schedules_remove(name);
+
+	rq_schedule_restart(schedule, &held.state);
+	rq_schedule_put(queue, &held.state);
 	return true;
 }
 
 RQ_SQL_FUNCTION(schedule)
 {
-	static const RqOption instants[] = {RQ_OPTION_RUN_AT,
-										RQ_OPTION_EXPIRES_AT};
-	ErrorContextCallback hint;
-	RqProducer producer;
-	RqJobSpec spec;
+	RqSchedule schedule = {.run_as = GetUserId()};
+	RqTiming timing;
 	RqQueue *queue;
-	char *name;
-	char *cron;
 
 	rq_access_begin_writing(fcinfo);
-	name = rq_arg_new_name(fcinfo, 0);
-	rq_arg_require(fcinfo, 1);
-	cron = rq_tidy_keyword(text_to_cstring(rq_arg_key(fcinfo, 1)));
-	queue =
-		rq_access_queue(rq_arg_name(fcinfo, QUEUE_ARGUMENT), RQ_MAY_MANAGE);
+	schedule.name = rq_arg_new_name(fcinfo, 0);
+	read_timing(fcinfo, 1, TIME_ZONE_ARGUMENT, &timing, &schedule);
+	queue = rq_access_queue(rq_arg_name(fcinfo, 2), RQ_MAY_MANAGE);
 	rq_access_check_queue(queue, RQ_MAY_ENQUEUE);
+	schedule.queue_id = queue->id;
+	schedule.options = rq_stored_options_make(fcinfo, PAYLOAD_ARGUMENT);
+	schedule.payload = rq_arg_payload(fcinfo, PAYLOAD_ARGUMENT);
+	schedule.catch_up =
+		rq_arg_keyword(fcinfo, CATCH_UP_ARGUMENT, rq_catch_up_names,
+					   RQ_CATCH_UPS, RQ_CATCH_UP_LAST);
 
-	/* Refuse now what enqueue would refuse at each tick. */
-	rq_options_read(fcinfo, PAYLOAD_ARGUMENT, &producer, &spec);
-	for (size_t i = 0; i < lengthof(instants); i++)
-		if (!PG_ARGISNULL(RQ_OPTION_ARGUMENT(instants[i])))
-			rq_arg_refuse(
-				fcinfo, RQ_OPTION_ARGUMENT(instants[i]),
-				"One instant cannot hold for every run of a schedule.");
+	while (!define(queue, &schedule))
+		CHECK_FOR_INTERRUPTS();
 
-	if (!rq_schedules_have_cron())
-		report_no_cron(name, cron, enqueue_command(fcinfo));
-	remove_schedule(name);
-	rq_hint_begin(
-		&hint,
-		"Give five fields: minute, hour, day of month, month and day of week, as in '*/5 * * * *'.");
-	rq_schedules_add(name, queue->id, cron, enqueue_command(fcinfo));
-	rq_hint_end(&hint);
+	/* Some people write the 30th of February for "only when I say so". */
+	if (timing.cron.kind != RQ_CRON_AT_START &&
+		rq_timing_next(&timing, rq_now()) == RQ_NEVER)
+		ereport(
+			WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("schedule \"%s\" will never tick: no date matches \"%s\"",
+				   schedule.name, schedule.cron),
+			errhint("To hold a schedule, use pause_schedule."));
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(unschedule)
 {
+	Held held;
+
 	rq_access_begin_writing(fcinfo);
-	PG_RETURN_BOOL(remove_schedule(rq_arg_name(fcinfo, 0)));
+	if (!try_hold(rq_arg_name(fcinfo, 0), &held))
+		PG_RETURN_BOOL(false);
+	rq_schedules_remove(held.schedule->name);
+	PG_RETURN_BOOL(true);
+}
+
+static void
+log_action(const Held *held, const char *event, const char *reason)
+{
+	rq_log_action(held->queue, NULL, event, reason,
+				  psprintf("schedule \"%s\"", held->schedule->name));
+}
+
+static Datum
+set_paused(FunctionCallInfo fcinfo, bool paused)
+{
+	Held held = hold(fcinfo);
+
+	if (held.state.paused != paused)
+	{
+		held.state.paused = paused;
+		rq_schedule_restart(held.schedule, &held.state);
+		log_action(&held, paused ? "schedule_paused" : "schedule_resumed",
+				   rq_arg_string(fcinfo, 1));
+	}
+	rq_schedule_put(held.queue, &held.state);
+	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(pause_schedule)
+{
+	return set_paused(fcinfo, true);
+}
+
+RQ_SQL_FUNCTION(resume_schedule)
+{
+	return set_paused(fcinfo, false);
+}
+
+RQ_SQL_FUNCTION(run_schedule)
+{
+	Held held = hold(fcinfo);
+
+	rq_fire_by_hand(held.queue, held.schedule, &held.state);
+	rq_schedule_put(held.queue, &held.state);
+	log_action(&held, "schedule_run", NULL);
+	PG_RETURN_INT64(held.state.last_job_id);
+}
+
+RQ_SQL_FUNCTION(next_ticks)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	TimestampTz tick =
+		rq_arg_time(fcinfo, 2, GetCurrentTransactionStartTimestamp());
+	int left = rq_arg_int(fcinfo, 3, DEFAULT_PREVIEW, 0, MAX_PREVIEW);
+	RqSchedule unused;
+	RqTiming timing;
+
+	read_timing(fcinfo, 0, 1, &timing, &unused);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	while (left-- > 0 && (tick = rq_timing_next(&timing, tick)) != RQ_NEVER)
+	{
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_putvalues(set->setResult, set->setDesc,
+							 &(Datum){TimestampTzGetDatum(tick)},
+							 &(bool){false});
+	}
+	PG_RETURN_NULL();
+}
+
+RQ_SQL_FUNCTION(schedule_problems)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue schedule", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old;
+	RqScan scan;
+
+	rq_catalog_enter();
+	rq_result_set_begin(fcinfo);
+	rq_scan_open_visible(&scan, RQ_SCHEDULE_STATE_BY_NAME, NULL);
+	old = MemoryContextSwitchTo(scratch);
+	while (rq_scan_next(&scan))
+	{
+		RqScheduleState state = rq_schedule_state_read(&scan);
+		RqQueue *queue = rq_queue_by_id(state.queue_id);
+		const char *problem = queue != NULL && rq_access_watches(queue)
+								  ? rq_schedule_problem(queue, &state)
+								  : NULL;
+
+		if (problem != NULL)
+		{
+			RqResultRow row = {0};
+
+			rq_add_string(&row, state.name);
+			rq_add_string(&row, problem);
+			rq_result_set_add(fcinfo, &row);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(old);
+	rq_scan_close(&scan);
+	MemoryContextDelete(scratch);
+	PG_RETURN_NULL();
 }

@@ -22,14 +22,12 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "handler/subxact.h"
 #include "process/hooks.h"
 #include "shared/pool.h"
 #include "shared/prepared.h"
 #include "shared/xact_state.h"
 #include "store/catalog.h"
 #include "store/ddl.h"
-#include "store/schedules.h"
 
 /* As long as the server itself waits for a database's sessions to go. */
 #define PREEMPT_WAIT_MS 5000
@@ -317,11 +315,7 @@ object_access(ObjectAccessType access, Oid class, Oid object, int sub_id,
 	rq_ddl_check(access, class, object);
 	if (access == OAT_DROP && class == ExtensionRelationId &&
 		object == get_extension_oid(RQ_EXTENSION, true))
-	{
-		/* pg_cron may be half gone itself, in the same statement. */
-		rq_subxact_try(rq_schedules_remove_all_from_cron, NULL);
 		rq_xact_at_commit(forget_queues, object);
-	}
 	if (next_access_hook)
 		next_access_hook(access, class, object, sub_id, arg);
 }

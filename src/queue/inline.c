@@ -161,7 +161,7 @@ prepare_claims(List *queue_ids)
 					.hcxt = CurrentMemoryContext};
 	HTAB *attempted = hash_create("retry_queue attempted jobs", 16, &info,
 								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	int64 last_id = rq_job_last_id();
+	int64 last_id;
 	List *claims = NIL;
 	ListCell *cell;
 
@@ -179,10 +179,14 @@ prepare_claims(List *queue_ids)
 		*claim = (RqClaim){.queue = queue,
 						   .mode = RQ_EXEC_DISPATCH,
 						   .horizon = rq_clock.horizon,
-						   .last_id = last_id,
 						   .attempted = attempted};
 		claims = lappend(claims, claim);
 	}
+
+	/* The jobs that schedules have just made run too, unlike those of handlers. */
+	last_id = rq_job_last_id();
+	foreach (cell, claims)
+		((RqClaim *) lfirst(cell))->last_id = last_id;
 	return claims;
 }
 

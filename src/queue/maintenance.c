@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "queue/firing.h"
 #include "queue/lease.h"
 #include "queue/leave.h"
 #include "queue/maintenance.h"
@@ -197,6 +198,8 @@ typedef struct Task
 /* They run in this order. */
 static const Task tasks[] = {
 	{RQ_TIMER_SWEEP, 0, rq_resync_sweep},
+	{RQ_TIMER_SWEEP, BY_DISPATCH, rq_schedule_note_start},
+	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, rq_fire_due},
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, carry_out_requests},
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST | BY_CONSUMER,
 	 rq_lease_lapse},

@@ -33,19 +33,6 @@ CREATE FUNCTION dispatch(
     RETURNS int LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_dispatch';
 COMMENT ON FUNCTION dispatch IS 'gives each due job one attempt in the caller''s transaction';
 
-CREATE FUNCTION schedule(
-    name text,
-    cron text,
-    queue text,
-    payload jsonb DEFAULT NULL,
-    @{job_options: %declaration})
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_schedule';
-COMMENT ON FUNCTION schedule IS 'has pg_cron enqueue a job again and again';
-
-CREATE FUNCTION unschedule(name text) RETURNS boolean
-    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_unschedule';
-COMMENT ON FUNCTION unschedule IS 'removes a schedule; false if there was none';
-
 --
 -- Inside a handler
 --

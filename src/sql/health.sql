@@ -81,6 +81,9 @@ WITH pool AS (
            format('queue "%s": other jobs wait for %s of its dead jobs; see '
                   'retry_queue.explain_job(%s)', queue, jobs, example_job_id)
       FROM retry_queue.dead_holders()
+    UNION ALL
+    SELECT 'schedules', format('schedule "%s": %s', name, problem)
+      FROM retry_queue.schedule_problems()
 ), checks (place, check_name, all_well) AS (
     VALUES (1, 'launcher',
                CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
@@ -92,7 +95,8 @@ WITH pool AS (
            (7, 'relay_rejects', 'the relay has set no record aside'),
            (8, 'relay_partitions', 'the relay has halted no Kafka partition'),
            (9, 'held_jobs', 'no job waits for a dead one'),
-           (10, 'breakers', 'every breaker is closed')
+           (10, 'breakers', 'every breaker is closed'),
+           (11, 'schedules', 'every schedule can fire')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -91,9 +91,10 @@ WITH mine AS (
     SELECT 6, NULL, format('subscribe(%L, %L, %L, %L)', s.queue, s.topic, s.resource, s.filter)
       FROM retry_queue.subscriptions s WHERE s.queue IN (SELECT name FROM queue)
     UNION ALL
-    SELECT 7, run_as, format('schedule(%L, %L, %s', name, cron,
-                             substr(command, strpos(command, '(') + 1))
-      FROM retry_queue.schedules WHERE run_as IN (TABLE mine)
+    SELECT 7, run_as, format('schedule(%L, %L, %s, time_zone => %L, catch_up => %L)', name, cron,
+                             left(substr(command, strpos(command, '(') + 1), -1), time_zone, catch_up)
+      FROM retry_queue.schedules
+     WHERE run_as IN (TABLE mine) AND (retry_queue.read_schedule_command(command)).options IS NOT NULL
 )
 SELECT CASE WHEN run_as <> current_user
             THEN format('SET ROLE %I; SELECT retry_queue.%s; RESET ROLE;', run_as, call)

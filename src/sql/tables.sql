@@ -40,14 +40,6 @@ CREATE TABLE subscription (
     PRIMARY KEY (queue_id, topic, resource)
 ) USING heap;
 
-CREATE TABLE schedule (
-    name     text COLLATE "C" PRIMARY KEY,
-    queue_id int NOT NULL,
-    cron     text NOT NULL,
-    command  text NOT NULL,
-    run_as   role_ref NOT NULL
-) USING heap;
-
 -- Unfinished and dead jobs.
 CREATE TABLE job (
     @{job: %declaration}
@@ -131,7 +123,6 @@ ALTER TABLE event REPLICA IDENTITY FULL;
 -- Anyone can see the planner's estimates, which would tell of others' text.
 ALTER TABLE event ALTER key SET STATISTICS 0, ALTER message SET STATISTICS 0,
     ALTER detail SET STATISTICS 0, ALTER context SET STATISTICS 0;
-ALTER TABLE schedule ALTER command SET STATISTICS 0;
 
 -- What is to be done to a job, or to the ordering or unique key in ordering_key,
 -- once its holder lets go.
@@ -149,7 +140,6 @@ SELECT pg_extension_config_dump('pause', '');
 SELECT pg_extension_config_dump('topic', '');
 SELECT pg_extension_config_dump('privilege', '');
 SELECT pg_extension_config_dump('subscription', '');
-SELECT pg_extension_config_dump('schedule', '');
 SELECT pg_extension_config_dump('job', '');
 SELECT pg_extension_config_dump('body', '');
 SELECT pg_extension_config_dump('history', '');

@@ -38,7 +38,7 @@ BEGIN
             '  FOR EACH ROW EXECUTE FUNCTION retry_queue.config_changed();'
             'ALTER TABLE retry_queue.%1$I ENABLE ALWAYS TRIGGER changed', name);
     END LOOP;
-    FOREACH name IN ARRAY configuration || data || '{schedule}' LOOP
+    FOREACH name IN ARRAY configuration || data LOOP
         EXECUTE format(
             'CREATE OR REPLACE TRIGGER private BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE '
             '  ON retry_queue.%I EXECUTE FUNCTION retry_queue.check_writer()', name);

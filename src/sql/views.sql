@@ -133,13 +133,6 @@ SELECT q.name AS queue, s.topic, s.resource, s.filter
  WHERE has_privilege(s.queue_id, 'manage');
 COMMENT ON VIEW subscriptions IS 'which messages each queue gets';
 
-CREATE VIEW schedules WITH (security_barrier) AS
-SELECT s.name, s.cron, q.name AS queue, nullif(s.run_as::text, 'none') AS run_as, s.command
-  FROM schedule s
-  JOIN queue q ON q.id = s.queue_id
- WHERE has_privilege(s.queue_id, 'manage');
-COMMENT ON VIEW schedules IS 'recurring jobs';
-
 CREATE VIEW grants WITH (security_barrier) AS
 SELECT o.kind, o.name, p.grantee::text AS role, p.privilege
   FROM privilege p
@@ -214,34 +207,5 @@ SELECT q.name COLLATE "default" AS queue, t.tenant COLLATE "C" AS tenant,
  WHERE has_privilege(q.id, 'manage');
 COMMENT ON VIEW tenant_stats IS 'each tenant''s backlog and limits, and what holds it';
 
--- Undo whatever ALTER DEFAULT PRIVILEGES has granted so far.
-DO $$
-DECLARE
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', o.name,
-                               CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
-          FROM (SELECT format('retry_queue.%I', relname), relowner, relacl
-                  FROM pg_class
-                 WHERE relnamespace = 'retry_queue'::regnamespace::oid
-                UNION ALL
-                SELECT 'SCHEMA retry_queue', nspowner, nspacl
-                  FROM pg_namespace
-                 WHERE nspname = 'retry_queue') o (name, owner, acl),
-               aclexplode(o.acl) a
-         WHERE a.grantee <> o.owner
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-
-GRANT USAGE ON SCHEMA retry_queue TO PUBLIC;
 GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
-    schedules, grants, queue_stats, workers, tenants, tenant_stats TO PUBLIC;
-
-
--- pg_dump reads the sequences even for a dump of the schema alone.  They tell
--- no more than pg_stat_all_tables does.
-GRANT SELECT ON SEQUENCE object_id, job_id TO PUBLIC;
+    grants, queue_stats, workers, tenants, tenant_stats TO PUBLIC;

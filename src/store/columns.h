@@ -218,7 +218,7 @@
 /*
  * Each table's name, RqTable and columns, with X for entries of every kind.  A
  * CONFIG table is written in SQL, and a change to it resets every backend's cache
- * of queues.  A DATA table is written by write.c, which fires no triggers.
+ * of queues.  A DATA table may be written by write.c, which fires no triggers.
  */
 #define RQ_EACH_TABLE(CONFIG, DATA, X) \
 	CONFIG(queue, RQ_TABLE_QUEUE, RQ_QUEUE_COLUMNS(X, X)) \

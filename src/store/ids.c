@@ -9,10 +9,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "commands/extension.h"
-#include "utils/lsyscache.h"
-
 #include "internals/sequence.h"
 #include "store/ids.h"
 #include "store/scan.h"
@@ -63,7 +59,7 @@ next_id(Oid sequence, int64 (*last_stored)(void))
 	int64 id;
 
 	while (!rq_sequence_try_next(sequence, &id))
-		rq_sequence_reserve(sequence, last_stored ? last_stored() : 0);
+		rq_sequence_reserve(sequence, last_stored());
 	return id;
 }
 
@@ -79,27 +75,6 @@ int32
 rq_ids_next_object(void)
 {
 	return (int32) next_id(rq_catalog.object_sequence, last_object_id);
-}
-
-/* Move pg_cron's sequence past its jobs, and return it. */
-static Oid
-catch_up_cron(void)
-{
-	Oid sequence =
-		get_relname_relid("jobid_seq", get_namespace_oid("cron", false));
-
-	rq_sequence_reserve(
-		sequence,
-		pg_strtoint64(linitial(rq_sql_run(
-			"SELECT coalesce(max(jobid), 0) FROM cron.job", 0, NULL))));
-	return sequence;
-}
-
-/* For a row of cron.job, without changing lastval(). */
-int64
-rq_ids_next_cron_job(void)
-{
-	return next_id(catch_up_cron(), NULL);
 }
 
 /*
@@ -125,6 +100,4 @@ rq_ids_catch_up(void)
 	rq_table_close(rq_table_open(RQ_TABLE_HISTORY, RowExclusiveLock));
 	rq_sequence_reserve(rq_catalog.job_sequence, rq_job_last_id());
 	rq_sequence_reserve(rq_catalog.object_sequence, last_object_id());
-	if (OidIsValid(get_extension_oid("pg_cron", true)))
-		catch_up_cron();
 }

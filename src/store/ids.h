@@ -9,7 +9,6 @@ extern int64 rq_job_next_id(void);
 extern int64 rq_job_last_id(void);
 extern void rq_ids_check_not_replicated(const char *queue);
 extern int32 rq_ids_next_object(void);
-extern int64 rq_ids_next_cron_job(void);
 extern void rq_ids_catch_up(void);
 
 #endif /* RQ_IDS_H */

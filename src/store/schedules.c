@@ -1,130 +1,168 @@
 /*
  * schedules.c
- *		Recurring jobs, kept both here and in pg_cron.
+ *		The definitions of schedules.
  *
- * pg_cron runs each one's command as the role that made the schedule.  That
- * role needs no rights in pg_cron: all the command does is enqueue.
+ * Like queues they are read as of now, and written in SQL.  Whoever changes a
+ * schedule locks its row here before taking its state (see schedule_state.c).
+ * Firing it takes only the state.
  */
 #include "postgres.h"
 
-#include "commands/extension.h"
-#include "miscadmin.h"
+#include "access/htup_details.h"
 
-#include "store/ids.h"
+#include "store/layout.h"
+#include "store/scan.h"
 #include "store/schedules.h"
 #include "store/sql.h"
 
-#define PREFIX "retry_queue:"
-
-/*
- * Some versions of pg_cron cut names at 63 bytes, so a long one is hashed, and
- * led by a space, which no name is.
- */
-static char *
-cron_name(const char *name)
+static Jsonb *
+copy_json(const RqRow *row, int attnum)
 {
-	return linitial(
-		RQ_SQL("SELECT CASE WHEN octet_length($1) < 52 THEN '" PREFIX "' || $1"
-			   " ELSE '" PREFIX
-			   " ' || left(encode(sha256(textsend($1)), 'hex'), 40) END",
-			   RQ_TEXT(name)));
+	return RQ_IS_NULL(*row, attnum)
+			   ? NULL
+			   : DatumGetJsonbPCopy(RQ_COLUMN(*row, attnum));
+}
+
+static char *
+copy_string(const RqRow *row, int attnum)
+{
+	return RQ_IS_NULL(*row, attnum)
+			   ? pstrdup("")
+			   : TextDatumGetCString(RQ_COLUMN(*row, attnum));
+}
+
+static RqSchedule *
+read_schedule(HeapTuple tuple)
+{
+	RqSchedule *schedule = palloc0(sizeof(RqSchedule));
+	char *catch_up;
+	RqRow row;
+
+	heap_deform_tuple(tuple, rq_table_desc(RQ_TABLE_SCHEDULE), row.values,
+					  row.nulls);
+	schedule->name = copy_string(&row, Anum_schedule_name);
+	schedule->queue_id = DatumGetInt32(RQ_COLUMN(row, Anum_schedule_queue_id));
+	schedule->cron = copy_string(&row, Anum_schedule_cron);
+	schedule->time_zone = copy_string(&row, Anum_schedule_time_zone);
+	schedule->run_as = DatumGetObjectId(RQ_COLUMN(row, Anum_schedule_run_as));
+	schedule->payload = copy_json(&row, Anum_schedule_payload);
+	schedule->options = copy_json(&row, Anum_schedule_options);
+
+	catch_up = copy_string(&row, Anum_schedule_catch_up);
+	for (RqCatchUp i = 0; i < RQ_CATCH_UPS; i++)
+		if (strcmp(catch_up, rq_catch_up_names[i]) == 0)
+			schedule->catch_up = i;
+	return schedule;
+}
+
+/* Returns NULL if there is no such schedule. */
+RqSchedule *
+rq_schedules_find(const char *name)
+{
+	RqSchedule *schedule = NULL;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_SCHEDULE_BY_NAME, NULL);
+	rq_scan_equal(&scan, 1, CStringGetTextDatum(name));
+	if (rq_scan_next(&scan))
+		schedule = read_schedule(scan.tuple);
+	rq_scan_close(&scan);
+	return schedule;
+}
+
+/* The same, but wait for others who are changing it, and keep them waiting. */
+RqSchedule *
+rq_schedules_lock(const char *name)
+{
+	if (RQ_SQL("SELECT 1 FROM retry_queue.schedule WHERE name = $1 FOR UPDATE",
+			   RQ_TEXT(name)) == NIL)
+		return NULL;
+	return rq_schedules_find(name);
+}
+
+/* Unlike jsonb's own equality, this tells 1.0 from 1.00. */
+static bool
+same_json(const Jsonb *a, const Jsonb *b)
+{
+	if (a == NULL || b == NULL)
+		return a == b;
+	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
 }
 
 bool
-rq_schedules_have_cron(void)
+rq_schedules_equal(const RqSchedule *a, const RqSchedule *b)
 {
-	return OidIsValid(get_extension_oid("pg_cron", true));
+	return strcmp(a->name, b->name) == 0 && a->queue_id == b->queue_id &&
+		   strcmp(a->cron, b->cron) == 0 &&
+		   strcmp(a->time_zone, b->time_zone) == 0 &&
+		   a->catch_up == b->catch_up && a->run_as == b->run_as &&
+		   same_json(a->payload, b->payload) &&
+		   same_json(a->options, b->options);
 }
 
-/* The id of a schedule's queue, or 0 if there is no such schedule. */
-int32
-rq_schedules_queue_of(const char *name)
-{
-	List *rows = RQ_SQL("SELECT queue_id FROM retry_queue.schedule"
-						" WHERE name = $1 FOR UPDATE",
-						RQ_TEXT(name));
+#define COLUMNS                                                               \
+	"(name, queue_id, cron, time_zone, catch_up, run_as, payload, options, command)"
+#define VALUES "($1, $2, $3, $4, $5, $6, $7, $8, NULL)"
 
-	return rows != NIL ? pg_strtoint32(linitial(rows)) : 0;
+static List *
+write_schedule(const char *query, const RqSchedule *schedule)
+{
+	RqParameter payload = {JSONBOID, PointerGetDatum(schedule->payload),
+						   schedule->payload == NULL};
+	RqParameter options = {JSONBOID, PointerGetDatum(schedule->options)};
+
+	return RQ_SQL(query, RQ_TEXT(schedule->name), RQ_INT(schedule->queue_id),
+				  RQ_TEXT(schedule->cron), RQ_TEXT(schedule->time_zone),
+				  RQ_TEXT(rq_catch_up_names[schedule->catch_up]),
+				  RQ_OID(schedule->run_as), payload, options);
 }
 
-/*
- * cron.schedule_in_database would call nextval, and so change the caller's
- * lastval().  Instead we insert its row, and have cron.alter_job make the same
- * checks of the schedule, the role and the database.
- */
-static void
-add_to_cron(const char *name, const char *cron, const char *command)
+/* Returns false if the name is taken, perhaps by a transaction that we waited for. */
+bool
+rq_schedules_add(const RqSchedule *schedule)
 {
-	const char *role = GetUserNameFromId(GetUserId(), false);
-	RqParameter id = {INT8OID, Int64GetDatum(rq_ids_next_cron_job())};
-
-	RQ_SQL("DELETE FROM cron.job WHERE jobname = $1 AND username = $2",
-		   RQ_TEXT(name), RQ_TEXT(role));
-	RQ_SQL("INSERT INTO cron.job"
-		   " (jobid, jobname, schedule, command, username, nodename, nodeport)"
-		   " VALUES ($1, $2, $3, $4, $5, current_setting('cron.host'),"
-		   "         current_setting('port')::int)",
-		   id, RQ_TEXT(name), RQ_TEXT(cron), RQ_TEXT(command), RQ_TEXT(role));
-	RQ_SQL("SELECT cron.alter_job($1, schedule => $2,"
-		   " database => current_database(), username => $3)",
-		   id, RQ_TEXT(cron), RQ_TEXT(role));
+	return write_schedule("INSERT INTO retry_queue.schedule " COLUMNS
+						  " VALUES " VALUES
+						  " ON CONFLICT (name) DO NOTHING RETURNING 1",
+						  schedule) != NIL;
 }
 
+/* The caller of this and the next has locked the schedule. */
 void
-rq_schedules_add(const char *name, int32 queue_id, const char *cron,
-				 const char *command)
+rq_schedules_replace(const RqSchedule *schedule)
 {
-	RQ_SQL("INSERT INTO retry_queue.schedule VALUES ($1, $2, $3, $4, $5)",
-		   RQ_TEXT(name), RQ_INT(queue_id), RQ_TEXT(cron), RQ_TEXT(command),
-		   RQ_OID(GetUserId()));
-	add_to_cron(cron_name(name), cron, command);
+	write_schedule("UPDATE retry_queue.schedule SET " COLUMNS " = " VALUES
+				   " WHERE name = $1",
+				   schedule);
 }
 
 void
 rq_schedules_remove(const char *name)
 {
 	RQ_SQL("DELETE FROM retry_queue.schedule WHERE name = $1", RQ_TEXT(name));
-	if (rq_schedules_have_cron())
-		RQ_SQL("SELECT cron.unschedule(jobid) FROM cron.job"
-			   " WHERE jobname = $1 AND database = current_database()",
-			   RQ_TEXT(cron_name(name)));
 }
 
+/* The caller has locked the queue exclusively, so nobody holds their states. */
 void
 rq_schedules_remove_of_queue(int32 queue_id)
 {
-	ListCell *cell;
-
-	foreach (cell, RQ_SQL("SELECT name FROM retry_queue.schedule"
-						  " WHERE queue_id = $1",
-						  RQ_INT(queue_id)))
-		rq_schedules_remove(lfirst(cell));
+	RQ_SQL(
+		"WITH s AS (DELETE FROM retry_queue.schedule_state WHERE queue_id = $1)"
+		" DELETE FROM retry_queue.schedule WHERE queue_id = $1",
+		RQ_INT(queue_id));
 }
 
 /* Have the schedules that run as one role run as another. */
 void
 rq_schedules_reassign(Oid role, Oid heir)
 {
-	List *names = RQ_SQL("UPDATE retry_queue.schedule SET run_as = $2"
-						 " WHERE run_as = $1 RETURNING name",
-						 RQ_OID(role), RQ_OID(heir));
-	ListCell *cell;
-
-	foreach (cell, rq_schedules_have_cron() ? names : NIL)
-		RQ_SQL("UPDATE cron.job SET username = $2"
-			   " WHERE jobname = $1 AND database = current_database()",
-			   RQ_TEXT(cron_name(lfirst(cell))),
-			   RQ_TEXT(GetUserNameFromId(heir, false)));
+	RQ_SQL("UPDATE retry_queue.schedule SET run_as = $2 WHERE run_as = $1",
+		   RQ_OID(role), RQ_OID(heir));
 }
 
-/* The current user is dropping the extension, whose own tables are gone. */
+/* Finish taking over from pg_cron what a dump of format 1 has brought. */
 void
-rq_schedules_remove_all_from_cron(void *unused)
+rq_schedules_convert(void)
 {
-	if (rq_schedules_have_cron())
-		rq_sql_run_as(
-			GetUserId(),
-			"DELETE FROM cron.job WHERE database = current_database()"
-			" AND starts_with(jobname, '" PREFIX "')",
-			0, NULL);
+	rq_sql_run("SELECT retry_queue.convert_schedules()", 0, NULL);
 }

@@ -1,18 +1,35 @@
 /*
  * schedules.h
- *		Recurring jobs, kept both here and in pg_cron.
+ *		The definitions of schedules.
  */
 #ifndef RQ_SCHEDULES_H
 #define RQ_SCHEDULES_H
 
-extern bool rq_schedules_have_cron(void);
+#include "utils/jsonb.h"
 
-extern int32 rq_schedules_queue_of(const char *name);
-extern void rq_schedules_add(const char *name, int32 queue_id,
-							 const char *cron, const char *command);
+#include "policy/ticks.h"
+
+typedef struct RqSchedule
+{
+	char *name;
+	int32 queue_id;
+	char *cron;
+	char *time_zone;
+	RqCatchUp catch_up;
+	Oid run_as;
+	Jsonb *payload; /* NULL if none was given */
+	Jsonb *options; /* NULL if its command of format 1 could not be read */
+} RqSchedule;
+
+extern RqSchedule *rq_schedules_find(const char *name);
+extern RqSchedule *rq_schedules_lock(const char *name);
+extern bool rq_schedules_equal(const RqSchedule *a, const RqSchedule *b);
+
+extern bool rq_schedules_add(const RqSchedule *schedule);
+extern void rq_schedules_replace(const RqSchedule *schedule);
 extern void rq_schedules_remove(const char *name);
 extern void rq_schedules_remove_of_queue(int32 queue_id);
 extern void rq_schedules_reassign(Oid role, Oid heir);
-extern void rq_schedules_remove_all_from_cron(void *unused);
+extern void rq_schedules_convert(void);
 
 #endif /* RQ_SCHEDULES_H */

@@ -46,13 +46,6 @@ execute(const char *query, int nparameters, const RqParameter *parameters)
 List *
 rq_sql_run(const char *query, int nparameters, const RqParameter *parameters)
 {
-	return rq_sql_run_as(rq_catalog.owner, query, nparameters, parameters);
-}
-
-List *
-rq_sql_run_as(Oid role, const char *query, int nparameters,
-			  const RqParameter *parameters)
-{
 	MemoryContext caller = CurrentMemoryContext;
 	List *rows = NIL;
 	Oid user;
@@ -60,8 +53,9 @@ rq_sql_run_as(Oid role, const char *query, int nparameters,
 	int settings;
 
 	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(rq_catalog.owner,
+						   security | SECURITY_LOCAL_USERID_CHANGE |
+							   SECURITY_RESTRICTED_OPERATION);
 	settings = NewGUCNestLevel();
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);

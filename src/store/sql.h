@@ -29,8 +29,6 @@ rq_text_parameter(const char *string)
 
 extern List *rq_sql_run(const char *query, int nparameters,
 						const RqParameter *parameters);
-extern List *rq_sql_run_as(Oid role, const char *query, int nparameters,
-						   const RqParameter *parameters);
 
 #define RQ_SQL(query, ...)                                                    \
 	rq_sql_run(query, lengthof(((RqParameter[]){__VA_ARGS__})),               \

@@ -105,6 +105,34 @@ sub flows
 	return \@flows;
 }
 
+# What old_schedules.sql has made.
+sub has_old_schedules
+{
+	my ($db) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$db->returns(
+		q{SELECT left(name, 8), s.cron, s.run_as, time_zone, catch_up, paused, next_at IS NOT NULL, s.command = o.command
+		    FROM schedules s JOIN old_schedules o USING (name) ORDER BY name},
+		join("\n",
+			'altered|0 5 29 2 *|alice|UTC|none|t|f|t', 'boot|@reboot|alice|UTC|none|f|f|t',
+			'harmful|0 0 29 2 *|alice|UTC|none|f|t|f', "it's|0 0 29 2 *|alice|UTC|none|f|t|t",
+			'longlong|0 0 29 2 *|alice|UTC|none|f|t|t', 'six|0 */5 29 2 *|alice|UTC|none|f|t|t'),
+		'the schedules are carried over');
+	$db->returns('SELECT username FROM cron.job ORDER BY jobid', "alice\nbob", "and pg_cron keeps only others' entries");
+	$db->returns(q{SELECT detail FROM health() WHERE check_name = 'schedules'},
+		'schedule "harmful": its command is not a plain call of enqueue to its queue', 'one cannot fire');
+	$db->returns(
+		q{BEGIN; SET LOCAL ROLE alice;
+		  SELECT dispatch(as_of => next_at) FROM schedules WHERE name = 'it''s';
+		  SELECT count(*), max(length(payload #>> '{}')) FILTER (WHERE key = 'long'),
+		         min(concat_ws(' ', payload ->> 0, priority, unique_key, headers, max_attempts)) FILTER (WHERE priority = 4)
+		    FROM jobs WHERE run_at > now()},
+		q[3|1000000|'), key => E'\\ 4 ', delay => ' {"h": 1} 2], 'the others make their jobs');
+	$db->sql('ROLLBACK');
+	return $db->returns('SELECT is_called FROM harm', 'f', 'no command has been run');
+}
+
 #
 # Under the library of 0.1.0
 #
@@ -379,6 +407,51 @@ subtest 'set up on this version, with that mock' => sub {
 
 $node->log_is_clean;
 $node->stop;
+
+subtest 'schedules of pg_cron' => sub {
+	plan skip_all => 'pg_cron is not installed' if !-e ($prefix =~ s/retry_queue$/pg_cron.control/r);
+
+	my $cron = RetryQueue::Node->launch('cron',
+		conf => "shared_preload_libraries = 'retry_queue, pg_cron'\ncron.database_name = app\ncron.use_background_workers = on");
+	my $dump = $cron->basedir . '/dump';
+
+	use_library("$release:\$libdir", $cron);
+	$cron->session->sql('CREATE DATABASE app');
+
+	my $app = $cron->session(database => 'app');
+
+	$app->sql(slurp_file('test/ship/old_schedules.sql'));
+	system_or_bail('pg_dump', '--no-sync', '--file' => $dump, '--format' => 'custom', '--port' => $cron->port, 'app');
+	use_library('$libdir', $cron);
+	$app->reconnect->sql('ALTER EXTENSION retry_queue UPDATE');
+	has_old_schedules($app);
+
+	# A tick that has passed before the takeover is seen may have been pg_cron's.
+	$app->sql(
+		q{BEGIN;
+		  INSERT INTO retry_queue.schedule SELECT 'late', id, '1 second', $$SELECT retry_queue.enqueue('q', key => 'late')$$, 'alice'
+		    FROM queue WHERE name = 'q'});
+	$app->await(q{SELECT next_at < clock_timestamp() FROM schedules WHERE name = 'late'});
+
+	my $committed = $app->sql('SELECT clock_timestamp()');
+
+	$app->sql('COMMIT; SELECT dispatch()');
+	$app->eventually(qq{SELECT min(run_at) > '$committed' FROM jobs WHERE key = 'late'}, 't', 'only later ticks are ours');
+
+	$app->disconnect;
+	for my $options ([], ['--disable-triggers', '--data-only'])
+	{
+		$cron->session->sql($_) for 'DROP DATABASE app WITH (FORCE)', 'CREATE DATABASE app';
+		system_or_bail('pg_restore', '--port' => $cron->port, '--dbname' => 'app', '--schema-only', $dump) if @$options;
+		system_or_bail('pg_restore', '--port' => $cron->port, '--dbname' => 'app', @$options, $dump);
+		$app->reconnect;
+		$app->returns('SELECT count(*) FROM cron.job', 2, 'a restore leaves no entry to fire') if !@$options;
+		$app->sql('SELECT activate()');
+		has_old_schedules($app);
+	}
+	$cron->log_is_clean;
+	$cron->stop;
+};
 
 subtest 'on a real Citus cluster' => sub {
 	plan skip_all => 'Citus is not installed' if !-e ($prefix =~ s/retry_queue$/citus.control/r);

@@ -37,6 +37,8 @@ WITH entered AS (
     TABLE steering_violations
     UNION ALL
     TABLE flow_violations
+    UNION ALL
+    TABLE tick_violations
 )
 SELECT * FROM found WHERE cases > 0;
 

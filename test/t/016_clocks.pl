@@ -1,6 +1,6 @@
 #!/usr/bin/perl
 #
-# Clocks: recurring jobs across restarts, and delays across a change of time.
+# Clocks: delays across a change of time.
 
 use strict;
 use warnings FATAL => 'all';
@@ -32,40 +32,6 @@ $node->scenario('cron-clock: a day is not 24 hours' => sub {
 				't', "$delay in $zone");
 		}
 	}
-});
-
-$node->scenario('cron-clock: a restart over a tick' => sub {
-	my ($db) = @_;
-
-	if ($db->sql(q{SELECT count(*) FROM pg_available_extensions WHERE name = 'pg_cron'}) == 0)
-	{
-		Test::More->builder->skip('pg_cron is not installed');
-		return;
-	}
-
-	my $cron = RetryQueue::Node->launch(
-		'cron',
-		conf => qq{shared_preload_libraries = 'retry_queue, pg_cron'
-		           cron.database_name = app
-		           cron.use_background_workers = on});
-
-	$db = $cron->install('app');
-	$db->restart('fast');
-	$db->sql(
-		q{CREATE EXTENSION pg_cron;
-		  SELECT create_queue('q', 'work'), schedule('tick', '* * * * *', 'q'),
-		         schedule('boot', '@reboot', 'q', '{"n": 1}')});
-	for my $round (1, 2)
-	{
-		$db->restart('fast');
-		$db->eventually('SELECT count(*) FROM effect WHERE n = 1', $round,
-			"start $round makes one job");
-	}
-	$db->returns(
-		q{SELECT count(*) = count(DISTINCT date_trunc('minute', run_at)) FROM effect WHERE n = 0},
-		't', 'and no minute makes two');
-	$cron->log_is_clean;
-	$cron->stop;
 });
 
 done_testing();

@@ -35,6 +35,7 @@ my $WORLD = q{
 	SELECT nack(receipt, give_up => job_id = 2) FROM receive('pulled', 2);
 	SELECT enqueue('pulled', ordering_key => 'k') FROM generate_series(1, 2);
 	SELECT receive('pulled', 2, '1h'), pause_job(enqueue('pulled'));
+	SELECT schedule(name, '1 second', name) FROM unnest('{pulled,q}'::text[]) name;
 	SELECT enqueue('pulled', unique_key => 'k', delay => '1h'), fill('pulled', 20)};
 
 # Whatever a call stored is then used, and shown.
@@ -42,6 +43,7 @@ my @AFTERMATH = (
 	q{SELECT enqueue(name, '{"fails": 1}'), publish('t') FROM queues},
 	q{SELECT nack(r.receipt) FROM queues, receive(name, 2) r WHERE handler IS NULL},
 	q{SELECT dispatch(max_jobs => 5)},
+	q{SELECT run_schedule(name), command FROM schedules},
 	q{SELECT j::text, envelope(id) FROM jobs j WHERE id > 27 OR id < 8 LIMIT 15},
 	q{SELECT q::text, s::text FROM queues q, queue_stats s});
 
@@ -161,11 +163,12 @@ sub rehearse
 	return $succeeded;
 }
 
-# These need a superuser, pg_cron or a handler, or are the server's to call.
+# These need a superuser or a handler, or are the server's to call.
 # Those named cluster_* need Citus.
-my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate schedule current_job current_jobs give_up
+my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate current_job current_jobs give_up
   retry_in snooze config_changed check_writer jobs_handler relay_forget_target relay_offset_set
-  skip_replicated role_may convert_subscriptions);
+  skip_replicated role_may convert_subscriptions take_cron_entry convert_schedule convert_schedules
+  schedule_restored);
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;

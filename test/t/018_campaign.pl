@@ -191,7 +191,7 @@ my $start = time;
 my @schedule = schedule();
 my %count;
 
-$db->source("../soak/$_.sql") for qw(ledger steering workflows checker);
+$db->source("../soak/$_.sql") for qw(ledger steering workflows ticks checker);
 start_clients();
 
 # Faults are spaced by the jobs sent, so that each meets a system at work.
@@ -210,6 +210,7 @@ for my $step (1 .. @schedule + 1)
 $db->eventually('TABLE calls_tried', 7, 'each kind of steering call took effect');
 note $db->sql(q{SELECT concat_ws(' ', count(*), call, outcome) FROM steering GROUP BY call, outcome ORDER BY call, outcome});
 dismiss($_) for qw(produce flow_produce steer);
+RetryQueue::Session::poll(sub { $db->sqlstate('SELECT stop_ticks()') eq '00000' });
 $db->eventually('SELECT release_steered() + flow_release() + backlog()', 0, 'the queues drain');
 push @client_errors, grep { $_ } map { $_->stop } values %clients;
 
@@ -224,6 +225,7 @@ cmp_ok($db->sql('SELECT count(*) FROM flow_step'), '>', $JOBS / 1000, 'workflows
 is(violations(), '', 'the ledger balances');
 $db->returns(q{SELECT count(*) FROM kinds_shared WHERE kind IN ('plain', 'published')},
 	2, 'jobs shared transactions');
+cmp_ok($db->sql('SELECT count(*) FROM tick'), '>=', 10 * (time - $start) / 2, 'schedules ticked throughout');
 is_deeply(\@client_errors, [], 'no client met an error');
 $db->eventually(
 	q{SELECT sum(scheduled + ready + blocked + suspended + running + retrying + paused),
@@ -243,11 +245,12 @@ $db->sql(
 	q{INSERT INTO entry VALUES (-1, 0, 1, 11, true);
 	  SELECT purge('plain', 'dead', max_jobs => 1);
 	  INSERT INTO turn (SELECT * FROM turn LIMIT 1);
+	  UPDATE tick SET schedule = 2 WHERE schedule = 1 AND at = (SELECT min(at) FROM tick WHERE schedule = 1);
 	  INSERT INTO turn (SELECT queue, key, 2147483647, batch, 0 FROM turn LIMIT 1)});
 is( violations(),
 	join("\n",
 		map { "$_: 1" } 'doubled', 'lost', 'never committed', 'overlapped', 'overtook', 'started early',
-		'wrong attempts', 'wrongly dead or alive'),
+		'tick doubled', 'tick lost', 'wrong attempts', 'wrongly dead or alive'),
 	'the checker catches a planted loss, a planted double and each other violation');
 
 # Each note is forged for another job, which was never steered and ran at once.

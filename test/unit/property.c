@@ -78,6 +78,7 @@ main(int argc, char **argv)
 	test_pattern();
 	test_priority();
 	test_rate();
+	test_ticks();
 
 	printf("1..%d\n", properties);
 	return failures > 0;

@@ -28,5 +28,6 @@ extern void test_pace(void);
 extern void test_pattern(void);
 extern void test_priority(void);
 extern void test_rate(void);
+extern void test_ticks(void);
 
 #endif /* RQ_PROPERTY_H */

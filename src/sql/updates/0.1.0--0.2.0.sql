@@ -16,6 +16,8 @@ ALTER FOREIGN TABLE job_scan ADD tenant text;
 ALTER TYPE running_job ADD ATTRIBUTE tenant text;
 ALTER TABLE subscription ADD kept_topics int[];
 ALTER TABLE history ADD result_id bigint;
+ALTER TABLE schedule ALTER command DROP NOT NULL, ADD time_zone text, ADD catch_up text,
+    ADD payload jsonb, ADD options jsonb;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 
 -- These predicates differ from the old ones only for states that no row has yet.
@@ -64,3 +66,5 @@ UPDATE pg_catalog.pg_depend SET refobjid = 'job_pack'::regtype
 ALTER TABLE subscription DISABLE TRIGGER send;
 SELECT convert_subscriptions();
 ALTER TABLE subscription ENABLE TRIGGER send;
+
+SELECT convert_schedules();

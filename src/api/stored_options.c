@@ -1,0 +1,174 @@
+/*
+ * stored_options.c
+ *		Keeping a job's options for later, as a schedule does.
+ *
+ * They are stored as a JSON object with the text of each value.  To be read they
+ * are made the arguments of a call of enqueue, which goes no further than
+ * options.c.  So an option means the same and is checked alike in both places,
+ * and a new one needs nothing here unless it cannot recur.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "utils/catcache.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "api/options.h"
+#include "api/stored_options.h"
+
+/* The arguments of enqueue are the queue, the payload and the options. */
+#define PAYLOAD 1
+#define FIRST_OPTION 2
+#define ARGUMENTS (FIRST_OPTION + RQ_OPTIONS)
+
+#define ONE_INSTANT "One instant cannot hold for every run of a schedule."
+#define ONE_JOB "A schedule's jobs cannot wait for particular jobs."
+
+#define NAME(list, name, ...) #name,
+
+static const char *const names[RQ_OPTIONS] = {RQ_JOB_OPTIONS(NAME, NAME)};
+
+static const char *const cannot_recur[RQ_OPTIONS] = {
+	[RQ_OPTION_RUN_AT] = ONE_INSTANT,
+	[RQ_OPTION_EXPIRES_AT] = ONE_INSTANT,
+	[RQ_OPTION_AFTER] = ONE_JOB,
+	[RQ_OPTION_IF_FAILED] = ONE_JOB,
+};
+
+typedef struct Signature
+{
+	uint64 version; /* of the catalog */
+	FmgrInfo enqueue;
+	Oid types[RQ_OPTIONS];
+} Signature;
+
+static Signature signature;
+
+static void
+look_up_enqueue(void)
+{
+	Oid schema = get_namespace_oid(RQ_EXTENSION, false);
+	CatCList *list =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum("enqueue"));
+
+	for (int i = 0; i < list->n_members; i++)
+	{
+		Form_pg_proc form = (Form_pg_proc) GETSTRUCT(&list->members[i]->tuple);
+
+		if (form->pronamespace != schema || form->pronargs != ARGUMENTS)
+			continue;
+		signature.enqueue.fn_oid = form->oid;
+		memcpy(signature.types, form->proargtypes.values + FIRST_OPTION,
+			   sizeof(signature.types));
+		signature.version = rq_catalog.version;
+	}
+	ReleaseSysCacheList(list);
+	if (signature.version != rq_catalog.version)
+		elog(ERROR, "function retry_queue.enqueue is missing");
+}
+
+/* A call of enqueue whose arguments are all NULL. */
+static FunctionCallInfo
+begin_call(void)
+{
+	FunctionCallInfo call = palloc(SizeForFunctionCallInfo(ARGUMENTS));
+
+	if (signature.version != rq_catalog.version)
+		look_up_enqueue();
+	InitFunctionCallInfoData(*call, &signature.enqueue, ARGUMENTS, InvalidOid,
+							 NULL, NULL);
+	for (int n = 0; n < ARGUMENTS; n++)
+		call->args[n] = (NullableDatum){.isnull = true};
+	return call;
+}
+
+static RqIfExists
+read_call(FunctionCallInfo call, RqJobSpec *spec)
+{
+	RqProducer producer;
+
+	rq_options_read(call, PAYLOAD, &producer, spec);
+
+	/* A job gets nothing from the session or the handler that happens to fire it. */
+	spec->captures_settings = false;
+	if (call->args[FIRST_OPTION + RQ_OPTION_TENANT].isnull)
+		spec->texts[RQ_TENANT] = NULL;
+	return producer.if_exists;
+}
+
+static void
+push_string(JsonbParseState **state, JsonbIteratorToken token,
+			const char *string)
+{
+	JsonbValue value = {
+		.type = jbvString,
+		.val.string = {(int) strlen(string), unconstify(char *, string)}};
+
+	pushJsonbValue(state, token, &value);
+}
+
+/*
+ * Check this argument, the payload, and the options that follow it, and return
+ * the options in their stored form.
+ */
+Jsonb *
+rq_stored_options_make(FunctionCallInfo fcinfo, int payload)
+{
+	FunctionCallInfo call = begin_call();
+	JsonbParseState *state = NULL;
+	RqJobSpec spec;
+	int settings;
+
+	memcpy(&call->args[PAYLOAD], &fcinfo->args[payload],
+		   (ARGUMENTS - PAYLOAD) * sizeof(NullableDatum));
+	for (int i = 0; i < RQ_OPTIONS; i++)
+		if (cannot_recur[i] != NULL && !call->args[FIRST_OPTION + i].isnull)
+			rq_arg_refuse(call, FIRST_OPTION + i, cannot_recur[i]);
+	read_call(call, &spec);
+
+	/* An interval in this style means the same to a reader with any style. */
+	settings = NewGUCNestLevel();
+	set_config_option("intervalstyle", "postgres", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (int i = 0; i < RQ_OPTIONS; i++)
+		if (!call->args[FIRST_OPTION + i].isnull)
+		{
+			push_string(&state, WJB_KEY, names[i]);
+			push_string(&state, WJB_VALUE,
+						rq_arg_text_form(call, FIRST_OPTION + i));
+		}
+	AtEOXact_GUC(false, settings);
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+/* This is rq_schedule_reader. */
+RqIfExists
+rq_stored_options_read(const RqSchedule *schedule, RqJobSpec *spec)
+{
+	FunctionCallInfo call = begin_call();
+
+	call->args[PAYLOAD] = (NullableDatum){PointerGetDatum(schedule->payload),
+										  schedule->payload == NULL};
+	for (int i = 0; i < RQ_OPTIONS; i++)
+	{
+		JsonbValue found;
+		Oid input;
+		Oid parameter;
+
+		if (getKeyJsonValueFromContainer(&schedule->options->root, names[i],
+										 (int) strlen(names[i]),
+										 &found) == NULL ||
+			found.type != jbvString || cannot_recur[i] != NULL)
+			continue;
+		getTypeInputInfo(signature.types[i], &input, &parameter);
+		call->args[FIRST_OPTION + i] = (NullableDatum){OidInputFunctionCall(
+			input, pnstrdup(found.val.string.val, found.val.string.len),
+			parameter, -1)};
+	}
+	return read_call(call, spec);
+}
