@@ -164,6 +164,9 @@ covers(const Target *target, TupleTableSlot *slot, ExprContext *econtext)
 {
 	HeapTuple tuple = ((HeapTupleTableSlot *) slot)->tuple;
 
+	/* FormIndexDatum needs this too, for an expression. */
+	econtext->ecxt_scantuple = slot;
+
 	if (target->relid == rq_catalog.indexes[RQ_JOB_BY_TENANT])
 		return !rq_tuple_is_null(tuple, Anum_job_tenant);
 
@@ -171,7 +174,6 @@ covers(const Target *target, TupleTableSlot *slot, ExprContext *econtext)
 	if (target->floored >= 0 &&
 		rq_tuple_is_null(tuple, target->info->ii_IndexAttrNumbers[1]))
 		return false;
-	econtext->ecxt_scantuple = slot;
 	return ExecQual(target->predicate, econtext);
 }
 
