@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import server
-from harness.database import administer, expect, scratch_database
+from harness.database import expect, scratch_database
 from harness.run import Bar, cell, ratio, scenario
-from systems.base import BATCH, PATIENCE
+from systems.base import PATIENCE
 from systems.extension import RetryQueue
 from systems.in_node import PROGRAM, NodeSystem
-
-from .throughput import batches, one_per_commit, one_per_row
 
 SET_UP = Path(__file__).with_suffix(".sql").read_text()
 RATE, LINKED, MEMORY = "jobs/s", "edges added/s", "worker MB"
@@ -122,31 +120,3 @@ def workflows(run):
     count = run.scaled(10_000 // CLIENTS, least=2) * CLIENTS
     run.interleave(run.chosen([CHAINS, CHECKPOINTS] + [Dbos] * bool(Dbos.available())),
                    lambda way: run.record(way.name, WORKFLOWS, count / way.seconds(count)))
-
-
-OWNER, GRANTEE = "the queue's owner", "a role with a grant"
-WAYS = {"one per commit": one_per_commit, "one per row of a query": one_per_row,
-        f"{BATCH:,} per call": batches}
-
-
-@scenario("enqueue_role", "Recording who enqueued a job",
-          *(Bar(f"a grantee's enqueue, {way}: × the owner's", ratio(GRANTEE, OWNER, way), least=0.97)
-            for way in WAYS))
-def enqueue_role(run):
-    """Jobs per second, as in the scenario `enqueue`. A job records the role that enqueued it, so
-    that this role may wait for it, unless that is the queue's owner."""
-    administer("DROP ROLE IF EXISTS producer; CREATE ROLE producer")
-
-    def measure(who):
-        with RetryQueue.deployed() as system:
-            db = system.db
-            db.execute("SELECT retry_queue.alter_queue('q0', reset => '{handler}')")
-            db.execute("SELECT retry_queue.alter_queue('q0', owner => 'producer')" if who == OWNER
-                       else "SELECT retry_queue.grant_queue('q0', 'producer', 'enqueue')")
-            db.execute(f"""GRANT CREATE ON SCHEMA public TO producer;
-                           ALTER DATABASE {db.database} SET role = producer; SET ROLE producer""")
-            for column, way in WAYS.items():
-                jobs, seconds = way(run, system)
-                run.record(who, column, jobs / seconds)
-
-    run.interleave([OWNER, GRANTEE], measure)

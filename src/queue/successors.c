@@ -22,6 +22,15 @@
 #define EDGES_AT_ONCE 1024
 #define BYTES_AT_ONCE (1024 * 1024)
 
+/* A job that has had edges closed. */
+typedef struct Waiter
+{
+	RqWaiting waiting;
+	int nedges;
+	int64 last_after_id;
+	bool unsettled; /* one of them could not be deleted */
+} Waiter;
+
 typedef struct Telling
 {
 	RqJob **jobs;
@@ -34,12 +43,20 @@ typedef struct Telling
 	int noutcomes;
 	HeapTuple outcomes[EDGES_AT_ONCE];
 	int nwaiters;
-	struct
-	{
-		RqWaiting waiting;
-		bool unsettled; /* one of its edges could not be deleted */
-	} waiters[EDGES_AT_ONCE];
+	Waiter waiters[EDGES_AT_ONCE];
 } Telling;
+
+/* Returns false if the job needs a review. */
+static bool
+look_at(const Waiter *waiter)
+{
+	if (waiter->unsettled)
+		return false;
+	return (waiter->nedges > 1 &&
+			rq_wake_is_held_beyond(waiter->waiting.job_id,
+								   waiter->last_after_id)) ||
+		   rq_wake_try(waiter->waiting, NULL);
+}
 
 /* Write the outcomes that have been gathered, and look at their waiters. */
 static void
@@ -50,10 +67,10 @@ flush(Telling *telling)
 	rq_outcomes_insert(telling->outcomes, telling->noutcomes);
 	for (int i = 0; i < telling->nwaiters; i++)
 	{
-		RqWaiting waiting = telling->waiters[i].waiting;
+		const Waiter *waiter = &telling->waiters[i];
 
-		if (telling->waiters[i].unsettled || !rq_wake_try(waiting, NULL))
-			rq_wake_review_later(waiting);
+		if (!look_at(waiter))
+			rq_wake_review_later(waiter->waiting);
 	}
 	MemoryContextSwitchTo(old);
 	MemoryContextReset(telling->scratch);
@@ -69,10 +86,10 @@ note_waiter(Telling *telling, const RqEdge *edge, bool deleted)
 	if (last < 0 || telling->waiters[last].waiting.job_id != edge->job_id)
 	{
 		last = telling->nwaiters++;
-		telling->waiters[last].waiting =
-			(RqWaiting){edge->job_id, edge->queue_id};
-		telling->waiters[last].unsettled = false;
+		telling->waiters[last] = (Waiter){{edge->job_id, edge->queue_id}};
 	}
+	telling->waiters[last].nedges++;
+	telling->waiters[last].last_after_id = edge->after_id;
 	telling->waiters[last].unsettled |= !deleted;
 }
 
@@ -148,7 +165,7 @@ reopen(const RqScan *outcome, const RqJob *job)
 	bool has_edge;
 	RqScan scan;
 
-	rq_edges_scan_between(&scan, edge.job_id, edge.after_id);
+	rq_edges_scan_between(&scan, edge.job_id, edge.after_id, edge.after_id);
 	has_edge = rq_scan_next(&scan);
 	if (has_edge)
 		edge = rq_edge_at(&scan);

@@ -33,6 +33,8 @@
 #include "store/requests.h"
 #include "store/signals.h"
 
+#define NEARBY_IDS 2048
+
 typedef enum Finding
 {
 	HELD,	   /* for sure, until someone ends what holds it and looks */
@@ -57,10 +59,11 @@ typedef struct Look
 static Finding
 look_at_edge(Look *look, const RqScan *scan)
 {
-	RqEdge edge = rq_edge_at(scan);
+	RqEdge edge;
 
 	if (scan->tuple_status != RQ_TUPLE_LIVE)
 		return UNSETTLED;
+	edge = rq_edge_at(scan);
 	if (!rq_outcome_seek(&look->outcomes, edge.job_id, edge.after_id))
 		return HELD;
 	if (look->outcomes.tuple_status != RQ_TUPLE_LIVE)
@@ -85,6 +88,10 @@ look_through(Look *look, RqScan *edges)
 
 		if (next != FREE)
 			finding = next;
+
+		/* A million more may follow, and a review will see them once they commit. */
+		if (edges->tuple_status == RQ_TUPLE_INSERTING)
+			break;
 	}
 	rq_scan_close(edges);
 	return finding;
@@ -100,7 +107,7 @@ look_at_edges(Look *look, int64 failed_id)
 	rq_scan_open(&look->outcomes, RQ_OUTCOME_BY_WAITER);
 	if (failed_id != 0)
 	{
-		rq_edges_scan_between(&edges, id, failed_id);
+		rq_edges_scan_between(&edges, id, failed_id, failed_id);
 		finding = look_through(look, &edges);
 	}
 	if (finding == FREE)
@@ -110,6 +117,25 @@ look_at_edges(Look *look, int64 failed_id)
 	}
 	rq_scan_close(&look->outcomes);
 	return finding;
+}
+
+/*
+ * Is the job sure to be held by one of its edges just beyond this predecessor?  The
+ * jobs of a fan-in mostly end in order, and a search from the floor would first pass
+ * all the edges that open transactions have closed.
+ */
+bool
+rq_wake_is_held_beyond(int64 job_id, int64 after_id)
+{
+	Look look = {0};
+	Finding finding;
+	RqScan edges;
+
+	rq_scan_open(&look.outcomes, RQ_OUTCOME_BY_WAITER);
+	rq_edges_scan_between(&edges, job_id, after_id + 1, after_id + NEARBY_IDS);
+	finding = look_through(&look, &edges);
+	rq_scan_close(&look.outcomes);
+	return finding == HELD;
 }
 
 /* Like rq_unpark, this is early enough for the claims of this very transaction. */

@@ -31,6 +31,7 @@ typedef struct RqStranded
 } RqStranded;
 
 extern bool rq_wake_try(RqWaiting waiting, RqStranded *stranded);
+extern bool rq_wake_is_held_beyond(int64 job_id, int64 after_id);
 extern bool rq_wake_timed_out(const RqJobForm *form);
 extern void rq_wake_review_later(RqWaiting waiting);
 extern RqWaiting rq_wake_read_review(int32 queue_id, const text *key);

@@ -123,12 +123,13 @@ limit_to_pair(RqScan *scan, int64 job_id, int64 after_id)
 	rq_scan_equal(scan, 2, Int64GetDatum(after_id));
 }
 
-/* Open a scan of the edge between two jobs. */
+/* Open a scan of a waiter's edges to a range of predecessors. */
 void
-rq_edges_scan_between(RqScan *scan, int64 job_id, int64 after_id)
+rq_edges_scan_between(RqScan *scan, int64 job_id, int64 low, int64 high)
 {
 	rq_scan_open(scan, RQ_EDGE_BY_WAITER);
-	limit_to_pair(scan, job_id, after_id);
+	rq_scan_equal(scan, 1, Int64GetDatum(job_id));
+	rq_scan_between(scan, 2, low, high);
 }
 
 /* Delete a waiter's edges.  False if another transaction is at work on any. */

@@ -31,7 +31,8 @@ extern void rq_edges_add(const RqEdge *edges, int count);
 extern RqEdge rq_edge_at(const RqScan *scan);
 extern void rq_edges_scan_of(RqScan *scan, int64 job_id);
 extern void rq_edges_scan_to(RqScan *scan, int32 queue_id, int64 after_id);
-extern void rq_edges_scan_between(RqScan *scan, int64 job_id, int64 after_id);
+extern void rq_edges_scan_between(RqScan *scan, int64 job_id, int64 low,
+								  int64 high);
 extern bool rq_edges_try_delete(int64 job_id);
 extern void rq_edges_delete(int64 job_id);
 
