@@ -59,13 +59,15 @@ $$;
 COMMENT ON FUNCTION take_cron_entry IS 'internal: removes the pg_cron entry of a schedule of format 1';
 
 -- What has been changed in the entry with cron.alter_job stays changed.
-CREATE FUNCTION convert_schedule(s schedule) RETURNS void
+CREATE FUNCTION convert_schedule(schedule_name text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    s retry_queue.schedule;
     entry record;
     fields text[];
     first_tick timestamptz;
 BEGIN
+    SELECT * INTO STRICT s FROM retry_queue.schedule WHERE name = schedule_name;
     SELECT * INTO entry FROM retry_queue.take_cron_entry(s.name, s.run_as);
     s.cron := lower(btrim(coalesce(entry.cron, s.cron)));
     SELECT n.payload, n.options INTO s.payload, s.options
@@ -120,7 +122,7 @@ SELECT retry_queue.take_cron_entry(name, s.run_as)
   JOIN retry_queue.schedule_state t USING (name)
  WHERE t.done_through = '-infinity';
 
-SELECT retry_queue.convert_schedule(s) FROM retry_queue.schedule s WHERE catch_up IS NULL
+SELECT retry_queue.convert_schedule(name) FROM retry_queue.schedule WHERE catch_up IS NULL
 $$;
 COMMENT ON FUNCTION convert_schedules IS 'internal: does so for all, at an update or activate()';
 
@@ -128,7 +130,7 @@ COMMENT ON FUNCTION convert_schedules IS 'internal: does so for all, at an updat
 CREATE FUNCTION schedule_restored() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM retry_queue.convert_schedule(NEW);
+    PERFORM retry_queue.convert_schedule(NEW.name);
     RETURN NULL;
 END
 $$;

@@ -423,20 +423,21 @@ subtest 'schedules of pg_cron' => sub {
 	$app->sql(slurp_file('test/ship/old_schedules.sql'));
 	system_or_bail('pg_dump', '--no-sync', '--file' => $dump, '--format' => 'custom', '--port' => $cron->port, 'app');
 	use_library('$libdir', $cron);
-	$app->reconnect->sql('ALTER EXTENSION retry_queue UPDATE');
-	has_old_schedules($app);
 
-	# A tick that has passed before the takeover is seen may have been pg_cron's.
-	$app->sql(
+	# pg_cron has intervals from version 1.5, and may fire one until the update commits.
+	$app->reconnect->sql(
 		q{BEGIN;
 		  INSERT INTO retry_queue.schedule SELECT 'late', id, '1 second', $$SELECT retry_queue.enqueue('q', key => 'late')$$, 'alice'
-		    FROM queue WHERE name = 'q'});
-	$app->await(q{SELECT next_at < clock_timestamp() FROM schedules WHERE name = 'late'});
+		    FROM queue WHERE name = 'q';
+		  ALTER EXTENSION retry_queue UPDATE});
+	$app->await(q{SELECT next_at < clock_timestamp() FROM schedule_state WHERE name = 'late'});
 
 	my $committed = $app->sql('SELECT clock_timestamp()');
 
-	$app->sql('COMMIT; SELECT dispatch()');
+	$app->sql('COMMIT');
 	$app->eventually(qq{SELECT min(run_at) > '$committed' FROM jobs WHERE key = 'late'}, 't', 'only later ticks are ours');
+	$app->sql(q{SELECT unschedule('late')});
+	has_old_schedules($app);
 
 	$app->disconnect;
 	for my $options ([], ['--disable-triggers', '--data-only'])
