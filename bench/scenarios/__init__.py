@@ -3,7 +3,7 @@
 import importlib
 
 GROUPS = ("throughput", "latency", "old_snapshot", "shapes", "messaging", "stored", "footprint",
-          "workflows", "schedules")
+          "tenants", "workflows", "schedules")
 
 
 def load_scenarios():

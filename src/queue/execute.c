@@ -67,7 +67,7 @@ charge_tenants(const RqRun *run, TimestampTz began, TimestampTz ended)
 	for (int i = run->first; i >= 0; i--)
 	{
 		RqJob *job = run->jobs[i];
-		TimestampTz called_at = i > 0 ? Max(job->called_at, began) : began;
+		TimestampTz called_at = Max(job->called_at, began);
 
 		job->slice->run_time += Max(ended - called_at, 0);
 		ended = called_at;
@@ -286,6 +286,36 @@ run_once(Claimed *claimed, int first, int count, int calls)
 							 : recover(claimed, &run, first);
 }
 
+typedef struct Done
+{
+	int64 id;
+	RqJob *job;
+	Jsonb *result;
+} Done;
+
+#define ST_SORT sort_by_id
+#define ST_ELEMENT_TYPE Done
+#define ST_COMPARE(a, b) (((a)->id > (b)->id) - ((a)->id < (b)->id))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* History packs jobs whose ids are close, and those of tenants come interleaved. */
+static void
+restore_id_order(RqJob **jobs, int njobs, Jsonb **results)
+{
+	Done *done = palloc(njobs * sizeof(Done));
+
+	for (int i = 0; i < njobs; i++)
+		done[i] = (Done){jobs[i]->form->id, jobs[i], results[i]};
+	sort_by_id(done, njobs);
+	for (int i = 0; i < njobs; i++)
+	{
+		jobs[i] = done[i].job;
+		results[i] = done[i].result;
+	}
+}
+
 /* A job done under try_now leaves no history, unless unique_for needs it. */
 static void
 finish(RqExecution *execution, RqJob **jobs, int njobs, Jsonb **results)
@@ -294,6 +324,8 @@ finish(RqExecution *execution, RqJob **jobs, int njobs, Jsonb **results)
 
 	execution->done = true;
 	execution->result = results[njobs - 1];
+	if (execution->mode == RQ_EXEC_SHARED && jobs[0]->slice != NULL)
+		restore_id_order(jobs, njobs, results);
 
 	if (execution->mode == RQ_EXEC_TRY_NOW &&
 		(queue->unique_for == 0 ||

@@ -112,7 +112,7 @@ end_slice(Fair *fair, RqSlice *slice, int first, RqPosition left)
 	slice->njobs = claim->njobs - first;
 	rq_slice_end(&fair->slicer, slice, left,
 				 slice->njobs > 0 ? claim->jobs[first]->form->id : 0);
-	if (slice->njobs == 0)
+	if (slice->njobs == 0 || slice->is_unlisted)
 		return;
 
 	kept = memcpy(palloc(sizeof(RqSlice)), slice, sizeof(RqSlice));

@@ -31,9 +31,16 @@
  * A slice costs a descent of the index, which is as much as a quick job.  So a
  * worker takes a few jobs more than is the tenant's due, and a batch handler many.
  */
-#define EXTRA_TIME 200
+#define EXTRA_TIME 400
 #define EXTRA_JOBS 15
 #define EXTRA_BATCH_TIME 2000
+
+/*
+ * No job is charged less than this many microseconds.  Smaller differences are
+ * mostly noise, which would have tenants drift apart, and jobs that were enqueued
+ * together are the quickest to claim and to store when they also run together.
+ */
+#define LEAST_COST 25
 
 /* The lane that this process is scanning, or NULL. */
 static RqTenantLane *scanning;
@@ -213,8 +220,9 @@ cost_of(const RqSlicer *slicer, const RqTenant *tenant)
 	if (!rq_exec(slicer->mode)->in_worker)
 		return RQ_NOMINAL_COST;
 	if (tenant->cost > 0)
-		return tenant->cost;
-	return slicer->usual_cost > 0 ? slicer->usual_cost : RQ_NOMINAL_COST;
+		return Max(tenant->cost, LEAST_COST);
+	return slicer->usual_cost > 0 ? Max(slicer->usual_cost, LEAST_COST)
+								  : RQ_NOMINAL_COST;
 }
 
 /* Move the level's clock up to the lane that is being served, and charge that. */
@@ -355,6 +363,25 @@ admit(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant, int wanted)
 }
 
 /*
+ * A transaction keeps each tenant that it has served in the table, and dispatch may
+ * serve more than fit.  Those that have no limits can do without.
+ */
+static RqSliceAnswer
+admit_unlisted(const RqSlicer *slicer, RqSlice *slice, int wanted)
+{
+	RqGateRules rules = rq_tenant_gate_rules(&slice->rules, slicer->limits);
+
+	if (!slice->has_rules)
+		return RQ_SLICE_NEEDS_RULES;
+	if (rules.limits.max_concurrency > 0 || rules.limits.rate_limit > 0 ||
+		rq_gate_decide(&rules, NULL, NULL, slicer->horizon).reasons != 0)
+		return RQ_SLICE_REFUSED;
+	slice->granted = wanted;
+	slice->is_unlisted = true;
+	return RQ_SLICE_GRANTED;
+}
+
+/*
  * Admit up to so many jobs of the slice's tenant.  If that is granted, the caller
  * looks for them and then calls rq_slice_end.
  */
@@ -379,6 +406,8 @@ rq_slice_begin(RqSlicer *slicer, RqSlice *slice, int wanted)
 	if (tenant != NULL && (in_caller || tenant->id == RQ_NO_TENANT ||
 						   rq_tenant_lane(tenant, slice->priority) != NULL))
 		answer = admit(slicer, slice, tenant, wanted);
+	else if (in_caller)
+		answer = admit_unlisted(slicer, slice, wanted);
 	LWLockRelease(rq_tenants_lock);
 	return answer;
 }
@@ -409,6 +438,9 @@ rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
 	int unused = slice->granted - slice->njobs;
 	RqTenant *tenant;
 
+	if (slice->is_unlisted)
+		return;
+
 	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
 	tenant = rq_tenant_find(&slicer->entry->rotation, slice->tenant);
 	Assert(tenant != NULL && unused >= 0);
@@ -431,7 +463,8 @@ rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
 static void
 charge_run_time(const RqSlice *slice, RqTenant *tenant)
 {
-	int64 service = slice->run_time * RQ_SERVICE_UNIT / slice->rules.weight;
+	int64 time = Max(slice->run_time, (int64) slice->started * LEAST_COST);
+	int64 service = time * RQ_SERVICE_UNIT / slice->rules.weight;
 
 	rq_rotation_charge(tenant, slice->priority,
 					   service - slice->njobs * slice->charge);

@@ -64,6 +64,8 @@ typedef struct RqSlice
 	RqPosition mark;
 	int granted;
 	TimestampTz at;
+	bool
+		is_unlisted; /* its tenant is not in the table, so nothing is recorded */
 	bool limits_rate;
 	bool limits_concurrency;
 	bool is_probe;

@@ -77,7 +77,7 @@ typedef struct RqJob
 
 	/* Set by a claim among tenants, and then by the run that calls its handler. */
 	struct RqSlice *slice;
-	TimestampTz called_at;
+	TimestampTz called_at; /* in a worker, where each call has its own now() */
 } RqJob;
 
 /* Everything about a job, unpacked. */

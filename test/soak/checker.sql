@@ -36,6 +36,8 @@ WITH entered AS (
     UNION ALL
     TABLE steering_violations
     UNION ALL
+    TABLE tenant_violations
+    UNION ALL
     TABLE flow_violations
     UNION ALL
     TABLE tick_violations

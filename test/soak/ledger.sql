@@ -99,6 +99,8 @@ DECLARE
     id int := nextval('batch');
     payloads jsonb[];
     keys text[];
+    tenants text[];
+    ntenants int := CASE WHEN kind LIKE 'limited%' THEN 3 WHEN random() < 0.5 THEN 1 + random() * 20 END;
     steered boolean := kind LIKE 'steered%';
 BEGIN
     SELECT array_agg(jsonb_build_object('batch', id, 'n', n, 'fails',
@@ -106,16 +108,18 @@ BEGIN
                     WHEN random() < CASE WHEN steered THEN 0.05 ELSE 0.01 END THEN 1 + n % 2
                     ELSE 0 END)),
            array_agg(CASE WHEN kind IN ('ordered', 'pulled') OR steered AND n % 4 = 0
-                          THEN floor(random() * 200)::text END)
-      INTO payloads, keys
+                          THEN floor(random() * 200)::text END),
+           array_agg(floor(random() * ntenants)::text)
+      INTO payloads, keys, tenants
       FROM generate_series(1, size) n;
+    PERFORM set_config('soak.batch', id::text, true);
 
     IF kind = 'published' THEN
-        PERFORM publish_batch('news', payloads);
+        PERFORM publish_batch('news', payloads, tenants => tenants);
         INSERT INTO sent VALUES (id, 1, size, producer, kind);
     ELSE
         PERFORM enqueue_batch(CASE kind WHEN 'doomed' THEN 'plain' ELSE kind END, payloads,
-                              ordering_keys => keys, priority => floor(random() * 3)::int,
+                              ordering_keys => keys, tenants => tenants, priority => floor(random() * 3)::int,
                               delay => CASE WHEN random() < 0.2 THEN random() * interval '200ms' END);
     END IF;
     INSERT INTO sent VALUES (id, 0, size, producer, kind);
@@ -136,6 +140,7 @@ BEGIN
             PERFORM send(kind, 1 + floor(random() * most)::int, producer)
                FROM (SELECT * FROM (VALUES ('plain', 1200), ('bulk', 1200), ('published', 300),
                                            ('ordered', 200), ('pulled', 200), ('forwarded', 100),
+                                           ('limited', 60), ('limited, pulled', 60),
                                            ('doomed', 2), ('steered', 100), ('steered, pulled', 100)) v (kind, most)
                       ORDER BY random() LIMIT 1) chosen;
             IF random() < 0.05 THEN RAISE 'undone'; END IF;

@@ -18,7 +18,7 @@ my $FAULTS = $ENV{CAMPAIGN_FAULTS} // 25;
 
 my $node = RetryQueue::Node->launch('main',
 	conf => "retry_queue.sweep_interval = 5s\nautovacuum_naptime = 5s\nshared_buffers = 256MB\n"
-	  . "max_wal_size = 256MB\nwal_keep_size = 1GB");
+	  . "max_wal_size = 256MB\nwal_keep_size = 1GB\nretry_queue.max_tenants = 128");
 my $db = $node->install('app');
 my %clients;
 
@@ -45,6 +45,7 @@ sub start_clients
 		flow_produce => start_client('flow_produce(:seed)', 1, rate => 50),
 		flow_consume => start_client('flow_consume(:seed)', 1),
 		consume => start_client(q{consume('pulled', 200, :seed)}, 2),
+		consume_limited => start_client('consume_limited(:seed)', 2),
 		consume_steered => start_client(q{consume('steered, pulled', 10, :seed)}, 2));
 	return;
 }
@@ -71,9 +72,11 @@ sub dismiss
 sub outage
 {
 	my ($code) = @_;
+	my $since = $db->sql('SELECT now()');
 
 	$code->();
 	stop_clients();
+	$db->sql("INSERT INTO outage VALUES (tstzrange('$since', now()))");
 	start_clients();
 	return;
 }
@@ -191,7 +194,7 @@ my $start = time;
 my @schedule = schedule();
 my %count;
 
-$db->source("../soak/$_.sql") for qw(ledger steering workflows ticks checker);
+$db->source("../soak/$_.sql") for qw(ledger steering tenants workflows ticks checker);
 start_clients();
 
 # Faults are spaced by the jobs sent, so that each meets a system at work.
@@ -270,5 +273,10 @@ $db->returns(
 		map { "$_|1" } 'aborted unasked', 'cancelled twice or unasked', 'ran before its new time',
 		'ran though cancelled', 'ran while paused', 'redrives miscounted', 'started after a cancel'),
 	'and each forged outcome of a steering call');
+
+$db->returns('SELECT count(DISTINCT (queue, tenant)) FROM tenant_run', 6, 'limited tenants ran jobs');
+$db->sql(
+	q{INSERT INTO tenant_run SELECT 'limited', 'forged', now(), now(), now() + '1s' FROM generate_series(1, 21)});
+$db->returns('SELECT count(*) FROM tenant_violations WHERE cases > 0', 2, 'and forged ones are over both limits');
 
 done_testing();

@@ -70,6 +70,7 @@ main(int argc, char **argv)
 		seed = strtol(argv[1], NULL, 10);
 
 	test_backoff();
+	test_breaker();
 	test_errclass();
 	test_gate();
 	test_load();

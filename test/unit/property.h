@@ -20,6 +20,7 @@ extern int draw_int(int low, int high);
 extern int64 draw_magnitude(int64 high);
 
 extern void test_backoff(void);
+extern void test_breaker(void);
 extern void test_errclass(void);
 extern void test_gate(void);
 extern void test_load(void);
