@@ -137,6 +137,7 @@ extern RqTenant *rq_tenant_obtain(RqRotation *rotation, RqTenantId id,
 								  RqUrgency urgency);
 extern RqTenantLane *rq_tenant_obtain_lane(RqTenant *tenant, int priority,
 										   RqPosition mark, RqUrgency urgency);
+extern void rq_tenant_give_notice(const RqRotation *taker, int64 margin);
 extern RqRateWindow *rq_tenant_starts(RqTenant *tenant);
 extern void rq_tenant_reset_breaker(RqTenant *tenant);
 extern void rq_tenants_forget(RqQueueEntry *entry);

@@ -89,6 +89,8 @@ rq_survey_list(RqSurveyStep *step, const RqTenantFront *front)
 	listed = list_lane(rotation, front, due ? RQ_EVICT : RQ_IF_ROOM, now);
 	if (!listed && !due)
 		rq_rotation_miss(rotation, front->position.at);
+	else if (!listed)
+		rq_tenant_give_notice(rotation, 2 * STALL_RECHECK);
 	LWLockRelease(rq_tenants_lock);
 
 	if (listed || !due)

@@ -196,6 +196,32 @@ evict(const RqRotation *taker, const RqTenant *keep, RqUrgency urgency)
 	return true;
 }
 
+/*
+ * Nobody could be evicted.  A busy tenant always has a place reserved or a recent
+ * start, so hold one until it has neither, and for a margin in which to evict it.
+ */
+void
+rq_tenant_give_notice(const RqRotation *taker, int64 margin)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	for (int i = 1; i <= Min(EVICTION_CANDIDATES, table->used_tenants); i++)
+	{
+		RqTenant *tenant = &tenants[(table->hand + table->used_tenants - i) %
+									table->used_tenants];
+		TimestampTz free_at = Max(tenant->starts_until, now);
+
+		if (tenant->rotation != NULL && tenant->served &&
+			tenant->held_until <= free_at &&
+			(tenant->rotation == taker ||
+			 tenant->rotation->ntenants > taker->ntenants))
+		{
+			rq_rotation_hold(tenant, free_at + margin, now);
+			return;
+		}
+	}
+}
+
 /* Find or add a tenant.  Returns NULL if there is no room. */
 RqTenant *
 rq_tenant_obtain(RqRotation *rotation, RqTenantId id, RqUrgency urgency)

@@ -281,6 +281,9 @@ scenario('past max_tenants: workers' => sub {
 	$db->sql(q{SELECT give('q', 1, 40, 4)});
 	$db->eventually('TABLE effects', '160|160', 'tenants take turns at the room for a rate limit');
 	$db->at_most($BUSIEST, 2, 'which stays exact');
+
+	$db->sql(q{TRUNCATE effect; SELECT drop_queue('unserved', force => true), give('q', 1, 40, 5000)});
+	$db->eventually('SELECT count(DISTINCT n) FROM effect', 40, 'tenants that are never idle make room too');
 });
 
 scenario('past max_tenants: consumers' => sub {
