@@ -9,7 +9,9 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/objectaccess.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -23,6 +25,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -90,6 +93,23 @@ rq_handler_has_changed(const RqHandler *handler, const RqQueue *queue)
 	return handler->resolved_at != SharedInvalidMessageCounter &&
 		   rq_resolve(queue->handler, queue->acl.owner).function !=
 			   handler->resolution.function;
+}
+
+/*
+ * A drop is visible a little before we are told of it, or long before if its
+ * process loses the CPU.  So after a failure we look in the catalog itself.
+ */
+bool
+rq_handler_is_dropped(const RqHandler *handler)
+{
+	Relation functions = table_open(ProcedureRelationId, AccessShareLock);
+	bool dropped;
+
+	InvalidateCatalogSnapshot();
+	dropped = get_catalog_object_by_oid(functions, Anum_pg_proc_oid,
+										handler->resolution.function) == NULL;
+	table_close(functions, AccessShareLock);
+	return dropped;
 }
 
 /* After an error, what the function had cached cannot be trusted. */

@@ -23,6 +23,7 @@ typedef struct RqHandler
 extern RqHandler *rq_handler_for(const RqQueue *queue);
 extern bool rq_handler_has_changed(const RqHandler *handler,
 								   const RqQueue *queue);
+extern bool rq_handler_is_dropped(const RqHandler *handler);
 extern void rq_handler_unbind(RqHandler *handler);
 extern int rq_handler_set_arguments(RqHandler *handler, RqJob **jobs,
 									int njobs);

@@ -57,11 +57,15 @@ wants_to_see_calls(Oid function)
 		   (next_needs_fmgr_hook && next_needs_fmgr_hook(function));
 }
 
-/* This also comes for any function with SECURITY DEFINER or a SET clause. */
+/*
+ * This also comes for any function with SECURITY DEFINER or a SET clause, once
+ * the role and the settings have been changed.
+ */
 static void
 before_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 {
-	if (event == FHET_START && !rq_function_is_safe(function->fn_oid))
+	if (event == FHET_START && !(rq_function_is_safe(function->fn_oid) &&
+								 rq_role_is_safe() && rq_settings_are_safe()))
 		rq_run_before_unsafe();
 	if (next_fmgr_hook)
 		next_fmgr_hook(event, function, private);

@@ -30,6 +30,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/fmgrtab.h"
 #include "utils/formatting.h"
@@ -84,8 +85,14 @@ static const struct
  * search_path, for which PL/pgSQL prepares its expressions anew.
  */
 static const char *const safe_settings[] = {
-	"application_name",	 "client_min_messages", "lock_timeout", "search_path",
-	"statement_timeout", "synchronous_commit",	"work_mem",
+	"application_name",	  "client_min_messages",
+	"enable_bitmapscan",  "enable_hashjoin",
+	"enable_indexscan",	  "enable_mergejoin",
+	"enable_nestloop",	  "enable_seqscan",
+	"enable_sort",		  "jit",
+	"lock_timeout",		  "plan_cache_mode",
+	"search_path",		  "statement_timeout",
+	"synchronous_commit", "work_mem",
 };
 
 /*
@@ -153,8 +160,17 @@ body_is_safe(HeapTuple function)
 {
 	char *body = text_attribute(function, Anum_pg_proc_prosrc);
 	char *lower = asc_tolower(body, strlen(body));
-	bool safe = strstr(lower, "'now") == NULL;
+	bool safe = true;
 
+	for (const char *now = lower; safe && (now = strstr(now, "now")); now++)
+	{
+		const char *before = now;
+
+		while (before > lower && scanner_isspace(before[-1]))
+			before--;
+		safe = before == lower || now[strlen("now")] == '(' ||
+			   (before[-1] != '\'' && before[-1] != '$');
+	}
 	pfree(body);
 	pfree(lower);
 	return safe;
@@ -214,6 +230,14 @@ static bool
 has_borrowed_rights(void)
 {
 	return GetUserId() != GetOuterUserId() && !InNoForceRLSOperation();
+}
+
+/* May whoever we now are use the expressions that earlier jobs made ready? */
+bool
+rq_role_is_safe(void)
+{
+	return !has_borrowed_rights() ||
+		   has_privs_of_role(GetUserId(), GetOuterUserId());
 }
 
 /* May an expression that calls it be made ready by whoever we now are? */

@@ -8,6 +8,7 @@
 #include "executor/execdesc.h"
 
 extern bool rq_function_is_safe(Oid function);
+extern bool rq_role_is_safe(void);
 extern bool rq_role_is_safe_for(Oid function);
 extern bool rq_settings_are_safe(void);
 extern bool rq_utility_is_safe(const Node *statement);

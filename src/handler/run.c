@@ -376,11 +376,12 @@ static void
 call_all(RqRun *run)
 {
 	int settings = NewGUCNestLevel();
+	List *callers_tables;
 
 	/* The job's producer may have replaced a function in the same commit. */
 	AcceptInvalidationMessages();
+	callers_tables = rq_search_path_begin(run->queue, run->mode);
 	MemoryContextSwitchTo(run->scratch);
-	rq_search_path_set(run->queue, run->mode);
 	for (;;)
 	{
 		int spare = rq_run_spare_subxids();
@@ -400,6 +401,7 @@ call_all(RqRun *run)
 			break;
 		run->first++;
 	}
+	rq_search_path_end(run->mode, callers_tables);
 	AtEOXact_GUC(false, settings);
 }
 

@@ -6,17 +6,28 @@
  * gets on connecting to this database.  A worker has connected as the owner,
  * so it has the latter already.  The caller of dispatch or try_now may have
  * logged in as anyone and set anything, so there it is worked out.
+ *
+ * Temporary tables come before any path.  A handler may count on that for its
+ * own, but its caller's are not there in a worker.  So the temporary schema goes
+ * last if, and only if, one of the caller's would hide a table on the path.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_db_role_setting.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -27,6 +38,9 @@
 #define SETTING "search_path"
 
 static char *path_at_server_start;
+
+/* The session's temporary relations that handlers have made. */
+static List *made_by_handlers;
 
 /* In the postmaster, before any role's or client's setting can hide it. */
 void
@@ -126,21 +140,101 @@ login_path(Oid role)
 	return path ? path : server_path();
 }
 
-/* Set it until the current nesting level of settings ends. */
-void
-rq_search_path_set(const RqQueue *queue, RqExecMode mode)
+static List *
+temporary_relations(void)
+{
+	List *relations = NIL;
+	Oid schema;
+	Oid toast_schema;
+	ScanKeyData keys[2];
+	Relation depend;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	GetTempNamespaceState(&schema, &toast_schema);
+	if (!OidIsValid(schema))
+		return NIL;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(NamespaceRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(schema));
+	depend = table_open(DependRelationId, AccessShareLock);
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL,
+							  lengthof(keys), keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend form = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (form->classid == RelationRelationId)
+			relations = lappend_oid(relations, form->objid);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return relations;
+}
+
+static void
+set_path(const char *path)
+{
+	set_config_option(SETTING, path, PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* With the temporary schema last, is one of these not found by its name? */
+static bool
+any_has_a_namesake(const List *relations)
+{
+	ListCell *cell;
+
+	foreach (cell, relations)
+		if (!RelationIsVisible(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+/*
+ * Set the path until the current nesting level of settings ends.  Returns the
+ * caller's temporary relations, for rq_search_path_end.
+ */
+List *
+rq_search_path_begin(const RqQueue *queue, RqExecMode mode)
 {
 	const char *path = queue->search_path;
+	List *callers = NIL;
 
 	if (!rq_exec(mode)->in_worker)
 	{
 		path = path ? path : login_path(queue->acl.owner);
-
-		/* Unless named, the caller's temporary tables would come first. */
-		path = psprintf("%s%spg_temp", path,
-						path[strspn(path, " \t\r\n")] != '\0' ? ", " : "");
+		callers = list_difference_oid(temporary_relations(), made_by_handlers);
+	}
+	if (callers != NIL)
+	{
+		set_path(psprintf("%s%spg_temp", path,
+						  path[strspn(path, " \t\r\n")] != '\0' ? ", " : ""));
+		if (any_has_a_namesake(callers))
+			return callers;
 	}
 	if (path != NULL)
-		set_config_option(SETTING, path, PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
+		set_path(path);
+	return callers;
+}
+
+/* The handler has returned.  Note which temporary relations it has left. */
+void
+rq_search_path_end(RqExecMode mode, const List *callers)
+{
+	List *all;
+	MemoryContext old;
+
+	if (rq_exec(mode)->in_worker)
+		return;
+
+	CommandCounterIncrement();
+	all = temporary_relations();
+	old = MemoryContextSwitchTo(TopMemoryContext);
+	list_free(made_by_handlers);
+	made_by_handlers = NIL; /* in case we run out of memory */
+	made_by_handlers = list_difference_oid(all, callers);
+	MemoryContextSwitchTo(old);
 }

@@ -9,6 +9,7 @@
 #include "store/queues.h"
 
 extern void rq_search_path_note_server_start(void);
-extern void rq_search_path_set(const RqQueue *queue, RqExecMode mode);
+extern List *rq_search_path_begin(const RqQueue *queue, RqExecMode mode);
+extern void rq_search_path_end(RqExecMode mode, const List *callers);
 
 #endif /* RQ_SEARCH_PATH_H */

@@ -119,6 +119,7 @@ revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
 	rq_job_clear_expiry(job);
 	job->form->attempts = 0;
 	job->form->flags &= ~RQ_JOB_SUPERSEDED;
+	job->form->flags |= RQ_JOB_REDRIVEN;
 	job->form->run_at = run_at;
 	rq_put_waiting(queue, job, Min(run_at, rq_now()));
 }

@@ -134,14 +134,16 @@ would_overtake(RqProducer *producer, const RqQueue *queue, const RqJob *old,
 
 /*
  * Put new contents in place of a taken job, keeping any pause.  They keep its id
- * too, unless they need a new one to go to the end of their ordering key.
+ * too, unless they need a new one to go to the end of their ordering key, or to
+ * be newer than the dead jobs of their unique key.
  */
 static RqJob *
 replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		const RqJobSpec *spec)
 {
 	const RqJobForm *was = old->form;
-	bool moves = would_overtake(producer, queue, old, spec);
+	bool moves = (was->flags & RQ_JOB_REDRIVEN) ||
+				 would_overtake(producer, queue, old, spec);
 	RqJob *job;
 
 	if (!moves)

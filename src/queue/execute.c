@@ -186,7 +186,8 @@ recover(Claimed *claimed, const RqRun *run, int first)
 		execution->over = true;
 		return 0;
 	}
-	if (rq_handler_has_changed(run->handler, run->queue))
+	if (rq_handler_has_changed(run->handler, run->queue) ||
+		rq_handler_is_dropped(run->handler))
 	{
 		execution->over = true;
 		return 0;

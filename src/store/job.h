@@ -25,7 +25,7 @@ typedef struct RqJobForm
 #define RQ_JOB_ALONE 0x02	 /* its next run shares no transaction */
 #define RQ_JOB_SUSPECT 0x04	 /* its last run ended with its worker's death */
 #define RQ_JOB_FOLLOWER 0x08 /* replace or coalesce made it: see supersede.c */
-/* 0x10 is unused, but may be set in rows that 0.1.0 stored. */
+#define RQ_JOB_REDRIVEN 0x10 /* a dead job of its key may have a later id */
 #define RQ_JOB_BY_MANAGER 0x20 /* a follower whose producer has "manage" */
 #define RQ_JOB_SUPERSEDED 0x40 /* dead, and replaced by a follower */
 #define RQ_JOB_PARK_REASON                                                    \

@@ -340,3 +340,40 @@ BEGIN
     INSERT INTO seen VALUES (n);
     UPDATE child SET visits = visits + 1;
 END $$;
+
+--- roles set by a function's clause
+-- sharing: none
+-- holds: (SELECT bool_and(value = CASE n % 2 WHEN 0 THEN 'alice' ELSE 'bob' END) FROM seen)
+CREATE TABLE document AS SELECT unnest('{alice,bob}'::text[]) AS owner;
+ALTER TABLE document ENABLE ROW LEVEL SECURITY;
+CREATE POLICY hers ON document TO alice USING (owner = 'alice');
+CREATE POLICY his ON document TO bob USING (owner = 'bob');
+CREATE FUNCTION mine() RETURNS text LANGUAGE sql AS 'SELECT min(owner) FROM document';
+CREATE FUNCTION helper() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN mine(); END $$;
+CREATE FUNCTION as_alice() RETURNS text LANGUAGE plpgsql SET role = alice AS $$ BEGIN RETURN helper(); END $$;
+CREATE FUNCTION as_bob() RETURNS text LANGUAGE plpgsql SET role = bob AS $$ BEGIN RETURN helper(); END $$;
+CREATE FUNCTION handler(n int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO seen VALUES (n, CASE n % 2 WHEN 0 THEN as_alice() ELSE as_bob() END);
+END $$;
+
+--- a definer who may not call what the last job called
+-- sharing: rare either
+-- ends: dead 2, done 1
+CREATE FUNCTION secret() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN 'secret'; END $$;
+REVOKE ALL ON FUNCTION secret FROM PUBLIC;
+CREATE FUNCTION helper() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN secret(); END $$;
+CREATE FUNCTION as_bob() RETURNS text LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN RETURN helper(); END $$;
+ALTER FUNCTION as_bob OWNER TO bob;
+CREATE FUNCTION handler(n int, rare boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO seen VALUES (n, CASE WHEN rare THEN as_bob() ELSE helper() END);
+END $$;
+
+--- the literal now in dollar quotes
+-- sharing: none
+CREATE TABLE stamp (at timestamptz);
+CREATE FUNCTION handler(n int) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO stamp VALUES ($x$ NOW$x$);
+    INSERT INTO seen VALUES (n);
+$$;

@@ -116,6 +116,11 @@ SELECT create_queue('paged'), dead_job('paged', 'u', '1', 'replace'), dead_job('
 SELECT redrive('paged', max_jobs => 1) FROM generate_series(1, 2);
 SELECT is(states_in('paged'), 'ready ready', 'and an older one that was redriven first does not cancel it');
 
+SELECT create_queue('newer'), dead_job('newer', 'u', '1', 'replace'), dead_job('newer', 'u', '2', 'replace');
+SELECT redrive('newer', max_jobs => 1), enqueue('newer', '3', unique_key => 'u', if_exists => 'replace');
+SELECT is(words((redrive('newer'), states_in('newer'))), '0 cancelled cancelled ready',
+          'but what has replaced the older one since is the newest');
+
 SELECT create_queue('stale'), enqueue('stale', '1', unique_key => 'u');
 SELECT receipt FROM receive('stale') \gset
 SELECT enqueue('stale', '2', unique_key => 'u', if_exists => 'replace');

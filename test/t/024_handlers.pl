@@ -57,6 +57,20 @@ $node->scenario('search_path' => sub {
 	finds($db, 'roles', 'unless that is empty');
 });
 
+$node->scenario('a handler\'s own temporary table hides its namesake' => sub {
+	my ($db) = @_;
+
+	$db->sql(
+		q{CREATE TABLE item AS SELECT 1 AS n; CREATE TEMP TABLE unrelated ();
+		  CREATE FUNCTION h() RETURNS void LANGUAGE plpgsql SET client_min_messages = error AS
+		      $$ BEGIN CREATE TEMP TABLE IF NOT EXISTS item AS TABLE public.item; DELETE FROM item; END $$;
+		  SELECT create_queue('q', 'h'), enqueue('q')});
+	$db->drain;
+	$db->sql(q{SELECT try_now('q'), try_now('q'), enqueue('q'), dispatch('q')});
+	$db->returns(q{SELECT count(*), (SELECT done_total FROM queue_stats) FROM public.item},
+		'1|4', 'in a worker, and each time under try_now and dispatch');
+});
+
 $node->scenario('jobs wait for a handler that cannot be called' => sub {
 	my ($db) = @_;
 	my $create = q{CREATE FUNCTION app.h(n int) RETURNS int RETURN n; ALTER FUNCTION app.h OWNER TO bob};
