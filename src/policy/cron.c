@@ -175,8 +175,7 @@ take_element(const char **cursor, RqCronField which, uint64 *allowed)
 	if (which == RQ_CRON_WEEKDAY && first > 0 && last == 0)
 		last = 7;
 
-	/* A step beyond the field's span would not mean what it seems to. */
-	if (first > last || step < 1 || step > field->most - field->least + 1)
+	if (first > last || step < 1)
 		return false;
 
 	for (int64 value = first; value <= last; value += step)

@@ -28,8 +28,8 @@
 /* One call takes at most so many states, and stops after about so many ticks. */
 #define MAX_AT_ONCE 1000
 
-/* How soon to look again at a state that another transaction holds. */
-#define RETRY_WHEN_HELD (50 * RQ_MILLISECOND)
+/* How soon to look again at a held state, since an abort sets no timer. */
+#define RETRY_WHEN_HELD (250 * RQ_MILLISECOND)
 
 RqScheduleReader rq_schedule_reader;
 
@@ -350,6 +350,7 @@ rq_fire_by_hand(const RqQueue *queue, const RqSchedule *schedule,
 			errmsg("schedule \"%s\" cannot fire: %s", schedule->name, problem),
 			errhint("Make it again with retry_queue.schedule."));
 	enqueue_tick_alone(&tick);
+	state->problem = NULL;
 	state->last_at = tick.at;
 	state->last_job_id = tick.job_id;
 }

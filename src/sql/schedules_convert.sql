@@ -29,9 +29,11 @@ COMMENT ON FUNCTION read_schedule_command IS 'internal: the arguments in a comma
 
 -- Deletes a schedule's entry, and returns what it said if there was one.  In a
 -- restored copy the entry may name another database, so that is not compared.
-CREATE FUNCTION take_cron_entry(name text, role role_ref, OUT cron text, OUT command text, OUT active boolean)
+CREATE FUNCTION take_cron_entry(
+    name text, role role_ref, stored_command text, OUT cron text, OUT command text, OUT active boolean)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    entries CONSTANT regclass := to_regclass('cron.job');
     replication_role CONSTANT text := current_setting('session_replication_role');
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cron') THEN
@@ -44,15 +46,15 @@ BEGIN
     END IF;
 
     -- Any role can make an entry of this name, and has no say in the schedule by that.
-    -- An entry whose role has been renamed or dropped goes too.
-    EXECUTE 'WITH gone AS (DELETE FROM cron.job WHERE jobname = $1'
-            '                 AND (username = $2 OR username NOT IN (SELECT rolname FROM pg_roles))'
-            '              RETURNING *)'
-            ' SELECT schedule, command, active FROM gone WHERE username = $2'
+    -- But one with our command goes whoever has it, since roles can be renamed.
+    EXECUTE format('WITH gone AS (DELETE FROM %s WHERE jobname = $1 AND (username = $2 OR command = $3)'
+                   '              RETURNING *)'
+                   ' SELECT schedule, command, active FROM gone'
+                   '  WHERE username = $2 OR username NOT IN (SELECT rolname FROM pg_roles)', entries)
        INTO cron, command, active
       USING 'retry_queue:' || CASE WHEN octet_length(name) < 52 THEN name
                                    ELSE ' ' || left(encode(sha256(textsend(name)), 'hex'), 40) END,
-            pg_get_userbyid(role::oid)::text;
+            pg_get_userbyid(role::oid)::text, stored_command;
     PERFORM set_config('session_replication_role', replication_role, true);
 END
 $$;
@@ -68,7 +70,7 @@ DECLARE
     first_tick timestamptz;
 BEGIN
     SELECT * INTO STRICT s FROM retry_queue.schedule WHERE name = schedule_name;
-    SELECT * INTO entry FROM retry_queue.take_cron_entry(s.name, s.run_as);
+    SELECT * INTO entry FROM retry_queue.take_cron_entry(s.name, s.run_as, s.command);
     s.cron := lower(btrim(coalesce(entry.cron, s.cron)));
     SELECT n.payload, n.options INTO s.payload, s.options
       FROM retry_queue.read_schedule_command(coalesce(entry.command, s.command)) n
@@ -117,9 +119,11 @@ COMMENT ON FUNCTION convert_schedule IS 'internal: takes a schedule of format 1 
 -- A parallel restore may have loaded an entry after its schedule was converted.
 CREATE FUNCTION convert_schedules() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-SELECT retry_queue.take_cron_entry(name, s.run_as)
+SELECT retry_queue.take_cron_entry(
+           s.name, s.run_as, coalesce(s.command, retry_queue.schedule_command(q.name, s.payload, s.options)))
   FROM retry_queue.schedule s
   JOIN retry_queue.schedule_state t USING (name)
+  JOIN retry_queue.queue q ON q.id = s.queue_id
  WHERE t.done_through = '-infinity';
 
 SELECT retry_queue.convert_schedule(name) FROM retry_queue.schedule WHERE catch_up IS NULL

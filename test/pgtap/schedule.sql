@@ -142,6 +142,12 @@ SELECT alter_queue('q', max_backlog => 10);
 SELECT is(days_by(day(4, '2h')), '1 2 3 4', 'they are made when there is room');
 SELECT is_empty('TABLE trouble', 'and all is well');
 
+SELECT start_over(), alter_queue('q', max_backlog => 1), enqueue('q'), schedule('s', :'daily', 'q', catch_up => 'none');
+SELECT dispatch(as_of => day(1)), purge('q', 'ready'), dispatch(as_of => day(1, '1h'));
+SELECT isnt_empty('TABLE trouble', 'a tick that was lost so is still shown');
+SELECT run_schedule('s');
+SELECT is_empty('TABLE trouble', 'until someone runs the schedule');
+
 SELECT start_over(), schedule('big', :'daily', 'q', to_jsonb(repeat('x', 3000)), key => 'big');
 SELECT count(schedule('s' || n, :'daily', 'q')) FROM generate_series(1, 2500) n;
 SET retry_queue.max_payload_size = '1kB';

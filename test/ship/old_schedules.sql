@@ -21,6 +21,7 @@ RESET ROLE;
 
 CREATE TABLE old_schedules AS TABLE schedules;
 
+UPDATE cron.job SET username = 'since renamed' WHERE jobname ~ 'altered';
 SELECT cron.alter_job(jobid, schedule => '0 5 29 2 *', active => false) FROM cron.job WHERE jobname ~ 'altered';
 SELECT cron.alter_job(jobid, command => $$SELECT retry_queue.enqueue('q', key => nextval('public.harm')::text)$$)
   FROM cron.job WHERE jobname ~ 'harmful';
