@@ -89,7 +89,7 @@ def tenants(run):
                 hold_a_backlog(system, run.scaled(mix.held_jobs))
             seconds = system.load(run.scaled(400_000), mix.tenant and of_tenants(mix.tenant))
             system.prepare()
-            run.record(mix.name, RATE, drain_others(system))
+            run.record(mix.name, RATE, drain_others(system) if mix.held_jobs else system.drain())
             run.record(mix.name, "enqueued/s", system.loaded / seconds)
 
     run.interleave(run.chosen(MIXES), measure)
