@@ -183,6 +183,8 @@ held_by(RqGate gate, RqBreakerState breaker)
 		return "max_concurrency";
 	if (rq_gate_has_reason(gate, RQ_BLOCK_RATE))
 		return "rate_limit";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_NO_ROOM))
+		return "max_tenants";
 	return rq_gate_has_reason(gate, RQ_BLOCK_BREAKER) ? "recovering" : NULL;
 }
 
@@ -222,6 +224,7 @@ describe_holds(FunctionCallInfo fcinfo, const RqQueue *queue, void *arg)
 	rq_add(&row, BoolGetDatum(has_breaker && holds.breaker_open), true);
 	rq_add_int(&row, has_breaker ? holds.open_breakers : 0);
 	rq_add_int(&row, holds.held_tenants);
+	rq_add(&row, TimestampTzGetDatum(holds.others_due), true);
 	rq_result_set_add(fcinfo, &row);
 }
 

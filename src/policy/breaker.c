@@ -23,19 +23,45 @@
 #define RECOVERY_STEP (250 * RQ_MILLISECOND)
 #define RECOVERY_STEPS 14
 
-/*
- * The first few jobs are remembered.  Beyond those, a job is known to be new
- * only if it had not failed since the first of them did.
- */
+/* The bits of an RqJobSet that are used: a prime, and ids in a row get one each. */
+#define SET_BITS 251
+
+/* A set with more jobs than this seems to have most others too. */
+#define SET_CAPACITY 128
+
+static int
+bit_of(int64 job_id)
+{
+	return (int) (((uint64) job_id + (uint64) job_id / SET_BITS) % SET_BITS);
+}
+
+void
+rq_job_set_add(RqJobSet *set, int64 job_id)
+{
+	set->bits[bit_of(job_id) / 64] |= UINT64CONST(1) << bit_of(job_id) % 64;
+}
+
+bool
+rq_job_set_has(const RqJobSet *set, int64 job_id)
+{
+	return (set->bits[bit_of(job_id) / 64] >> bit_of(job_id) % 64 & 1) != 0;
+}
+
+/* Once very many different jobs have failed, every further failure counts. */
 static bool
 is_another_job(const RqBreaker *breaker, int64 job_id, int64 last_failed_by)
 {
-	for (int i = 0; i < Min(breaker->failures, RQ_BREAKER_REMEMBERED_JOBS);
-		 i++)
-		if (breaker->failed_jobs[i] == (uint32) job_id)
-			return false;
-	return breaker->failures <= RQ_BREAKER_REMEMBERED_JOBS ||
-		   last_failed_by < breaker->failing_since;
+	return !rq_job_set_has(&breaker->jobs, job_id) ||
+		   last_failed_by < breaker->failing_since ||
+		   breaker->njobs >= SET_CAPACITY;
+}
+
+/* Forget the failures that have been counted, or the probes. */
+void
+rq_breaker_forget_jobs(RqBreaker *breaker)
+{
+	breaker->jobs = (RqJobSet){0};
+	breaker->njobs = 0;
 }
 
 /*
@@ -51,14 +77,14 @@ rq_breaker_count_failure(RqBreaker *breaker, int64 job_id,
 	if (!is_another_job(breaker, job_id, last_failed_by))
 		return false;
 
-	if (breaker->failures == 0)
+	if (breaker->njobs == 0)
 		breaker->failing_since = now;
-	if (breaker->failures < RQ_BREAKER_REMEMBERED_JOBS)
-		breaker->failed_jobs[breaker->failures] = (uint32) job_id;
-	if (++breaker->failures < threshold)
+	rq_job_set_add(&breaker->jobs, job_id);
+	if (++breaker->njobs < threshold)
 		return false;
 
-	*breaker = (RqBreaker){.state = RQ_BREAKER_OPEN, .last_probe = job_id};
+	*breaker = (RqBreaker){.state = RQ_BREAKER_OPEN};
+	rq_job_set_add(&breaker->jobs, job_id);
 	return true;
 }
 
@@ -72,11 +98,26 @@ rq_breaker_wait(RqBreaker *breaker, int64 length, int64 now)
 	breaker->number += breaker->number < PG_INT32_MAX - 1;
 }
 
+/* This job is the probe.  One that has been before begins another round of them. */
+void
+rq_breaker_note_probe(RqBreaker *breaker, int64 job_id)
+{
+	if (breaker->state != RQ_BREAKER_OPEN)
+		return;
+	if (rq_job_set_has(&breaker->jobs, job_id) ||
+		breaker->njobs >= SET_CAPACITY)
+		rq_breaker_forget_jobs(breaker);
+	rq_job_set_add(&breaker->jobs, job_id);
+	breaker->njobs++;
+	breaker->is_repeat = breaker->last_probe == job_id;
+	breaker->last_probe = job_id;
+}
+
 /* A job has succeeded.  Returns true if this closes the breaker. */
 bool
 rq_breaker_succeeded(RqBreaker *breaker, int64 now)
 {
-	breaker->failures = 0;
+	rq_breaker_forget_jobs(breaker);
 	if (breaker->state != RQ_BREAKER_OPEN)
 		return false;
 	*breaker = (RqBreaker){

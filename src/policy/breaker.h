@@ -7,7 +7,11 @@
 
 #include "policy/states.h"
 
-#define RQ_BREAKER_REMEMBERED_JOBS 8
+/* A few jobs, by their ids.  It may seem to have one that it does not. */
+typedef struct RqJobSet
+{
+	uint64 bits[4];
+} RqJobSet;
 
 typedef enum RqBreakerState
 {
@@ -21,10 +25,10 @@ typedef struct RqBreaker
 {
 	RqBreakerState state;
 
-	/* While it is not open: the different jobs that have failed in a row. */
-	int failures;
+	/* The different jobs that have failed in a row or, while it is open, been probes. */
+	RqJobSet jobs;
+	int njobs;
 	int64 failing_since;
-	uint32 failed_jobs[RQ_BREAKER_REMEMBERED_JOBS]; /* their ids' low bits */
 
 	/* The wait before the next probe, or the current step of recovery. */
 	int64 began;
@@ -33,12 +37,18 @@ typedef struct RqBreaker
 	int starts; /* that it has let through in this step of recovery */
 
 	int64 last_probe; /* the job's id, or 0 */
+	bool is_repeat;	  /* that job was also the probe before */
 } RqBreaker;
 
+extern void rq_job_set_add(RqJobSet *set, int64 job_id);
+extern bool rq_job_set_has(const RqJobSet *set, int64 job_id);
+
+extern void rq_breaker_forget_jobs(RqBreaker *breaker);
 extern bool rq_breaker_count_failure(RqBreaker *breaker, int64 job_id,
 									 int64 last_failed_by, int threshold,
 									 int64 now);
 extern void rq_breaker_wait(RqBreaker *breaker, int64 length, int64 now);
+extern void rq_breaker_note_probe(RqBreaker *breaker, int64 job_id);
 extern bool rq_breaker_succeeded(RqBreaker *breaker, int64 now);
 
 extern int64 rq_breaker_next_start(const RqBreaker *breaker, int64 now);

@@ -71,16 +71,19 @@ rq_gate_decide(const RqGateRules *rules, const RqGateLoad *load,
 }
 
 /*
- * The same for one tenant.  "breaker" is NULL if the queue has none.  Limits go by
- * the real time, and pauses and breakers by "as_of", which dispatch may have set.
+ * The same for one tenant.  "breaker" is NULL if the queue has none, and "room_at"
+ * is when the tenant can have the rate window that it needs.  Limits go by the real
+ * time, and pauses and breakers by "as_of", which dispatch may have set.
  */
 RqGate
 rq_gate_decide_tenant(const RqGateRules *rules, const RqGateLoad *load,
-					  const RqBreaker *breaker, int64 now, int64 as_of)
+					  const RqBreaker *breaker, int64 room_at, int64 now,
+					  int64 as_of)
 {
 	RqGate gate = rq_gate_decide(rules, NULL, NULL, as_of);
 
 	apply_limits(&gate, &rules->limits, load, now);
+	block(&gate, RQ_BLOCK_NO_ROOM, room_at, now);
 	if (breaker != NULL)
 		block(&gate, RQ_BLOCK_BREAKER, rq_breaker_next_start(breaker, as_of),
 			  as_of);

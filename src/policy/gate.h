@@ -22,7 +22,10 @@ typedef enum RqBlockReason
 	RQ_BLOCK_PAUSED,
 	RQ_BLOCK_CONCURRENCY,
 	RQ_BLOCK_RATE,
-	RQ_BLOCK_BREAKER, /* only of a tenant, or of the jobs that have none */
+
+	/* These hold back only a tenant. */
+	RQ_BLOCK_BREAKER, /* or the jobs that have none */
+	RQ_BLOCK_NO_ROOM, /* its starts could not be recorded */
 
 	/* These hold back only workers. */
 	RQ_BLOCK_THROTTLED, /* they have put the queue aside after some trouble */
@@ -78,7 +81,7 @@ extern RqGate rq_gate_decide(const RqGateRules *rules, const RqGateLoad *load,
 							 const RqGateWorkers *workers, int64 now);
 extern RqGate rq_gate_decide_tenant(const RqGateRules *rules,
 									const RqGateLoad *load,
-									const RqBreaker *breaker, int64 now,
-									int64 as_of);
+									const RqBreaker *breaker, int64 room_at,
+									int64 now, int64 as_of);
 
 #endif /* RQ_GATE_H */

@@ -15,7 +15,7 @@
 #include "queue/claim.h"
 #include "queue/fair.h"
 #include "queue/resync.h"
-#include "queue/roster.h"
+#include "queue/dispatch_rotation.h"
 #include "queue/settle.h"
 #include "queue/suspect.h"
 #include "shared/locks.h"
@@ -213,9 +213,9 @@ rq_claim_rewind(RqClaim *claim)
 					 &RQ_LANE_START);
 		claim->cursors[lane] = rq_lane_close(&scan);
 	}
-	if (claim->roster != NULL)
-		rq_roster_free(claim->roster);
-	claim->roster = rq_roster_make(claim->queue, claim->horizon);
+	if (claim->rotation != NULL)
+		rq_dispatch_rotation_free(claim->rotation);
+	claim->rotation = rq_dispatch_rotation_make(claim->queue, claim->horizon);
 }
 
 /* For dispatch: the priority of the job that it would claim next, or -1. */
@@ -225,7 +225,7 @@ rq_claim_next_priority(const RqClaim *claim)
 	RqPosition fronts[RQ_PRIORITIES];
 
 	memcpy(fronts, claim->cursors, sizeof(fronts));
-	rq_roster_lower_fronts(claim->roster, fronts);
+	rq_dispatch_rotation_lower_fronts(claim->rotation, fronts);
 	return rq_priority_choose(fronts, claim->queue->priority_aging,
 							  claim->horizon)
 		.priority;

@@ -23,9 +23,9 @@ typedef struct RqClaim
 	 * uncommitted, or not really due yet, so it must not move those.
 	 */
 	RqPosition cursors[RQ_PRIORITIES];
-	struct RqRoster *roster; /* has those of the tenants */
-	int64 last_id;			 /* later jobs are passed over */
-	HTAB *attempted;		 /* and so are those whose ids are in here */
+	struct RqDispatchRotation *rotation; /* has those of the tenants */
+	int64 last_id;						 /* later jobs are passed over */
+	HTAB *attempted; /* and so are those whose ids are in here */
 
 	/* The outcome. */
 	RqJob **jobs;

@@ -3,7 +3,7 @@
  *		Claiming from a queue whose jobs have tenants, or that has a breaker.
  *
  * Such a claim is a series of slices.  For each, shared/slice_choice.c chooses a
- * lane (under dispatch, roster.c does), shared/slice.c admits some jobs of its
+ * lane (under dispatch, dispatch_rotation.c does), shared/slice.c admits some jobs of its
  * tenant, and walk.c takes them just as it does in any queue.  The rows of a tenant
  * that is not admitted are never read.
  *
@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "queue/fair.h"
-#include "queue/roster.h"
+#include "queue/dispatch_rotation.h"
 #include "queue/sharing.h"
 #include "queue/tenant.h"
 #include "queue/transition.h"
@@ -25,8 +25,8 @@
 #include "shared/tenant_xact.h"
 #include "shared/xact_state.h"
 
-/* A claim lists so many lanes at most, while a survey is under way. */
-#define SURVEY_STEP 1024
+/* A claim lists so many lanes at most, while a discovery is under way. */
+#define DISCOVERY_STEP 1024
 
 typedef struct Fair
 {
@@ -43,9 +43,9 @@ rq_fair_is_needed(RqClaim *claim)
 {
 	const RqQueue *queue = claim->queue;
 
-	if (claim->roster != NULL)
+	if (claim->rotation != NULL)
 		return queue->breaker_failures > 0 ||
-			   !rq_roster_is_empty(claim->roster);
+			   !rq_dispatch_rotation_is_empty(claim->rotation);
 
 	rq_tenant_xact_show(queue->entry, NULL, NULL);
 	return queue->breaker_failures > 0 || rq_entry_has_tenants(queue->entry);
@@ -148,27 +148,35 @@ walk_lane(Fair *fair, RqTenantId tenant, int priority,
 	return rq_walk_lane(fair->walk, &fair->tenant_lane, until);
 }
 
+/* Take one job of the slice's tenant, of any priority, but none of these. */
+static bool
+probe_any_lane(Fair *fair, const RqSlice *slice, const RqJobSet *avoided)
+{
+	int until = fair->claim->njobs + 1;
+
+	fair->walk->avoided = avoided;
+	for (int priority = RQ_PRIORITIES - 1; priority >= 0; priority--)
+		if (walk_lane(fair, slice->tenant, priority, &RQ_LANE_START, until)
+				.stopped ||
+			fair->claim->njobs == until)
+			return true;
+	return false;
+}
+
 /*
- * The only due job of a probe's lane is the one that failed last.  Take one of the
- * tenant's other jobs, whatever its priority, and that one only if there is none.
+ * Each due job of a probe's lane has been a probe already.  Look for one that has
+ * not, then for any but the last, and take that one only if there is no other.
  */
 static void
-probe_elsewhere(Fair *fair, const RqSlice *slice, RqPosition last_probe)
+probe_elsewhere(Fair *fair, const RqSlice *slice)
 {
-	RqClaim *claim = fair->claim;
-	int until = claim->njobs + 1;
-	bool stopped = false;
+	RqJobSet last = {0};
 
-	for (int priority = RQ_PRIORITIES - 1;
-		 priority >= 0 && claim->njobs < until && !stopped; priority--)
-		if (priority != slice->priority)
-			stopped =
-				walk_lane(fair, slice->tenant, priority, &RQ_LANE_START, until)
-					.stopped;
-
-	fair->walk->avoided_job = 0;
-	if (claim->njobs < until && !stopped)
-		walk_lane(fair, slice->tenant, slice->priority, &last_probe, until);
+	rq_job_set_add(&last, slice->last_probe);
+	if (!probe_any_lane(fair, slice, &slice->probed) &&
+		!probe_any_lane(fair, slice, &last))
+		probe_any_lane(fair, slice, NULL);
+	fair->walk->avoided = NULL;
 }
 
 /* Take the jobs that a slice has been granted. */
@@ -181,14 +189,14 @@ take_slice(Fair *fair, RqSlice *slice)
 	bool by_mark = slice->tenant == RQ_NO_TENANT && !walk->exec->in_caller;
 	RqWalked walked;
 
-	walk->avoided_job = slice->last_probe;
+	walk->avoided = slice->is_probe ? &slice->probed : NULL;
 	walk->has_avoided = false;
 	walked = walk_lane(fair, slice->tenant, slice->priority,
 					   by_mark ? NULL : &slice->mark,
 					   first + Min(slice->granted, slice->most));
 	if (walk->has_avoided && claim->njobs == first && !walked.stopped)
-		probe_elsewhere(fair, slice, walked.left);
-	walk->avoided_job = 0;
+		probe_elsewhere(fair, slice);
+	walk->avoided = NULL;
 
 	end_slice(fair, slice, first, walked.left);
 	if (walk->exec->leased)
@@ -221,8 +229,8 @@ serve(Fair *fair, RqSlice *slice, int wanted)
 
 	if (slice->tenant == RQ_NO_TENANT)
 		fair->slicer.plain_fronts[slice->priority] = walked.front;
-	else if (claim->roster != NULL)
-		rq_roster_advance(claim->roster, slice, walked.front);
+	else if (claim->rotation != NULL)
+		rq_dispatch_rotation_advance(claim->rotation, slice, walked.front);
 
 	/* Another slice of this lane would begin with the rows that this one left. */
 	has_leftovers =
@@ -234,7 +242,7 @@ serve(Fair *fair, RqSlice *slice, int wanted)
 		claim->more = true;
 		return false;
 	}
-	if (claim->roster != NULL)
+	if (claim->rotation != NULL)
 		return !walked.stopped;
 
 	if ((has_leftovers || answer == RQ_SLICE_REFUSED) &&
@@ -255,9 +263,9 @@ serve_all(Fair *fair, int wanted)
 	RqSlice slice;
 	int served = 0;
 
-	while (claim->roster
-			   ? rq_roster_choose(claim->roster, &fair->slicer, &slice)
-			   : rq_slice_choose(&fair->slicer, &slice))
+	while (claim->rotation ? rq_dispatch_rotation_choose(claim->rotation,
+														 &fair->slicer, &slice)
+						   : rq_slice_choose(&fair->slicer, &slice))
 	{
 		CHECK_FOR_INTERRUPTS();
 		if ((claim->njobs > 0 && slice.aged_priority < claim->min_priority) ||
@@ -269,32 +277,32 @@ serve_all(Fair *fair, int wanted)
 }
 
 /*
- * Take a step of the queue's survey, and return how many lanes that lists; -1 if
- * there is no survey.
+ * Take a step of the queue's discovery, and return how many lanes that lists; -1 if
+ * there is no discovery.
  */
 static int
-survey(const RqClaim *claim, bool may_start)
+discover(const RqClaim *claim, bool may_start)
 {
-	RqSurveyStep step = {claim->queue->entry};
+	RqDiscoveryStep step = {claim->queue->entry};
 	RqFrontScan scan;
 	bool finished = false;
 	bool stalled = false;
 	int listed = 0;
 
-	if (claim->roster != NULL ||
-		!rq_survey_begin_step(&step, may_start, claim->horizon))
+	if (claim->rotation != NULL ||
+		!rq_discovery_begin_step(&step, may_start, claim->horizon))
 		return -1;
 
 	rq_front_scan_open(&scan, claim->queue->id, &step.last);
-	while (listed < SURVEY_STEP && !finished && !stalled)
+	while (listed < DISCOVERY_STEP && !finished && !stalled)
 	{
 		finished = !rq_front_scan_next(&scan);
-		stalled = !finished && !rq_survey_list(&step, &scan.front);
+		stalled = !finished && !rq_discovery_list(&step, &scan.front);
 		listed += !finished && !stalled;
 	}
 	rq_scan_close(&scan.scan);
 
-	rq_survey_end_step(&step, finished, stalled);
+	rq_discovery_end_step(&step, finished, stalled);
 	return listed;
 }
 
@@ -310,11 +318,11 @@ rq_fair_walk(RqWalk *walk, RqPosition *plain_fronts, int wanted)
 	begin(&fair, walk, plain_fronts);
 
 	/* The lanes that have been listed may all be held, and the next ones not. */
-	listed = survey(claim, true);
+	listed = discover(claim, true);
 	do
 		served = serve_all(&fair, wanted);
 	while (served >= 0 && listed >= 0 && served + listed > 0 &&
-		   (listed = survey(claim, false)) >= 0);
+		   (listed = discover(claim, false)) >= 0);
 
 	if (fair.is_open)
 		rq_scan_close(&fair.tenant_lane.scan);

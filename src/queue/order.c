@@ -323,7 +323,7 @@ rq_order_has_later(const RqQueue *queue, const text *key, int64 id)
 /*
  * Settling this job may have unparked the next of its key, at a place that a
  * claim by cursors has passed.  If so, move that lane's cursor back to it.
- * The cursors of tenants' lanes see to that themselves; see roster.c.
+ * The cursors of tenants' lanes see to that themselves; see dispatch_rotation.c.
  */
 void
 rq_order_rewind_to_next(const RqQueue *queue, const RqJob *job,

@@ -7,7 +7,9 @@
  * transaction could have spent an attempt of each of a thousand jobs.
  *
  * A failure that finds the breaker open costs no attempt.  That goes for probes,
- * and for the jobs that had already started when it opened.
+ * and for the jobs that had already started when it opened.  But a job that is the
+ * probe twice in a row is the only one left, and may be what is broken.  It spends
+ * its attempts as it would with no breaker, so that it can die.
  */
 #include "postgres.h"
 
@@ -49,17 +51,19 @@ begin_wait(const RqQueue *queue, RqBreaker *breaker, TimestampTz now)
 }
 
 /*
- * A job has failed in a way that the queue retries.  Returns true if the breaker
- * was open, so that the attempt is not to be spent.
+ * A job has failed in a way that the queue retries.  Returns true if the attempt
+ * is not to be spent.
  */
 bool
 rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
-					   const RqFailure *failure)
+					   const RqFailure *failure, TimestampTz now)
 {
 	RqTenantChanges *changes;
 	RqBreaker *breaker;
 	TimestampTz last_failure;
 	bool was_open;
+	bool is_probe;
+	bool is_free;
 	bool opens = false;
 
 	if (queue->breaker_failures == 0 || !is_evidence(failure))
@@ -72,11 +76,13 @@ rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
 		return false;
 
 	was_open = breaker->state == RQ_BREAKER_OPEN;
+	is_probe = was_open && breaker->last_probe == job->form->id;
+	is_free = was_open && !(is_probe && breaker->is_repeat);
 	if (!was_open)
 		opens = rq_breaker_count_failure(breaker, job->form->id, last_failure,
-										 queue->breaker_failures, rq_now());
-	if (opens || (was_open && breaker->last_probe == job->form->id))
-		begin_wait(queue, breaker, rq_now());
+										 queue->breaker_failures, now);
+	if (opens || is_probe)
+		begin_wait(queue, breaker, now);
 	rq_tenant_unlock_breaker(queue->entry);
 
 	changes->failed = true;
@@ -89,7 +95,7 @@ rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
 							  .detail = psprintf("%d jobs failed in a row",
 												 queue->breaker_failures),
 							  .tenant = rq_job_text(job, RQ_TENANT)});
-	return was_open;
+	return is_free;
 }
 
 /* Returns true if that closes the breaker. */

@@ -10,7 +10,7 @@
 #include "policy/tenant_id.h"
 
 extern bool rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
-								   const RqFailure *failure);
+								   const RqFailure *failure, TimestampTz now);
 extern void rq_outage_note_successes(const RqQueue *queue, RqJob **jobs,
 									 int njobs);
 extern bool rq_outage_is_on(const RqQueue *queue, const RqJob *job);

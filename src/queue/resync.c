@@ -68,9 +68,9 @@ rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 	find_fronts(queue, 0, RQ_MARKED_LANES, fronts);
 }
 
-/* After a restart, have a claim survey the tenants once a job of theirs is due. */
+/* After a restart, have a claim discover the tenants once a job of theirs is due. */
 static void
-ask_for_survey(const RqQueue *queue)
+ask_for_discovery(const RqQueue *queue)
 {
 	RqPosition fronts[RQ_PRIORITIES];
 	TimestampTz due = RQ_NEVER;
@@ -79,7 +79,7 @@ ask_for_survey(const RqQueue *queue)
 	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
 		due = Min(due, fronts[priority].at);
 	if (due != RQ_NEVER)
-		rq_survey_ask(queue->entry, due);
+		rq_discovery_ask(queue->entry, due);
 }
 
 static void
@@ -89,7 +89,7 @@ sweep_tenants(const RqQueue *queue)
 
 	rq_front_scan_open(&scan, queue->id, NULL);
 	while (rq_front_scan_next(&scan))
-		rq_survey_check(queue->entry, &scan.front);
+		rq_discovery_check(queue->entry, &scan.front);
 	rq_scan_close(&scan.scan);
 }
 
@@ -102,7 +102,7 @@ sweep_marks(const RqQueue *queue)
 	RqPosition fronts[RQ_MARKED_LANES];
 
 	if (!rq_marks_are_known(queue->entry))
-		ask_for_survey(queue);
+		ask_for_discovery(queue);
 	rq_lane_fronts(queue, before);
 	rq_resync_find_fronts(queue, fronts);
 	return rq_marks_found(queue->entry, epoch, before, fronts);

@@ -214,7 +214,7 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	TimestampTz now = rq_now();
 	RqState was = job->form->state;
 	bool is_free = rq_settle_would_retry(queue, failure) &&
-				   rq_outage_note_failure(queue, job, failure);
+				   rq_outage_note_failure(queue, job, failure, now);
 	bool retry = is_free || !rq_settle_would_die(queue, job, failure);
 
 	job->form->attempts = attempts_spent(job) - is_free;

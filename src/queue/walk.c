@@ -281,7 +281,9 @@ rq_walk_lane(RqWalk *walk, RqLaneScan *lane, int until)
 	while (verdict != STOP && claim->njobs < until && walk->casualty == NULL &&
 		   (job = rq_lane_next(lane)) != NULL)
 	{
-		bool avoided = job->form->id == walk->avoided_job;
+		bool avoided = walk->avoided != NULL &&
+					   rq_job_set_has(walk->avoided, job->form->id) &&
+					   rq_job_text(job, RQ_LAST_ERROR) != NULL;
 
 		flush_producer(walk, job);
 		walk->has_avoided |= avoided;

@@ -5,6 +5,7 @@
 #ifndef RQ_WALK_H
 #define RQ_WALK_H
 
+#include "policy/breaker.h"
 #include "queue/claim.h"
 #include "queue/lane.h"
 
@@ -19,7 +20,8 @@ typedef struct RqWalk
 	int calls;		 /* that a jsonb[] handler needs for its jobs, less one */
 	bool is_full;	 /* it has as many of those as it may */
 
-	int64 avoided_job; /* is to be passed over; 0 for none */
+	const RqJobSet
+		*avoided; /* jobs to pass over if they have failed; or NULL */
 	bool has_avoided;
 } RqWalk;
 

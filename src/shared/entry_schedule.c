@@ -86,6 +86,19 @@ next_jobs(const RqQueueEntry *entry, RqPosition *buffer)
 	return buffer;
 }
 
+/* The earliest of those times.  The caller holds the entry's lock. */
+TimestampTz
+rq_entry_first_due(const RqQueueEntry *entry)
+{
+	RqPosition buffer[RQ_PRIORITIES];
+	const RqPosition *fronts = next_jobs(entry, buffer);
+	TimestampTz due = RQ_NEVER;
+
+	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
+		due = Min(due, fronts[priority].at);
+	return due;
+}
+
 /* Bring the entry's part of the demand on the pool up to date. */
 static void
 update_demand(RqQueueEntry *entry)
@@ -176,16 +189,12 @@ next_for_worker(RqQueueEntry *entry)
 					   &entry->rate};
 	RqGateWorkers workers;
 	RqGate gate;
-	RqPosition buffer[RQ_PRIORITIES];
-	const RqPosition *fronts;
-	TimestampTz due = RQ_NEVER;
+	TimestampTz due;
 
 	if (!OidIsValid(profile->run_as))
 		return RQ_NEVER;
 
-	fronts = next_jobs(entry, buffer);
-	for (int lane = 0; lane < RQ_PRIORITIES; lane++)
-		due = Min(due, fronts[lane].at);
+	due = rq_entry_first_due(entry);
 
 	/* An outdated profile holds nobody back: a worker should come and renew it. */
 	if (pg_atomic_read_u32(&entry->profile_generation) ==

@@ -291,6 +291,8 @@ rq_entry_set_profile(RqQueueEntry *entry, const RqProfile *profile,
 	{
 		bool changes_hands = entry->profile.run_as != profile->run_as;
 
+		if (entry->profile.has_breaker && !profile->has_breaker)
+			rq_tenants_reset_breakers(entry);
 		entry->profile = *profile;
 		entry->has_profile = true;
 		pg_atomic_write_u32(&entry->profile_generation, generation);

@@ -31,6 +31,7 @@ typedef struct RqProfile
 	Oid run_as; /* InvalidOid if the queue is inactive or has no handler */
 	RqLimits limits;
 	int reserved_workers;
+	bool has_breaker;
 	TimestampTz paused_until;
 	int64 priority_aging;
 } RqProfile;

@@ -151,6 +151,7 @@ extern void rq_entry_unlock_and_wake(RqQueueEntry *entry);
 
 extern void rq_entry_change_config(RqQueueEntry *entry);
 extern void rq_entry_note_time(RqQueueEntry *entry, TimestampTz now);
+extern TimestampTz rq_entry_first_due(const RqQueueEntry *entry);
 extern RqGateWorkers rq_entry_workers(RqQueueEntry *entry);
 extern Latch *rq_entry_first_waiter(RqQueueEntry *entry);
 

@@ -52,6 +52,7 @@ rq_rotation_init(RqRotation *rotation)
 	}
 	dlist_init(&rotation->tenants);
 	dlist_init(&rotation->held);
+	dlist_init(&rotation->windows);
 	rotation->plain.rotation = rotation;
 	rotation->plain.held_until = RQ_ALWAYS;
 	rotation->plain.rules = RQ_NO_TENANT_RULES;
@@ -153,7 +154,7 @@ rq_rotation_rouse(RqTenant *tenant, TimestampTz now)
 void
 rq_rotation_miss(RqRotation *rotation, TimestampTz due)
 {
-	rotation->incomplete = rotation->survey_missed = true;
+	rotation->incomplete = rotation->discovery_missed = true;
 	rotation->unlisted_at = Min(rotation->unlisted_at, due);
 }
 

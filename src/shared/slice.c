@@ -91,34 +91,31 @@ rq_slice_abandon(void)
 	LWLockRelease(rq_tenants_lock);
 }
 
-static RqRateWindow *
-starts_of(RqTenant *tenant, TimestampTz now)
-{
-	RqRateWindow *window = rq_tenant_starts(tenant);
-
-	if (tenant->last_start == 0)
-		memset(window, 0, sizeof(RqRateWindow));
-	else if (tenant->last_start > now)
-		rq_rate_rewind(window, now);
-	tenant->last_start = now;
-	return window;
-}
-
-/* "leases" includes this transaction's own, whose places do not count. */
+/*
+ * "tenant" is NULL if it is not in the table.  "leases" includes this transaction's
+ * own, whose places do not count.
+ */
 static RqGate
 gate_of(RqQueueEntry *entry, RqTenant *tenant, const RqGateRules *rules,
 		bool has_breaker, int64 leases, TimestampTz now, TimestampTz as_of)
 {
-	RqGateLoad load = {0};
+	static const RqRateWindow no_starts;
+	RqGateLoad load = {leases, &no_starts};
+	TimestampTz room_at = RQ_ALWAYS;
 
-	if (rules->limits.max_concurrency > 0)
-		load.running =
-			leases + tenant->places - rq_tenant_xact_reserved(entry, tenant);
-	if (rules->limits.rate_limit > 0)
-		load.starts = starts_of(tenant, now);
-	return rq_gate_decide_tenant(rules, &load,
-								 has_breaker ? &tenant->breaker : NULL, now,
-								 as_of != RQ_NEVER ? as_of : now);
+	if (tenant != NULL && rules->limits.max_concurrency > 0)
+		load.running +=
+			tenant->places - rq_tenant_xact_reserved(entry, tenant);
+
+	if (rules->limits.rate_limit > 0 && entry != NULL)
+	{
+		room_at = rq_starts_room_at(&entry->rotation, tenant, now);
+		if (tenant != NULL && tenant->starts != NULL)
+			load.starts = &tenant->starts->window;
+	}
+	return rq_gate_decide_tenant(
+		rules, &load, has_breaker && tenant ? &tenant->breaker : NULL, room_at,
+		now, as_of != RQ_NEVER ? as_of : now);
 }
 
 /* What a claimer would be told now about a tenant that has so many leases. */
@@ -126,17 +123,12 @@ RqGate
 rq_slice_ask(RqQueueEntry *entry, RqTenantId id, const RqGateRules *rules,
 			 bool has_breaker, int64 leases)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	RqGate gate = rq_gate_decide(
-		rules, &(RqGateLoad){leases, &(RqRateWindow){0}}, NULL, now);
-	RqTenant *tenant;
+	RqGate gate;
 
-	if (entry == NULL)
-		return gate;
 	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
-	if ((tenant = rq_tenant_find(&entry->rotation, id)) != NULL)
-		gate = gate_of(entry, tenant, rules, has_breaker, leases,
-					   GetCurrentTimestamp(), RQ_NEVER);
+	gate =
+		gate_of(entry, entry ? rq_tenant_find(&entry->rotation, id) : NULL,
+				rules, has_breaker, leases, GetCurrentTimestamp(), RQ_NEVER);
 	LWLockRelease(rq_tenants_lock);
 	return gate;
 }
@@ -266,7 +258,8 @@ grant(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant,
 	if (slicer->has_breaker)
 	{
 		slice->is_probe = tenant->breaker.state == RQ_BREAKER_OPEN;
-		slice->last_probe = slice->is_probe ? tenant->breaker.last_probe : 0;
+		slice->last_probe = tenant->breaker.last_probe;
+		slice->probed = tenant->breaker.jobs;
 		wanted = rq_breaker_take(&tenant->breaker, wanted,
 								 slicer->as_of != RQ_NEVER ? slicer->as_of
 														   : slice->at);
@@ -277,11 +270,10 @@ grant(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant,
 	slice->limits_rate = limits->rate_limit > 0;
 	if (slice->limits_rate)
 	{
-		slice->granted = rq_rate_take(rq_tenant_starts(tenant),
-									  limits->rate_limit, limits->rate_period,
-									  slice->at, wanted, &slice->ticket);
-		tenant->starts_until =
-			slice->at + RQ_MAX_START_DELAY + limits->rate_period;
+		slice->granted =
+			rq_rate_take(rq_starts_use(tenant, limits->rate_period, slice->at),
+						 limits->rate_limit, limits->rate_period, slice->at,
+						 wanted, &slice->ticket);
 		if (slicer->has_breaker)
 			rq_breaker_refund(&tenant->breaker, wanted - slice->granted);
 	}
@@ -353,6 +345,9 @@ admit(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant, int wanted)
 		return RQ_SLICE_GRANTED;
 	}
 
+	if (gate.reasons == 1U << RQ_BLOCK_NO_ROOM && tenant->starts == NULL)
+		rq_starts_ask_for_room(tenant->rotation);
+
 	/* Under outdated options or another clock, the answer is ours alone. */
 	if (rq_exec(slicer->mode)->in_caller || slicer->as_of != RQ_NEVER ||
 		rq_entry_generation(entry) != slicer->generation ||
@@ -419,7 +414,7 @@ refund(const RqSlice *slice, RqTenant *tenant, int unused, TimestampTz now)
 	if (unused == 0)
 		return;
 	if (slice->limits_rate)
-		rq_rate_refund(rq_tenant_starts(tenant), slice->ticket, unused);
+		rq_rate_refund(&tenant->starts->window, slice->ticket, unused);
 	if (slice->is_probe == (tenant->breaker.state == RQ_BREAKER_OPEN))
 		rq_breaker_refund(&tenant->breaker, unused);
 
@@ -454,7 +449,7 @@ rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
 		refund(slice, tenant, unused, slicer->horizon);
 	}
 	if (slice->is_probe && slice->njobs > 0)
-		tenant->breaker.last_probe = first_job;
+		rq_breaker_note_probe(&tenant->breaker, first_job);
 	LWLockRelease(rq_tenants_lock);
 	note_claimed(slicer, slice);
 }
@@ -500,7 +495,7 @@ rq_slices_started(RqQueueEntry *entry, RqExecMode mode, List *slices)
 				tenant->breaker.last_probe = slice->last_probe;
 		}
 		if (slice->limits_rate)
-			rq_rate_restamp(rq_tenant_starts(tenant), slice->ticket,
+			rq_rate_restamp(&tenant->starts->window, slice->ticket,
 							Min(now, slice->at + RQ_MAX_START_DELAY));
 	}
 	rq_tenants_unlock_queue(entry, false);

@@ -7,6 +7,7 @@
 
 #include "nodes/pg_list.h"
 
+#include "policy/breaker.h"
 #include "policy/exec_mode.h"
 #include "shared/queue_entry.h"
 #include "shared/tenant_rules.h"
@@ -69,7 +70,8 @@ typedef struct RqSlice
 	bool limits_rate;
 	bool limits_concurrency;
 	bool is_probe;
-	int64 last_probe; /* the job that a probe should not be */
+	int64 last_probe; /* the job that a probe should be least of all */
+	RqJobSet probed;  /* the others that it should not be */
 	int64 charge;	  /* the service that each job has been charged */
 	uint64 ticket;	  /* of the starts, in the rate window */
 	int places_before;

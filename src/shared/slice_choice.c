@@ -176,8 +176,9 @@ rq_slice_choose(RqSlicer *slicer, RqSlice *slice)
 	while (aside.count > 0)
 		rq_rotation_place(aside.lanes[--aside.count], slicer->horizon);
 	slicer->next_due =
-		Min(slicer->next_due, rotation->surveying ? rotation->survey_resumes_at
-												  : rotation->unlisted_at);
+		Min(slicer->next_due, rotation->discovering
+								  ? rotation->discovery_resumes_at
+								  : rotation->unlisted_at);
 	LWLockRelease(rq_tenants_lock);
 	return choice.lane >= 0;
 }

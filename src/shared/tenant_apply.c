@@ -126,7 +126,8 @@ forget_failures(RqTenant *tenant, bool opened_breaker)
 		rq_tenant_reset_breaker(tenant);
 		rq_rotation_rouse(tenant, series.now);
 	}
-	tenant->breaker.failures = 0;
+	if (tenant->breaker.state != RQ_BREAKER_OPEN)
+		rq_breaker_forget_jobs(&tenant->breaker);
 }
 
 /* Apply one record, once its transaction's outcome is visible. */

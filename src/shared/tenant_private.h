@@ -42,6 +42,17 @@ typedef struct RqTenantLane
 	RqPosition least[2];
 } RqTenantLane;
 
+/* A tenant's starts under a rate limit. */
+typedef struct RqTenantStarts
+{
+	RqRateWindow window;
+	RqTenant *tenant;
+	dlist_node link; /* in its queue's, by "last", or in the free ones */
+	TimestampTz last;
+	TimestampTz until; /* none counts from then on */
+	bool is_wanted;	   /* by another tenant, so this one may start no more */
+} RqTenantStarts;
+
 struct RqTenant
 {
 	RqRotation *rotation; /* of its queue; NULL if it is free */
@@ -62,11 +73,10 @@ struct RqTenant
 	int64 counts[RQ_TENANT_COUNTS];
 	int64 late_counts[RQ_TENANT_COUNTS];
 
-	int places;				  /* that open transactions have reserved */
-	bool served;			  /* it has had a slice */
-	float cost;				  /* microseconds that a job takes; 0 if unknown */
-	TimestampTz last_start;	  /* that counts against a rate limit, or 0 */
-	TimestampTz starts_until; /* it may count until then */
+	int places;				/* that open transactions have reserved */
+	bool served;			/* it has had a slice */
+	float cost;				/* microseconds that a job takes; 0 if unknown */
+	RqTenantStarts *starts; /* or NULL */
 	RqBreaker breaker;
 };
 
@@ -92,20 +102,26 @@ struct RqRotation
 	int open_breakers; /* of those tenants */
 	bool roused;	   /* one is no longer held, and nobody has been woken */
 
+	/* tenant_starts.c */
+	dlist_head windows;
+	int nwindows;
+	dlist_node windows_link;
+
 	uint32 counts_epoch;
 	uint32 rules_epoch;
 	uint32 rules_version; /* advances with any change of any tenant's rules */
 	bool has_no_rules;	  /* the queue is known to have none stored */
 
-	/* Lanes that have jobs and are not in the table; see tenant_survey.c. */
+	/* Lanes that have jobs and are not in the table; see tenant_discovery.c. */
 	bool incomplete;		 /* there may be some */
-	TimestampTz unlisted_at; /* when one needs a new survey */
-	bool surveying;
-	bool survey_missed; /* one has been left out since this survey began */
-	uint32 survey_step;
-	TimestampTz survey_resumes_at;
-	RqTenantId survey_tenant; /* the last lane that it has listed */
-	int survey_priority;
+	TimestampTz unlisted_at; /* when one needs a new discovery */
+	bool discovering;
+	bool
+		discovery_missed; /* one has been left out since this discovery began */
+	uint32 discovery_step;
+	TimestampTz discovery_resumes_at;
+	RqTenantId discovery_tenant; /* the last lane that it has listed */
+	int discovery_priority;
 };
 
 /* How hard to try when the table is full. */
@@ -130,6 +146,15 @@ extern RqTenantLane *rq_rotation_first(RqLevel *level, TimestampTz horizon);
 extern RqPosition rq_rotation_front(RqLevel *level);
 extern void rq_rotation_charge(RqTenant *tenant, int priority, int64 service);
 
+/* tenant_starts.c */
+extern void rq_starts_free(RqTenant *tenant);
+extern TimestampTz rq_starts_until(RqTenant *tenant, TimestampTz now);
+extern TimestampTz rq_starts_room_at(RqRotation *rotation, RqTenant *tenant,
+									 TimestampTz now);
+extern void rq_starts_ask_for_room(RqRotation *rotation);
+extern RqRateWindow *rq_starts_use(RqTenant *tenant, int64 period,
+								   TimestampTz now);
+
 /* tenant_table.c */
 extern LWLock *rq_tenants_lock;
 extern RqTenant *rq_tenant_find(RqRotation *rotation, RqTenantId id);
@@ -137,11 +162,11 @@ extern RqTenant *rq_tenant_obtain(RqRotation *rotation, RqTenantId id,
 								  RqUrgency urgency);
 extern RqTenantLane *rq_tenant_obtain_lane(RqTenant *tenant, int priority,
 										   RqPosition mark, RqUrgency urgency);
-extern void rq_tenant_give_notice(const RqRotation *taker, int64 margin);
-extern RqRateWindow *rq_tenant_starts(RqTenant *tenant);
+extern void rq_tenant_give_notice(const RqRotation *taker, int64 moment);
 extern void rq_tenant_reset_breaker(RqTenant *tenant);
 extern void rq_tenants_forget(RqQueueEntry *entry);
 extern void rq_tenants_reconsider(RqQueueEntry *entry);
+extern void rq_tenants_reset_breakers(RqQueueEntry *entry);
 extern void rq_tenants_doubt_counts(RqQueueEntry *entry);
 extern bool rq_tenants_summarize(RqQueueEntry *entry);
 
@@ -185,11 +210,11 @@ rq_tenant_known_rules(const RqRotation *rotation, const RqTenant *tenant)
 			   : NULL;
 }
 
-/* A tenant that arrives during a survey must not take the room that it needs. */
+/* A tenant that arrives during a discovery must not take the room that it needs. */
 static inline RqUrgency
 rq_newcomer_urgency(const RqRotation *rotation)
 {
-	return rotation->surveying ? RQ_IF_ROOM : RQ_EVICT;
+	return rotation->discovering ? RQ_IF_ROOM : RQ_EVICT;
 }
 
 #endif /* RQ_TENANT_PRIVATE_H */

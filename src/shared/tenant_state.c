@@ -243,6 +243,10 @@ rq_tenants_holds(RqQueueEntry *entry)
 	RqTenantHolds holds = {0};
 	dlist_iter iter;
 
+	LWLockAcquire(&entry->lock, LW_SHARED);
+	holds.others_due = rq_entry_first_due(entry);
+	LWLockRelease(&entry->lock);
+
 	LWLockAcquire(rq_tenants_lock, LW_SHARED);
 	holds.breaker_open = rotation->plain.breaker.state == RQ_BREAKER_OPEN;
 	holds.open_breakers = rotation->open_breakers;

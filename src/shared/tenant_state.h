@@ -14,9 +14,10 @@
 /* What holds back some of a queue's jobs. */
 typedef struct RqTenantHolds
 {
-	bool breaker_open; /* for the jobs that have no tenant */
-	int open_breakers; /* of tenants */
-	int held_tenants;  /* by anything but their concurrency */
+	bool breaker_open;		/* for the jobs that have no tenant */
+	int open_breakers;		/* of tenants */
+	int held_tenants;		/* by anything but their concurrency */
+	TimestampTz others_due; /* when a job that is not held may have come due */
 } RqTenantHolds;
 
 /* Counts the committed jobs of one kind that a snapshot sees. */

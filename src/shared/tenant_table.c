@@ -5,11 +5,11 @@
  * It has room for retry_queue.max_tenants tenants and as many lanes, and is only
  * a cache: marks, rules and counts can all be read from the tables again.  So
  * when it is full a tenant is evicted, and if that one has jobs its queue
- * remembers when to look for them (tenant_survey.c).  What a limit depends on,
+ * remembers when to look for them (tenant_discovery.c).  What a limit depends on,
  * reserved places and recent starts, is nowhere else, and keeps its tenant here.
  *
- * Memory is first touched when it is first used, and the large rate windows are
- * an array apart, so the part of the table that is never needed costs nothing.
+ * Memory is first touched when it is first used, so the part of the table that is
+ * never needed costs nothing.
  *
  * The functions that take a queue's entry need it locked, and take the tenants'
  * lock themselves.  For the rest the caller holds that.
@@ -44,15 +44,14 @@ static TenantTable *table;
 static RqTenant **buckets;
 static RqTenant *tenants;
 static RqTenantLane *lanes;
-static RqRateWindow *windows; /* one for each of "tenants" */
 
 static Size
 table_size(void)
 {
 	return add_size(sizeof(TenantTable),
-					mul_size(rq_max_tenants,
-							 sizeof(RqTenant *) + sizeof(RqTenant) +
-								 sizeof(RqTenantLane) + sizeof(RqRateWindow)));
+					mul_size(rq_max_tenants, sizeof(RqTenant *) +
+												 sizeof(RqTenant) +
+												 sizeof(RqTenantLane)));
 }
 
 static void
@@ -62,7 +61,6 @@ table_init(void *memory)
 	buckets = memset(table + 1, 0, rq_max_tenants * sizeof(RqTenant *));
 	tenants = (RqTenant *) (buckets + rq_max_tenants);
 	lanes = (RqTenantLane *) (tenants + rq_max_tenants);
-	windows = (RqRateWindow *) (lanes + rq_max_tenants);
 
 	rq_tenants_lock = &table->lock;
 	rq_lwlock_init(rq_tenants_lock);
@@ -92,14 +90,6 @@ rq_tenant_find(RqRotation *rotation, RqTenantId id)
 	return id == RQ_NO_TENANT ? &rotation->plain : *link_to(rotation, id);
 }
 
-/* Its starts under a rate limit.  They are valid only if last_start is set. */
-RqRateWindow *
-rq_tenant_starts(RqTenant *tenant)
-{
-	Assert(tenant->id != RQ_NO_TENANT);
-	return &windows[tenant - tenants];
-}
-
 /* Close its breaker, as if no job had ever failed. */
 void
 rq_tenant_reset_breaker(RqTenant *tenant)
@@ -124,6 +114,7 @@ free_tenant(RqTenant *tenant)
 	}
 	rq_rotation_hold(tenant, RQ_ALWAYS, RQ_ALWAYS);
 	rq_tenant_reset_breaker(tenant);
+	rq_starts_free(tenant);
 	dlist_delete(&tenant->link);
 	rotation->ntenants--;
 
@@ -151,11 +142,11 @@ first_due(const RqTenant *tenant)
  * paused or have no consumer, so a queue that has less room can take it.
  */
 static bool
-may_evict(const RqTenant *tenant, const RqRotation *taker, RqUrgency urgency,
+may_evict(RqTenant *tenant, const RqRotation *taker, RqUrgency urgency,
 		  TimestampTz now)
 {
 	if (tenant->rotation == NULL || tenant->places > 0 ||
-		(tenant->starts_until >= now && tenant->last_start <= now))
+		rq_starts_until(tenant, now) > now)
 		return false;
 	return urgency == RQ_INSIST || tenant->served ||
 		   Max(first_due(tenant), tenant->held_until) > now ||
@@ -197,11 +188,11 @@ evict(const RqRotation *taker, const RqTenant *keep, RqUrgency urgency)
 }
 
 /*
- * Nobody could be evicted.  A busy tenant always has a place reserved or a recent
- * start, so hold one until it has neither, and for a margin in which to evict it.
+ * Nobody could be evicted.  A busy tenant always has a place reserved, so hold one
+ * for a moment, in which its jobs can end and it can be evicted.
  */
 void
-rq_tenant_give_notice(const RqRotation *taker, int64 margin)
+rq_tenant_give_notice(const RqRotation *taker, int64 moment)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
@@ -209,14 +200,13 @@ rq_tenant_give_notice(const RqRotation *taker, int64 margin)
 	{
 		RqTenant *tenant = &tenants[(table->hand + table->used_tenants - i) %
 									table->used_tenants];
-		TimestampTz free_at = Max(tenant->starts_until, now);
 
 		if (tenant->rotation != NULL && tenant->served &&
-			tenant->held_until <= free_at &&
+			tenant->held_until <= now && rq_starts_until(tenant, now) <= now &&
 			(tenant->rotation == taker ||
 			 tenant->rotation->ntenants > taker->ntenants))
 		{
-			rq_rotation_hold(tenant, free_at + margin, now);
+			rq_rotation_hold(tenant, now + moment, now);
 			return;
 		}
 	}
@@ -293,8 +283,9 @@ bool
 rq_tenants_summarize(RqQueueEntry *entry)
 {
 	RqRotation *rotation = &entry->rotation;
-	TimestampTz survey_at = rotation->surveying ? rotation->survey_resumes_at
-												: rotation->unlisted_at;
+	TimestampTz discovery_at = rotation->discovering
+								   ? rotation->discovery_resumes_at
+								   : rotation->unlisted_at;
 	bool roused = rotation->roused;
 
 	Assert(rq_entry_is_locked(entry));
@@ -307,9 +298,9 @@ rq_tenants_summarize(RqQueueEntry *entry)
 		entry->tenant_fronts[priority] =
 			rq_rotation_front(&rotation->levels[priority]);
 
-	/* Nobody knows the priority of what a survey will find. */
+	/* Nobody knows the priority of what a discovery will find. */
 	rq_position_lower(&entry->tenant_fronts[RQ_DEFAULT_PRIORITY],
-					  (RqPosition){survey_at, 0});
+					  (RqPosition){discovery_at, 0});
 
 	rotation->roused = false;
 	return roused;
@@ -344,8 +335,21 @@ rq_tenants_reconsider(RqQueueEntry *entry)
 		rq_rotation_rouse(
 			dlist_head_element(RqTenant, held_link, &rotation->held), now);
 	if (rotation->incomplete)
-		rotation->unlisted_at = rotation->survey_resumes_at = RQ_ALWAYS;
+		rotation->unlisted_at = rotation->discovery_resumes_at = RQ_ALWAYS;
 	rq_tenants_summarize(entry);
+	LWLockRelease(rq_tenants_lock);
+}
+
+/* The queue has no breaker any more, and must not find an old one open later. */
+void
+rq_tenants_reset_breakers(RqQueueEntry *entry)
+{
+	dlist_iter iter;
+
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	rq_tenant_reset_breaker(&entry->rotation.plain);
+	dlist_foreach (iter, &entry->rotation.tenants)
+		rq_tenant_reset_breaker(dlist_container(RqTenant, link, iter.cur));
 	LWLockRelease(rq_tenants_lock);
 }
 

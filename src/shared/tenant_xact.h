@@ -7,7 +7,7 @@
 
 #include "shared/queue_entry.h"
 #include "shared/tenant_rules.h"
-#include "shared/tenant_survey.h"
+#include "shared/tenant_discovery.h"
 
 /* Some of a tenant's lanes, and the least position noted in any of them. */
 typedef struct RqTenantPositions

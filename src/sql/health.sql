@@ -55,7 +55,9 @@ WITH pool AS (
       JOIN retry_queue.queue_figures() f USING (queue)
      WHERE f.oldest_due_age > interval '1 min'
        AND coalesce(s.last_start, '-infinity') < now() - interval '1 min'
-       AND queue NOT IN (SELECT queue FROM holds WHERE breaker_open OR held_tenants > 0)
+       AND queue NOT IN (SELECT queue FROM holds
+                          WHERE (breaker_open OR held_tenants > 0)
+                            AND others_due >= now() - interval '1 min')
      GROUP BY queue, f.oldest_due_age
     HAVING bool_or(s.obstacle IN ('standby', 'inactive', 'paused', 'rate_limit')) IS NOT TRUE
     UNION ALL

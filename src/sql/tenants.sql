@@ -34,6 +34,9 @@ SELECT CASE s.held_by
                CASE WHEN $2 IS NULL THEN 'the queue' ELSE 'its tenant' END,
                coalesce('at ' || s.held_until::text, 'now'), $1,
                ', tenant => ' || quote_literal($2))
+    WHEN 'max_tenants' THEN
+        'Shared memory has no room to count the starts of another tenant within this '
+        'rate_period. Make more with ALTER SYSTEM SET retry_queue.max_tenants = ...; and a restart.'
     WHEN 'recovering' THEN
         'A breaker has just closed, so the backlog is being started gradually.'
 END

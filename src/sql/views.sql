@@ -171,7 +171,9 @@ COMMENT ON FUNCTION tenant_status IS
     'internal: what keeps the jobs of a tenant, or with NULL those that have none, from starting';
 
 CREATE FUNCTION tenant_holds(only_queue text DEFAULT NULL)
-    RETURNS TABLE (queue text, breaker_open boolean, open_breakers int, held_tenants int)
+    RETURNS TABLE (
+        queue text, breaker_open boolean, open_breakers int, held_tenants int,
+        others_due timestamptz)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_tenant_holds';
 COMMENT ON FUNCTION tenant_holds IS
     'internal: the open breakers of each queue, and how many of its tenants are held';

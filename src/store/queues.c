@@ -303,6 +303,7 @@ publish_profile(const RqQueue *queue)
 			queue->active && queue->handler ? queue->acl.owner : InvalidOid,
 		.limits = queue->limits,
 		.reserved_workers = queue->reserved_workers,
+		.has_breaker = queue->breaker_failures > 0,
 		.paused_until = queue->paused_until,
 		.priority_aging = queue->priority_aging,
 	};

@@ -6,7 +6,7 @@
 #define RQ_TENANTS_H
 
 #include "shared/tenant_rules.h"
-#include "shared/tenant_survey.h"
+#include "shared/tenant_discovery.h"
 #include "store/define.h"
 #include "store/job.h"
 

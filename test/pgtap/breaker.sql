@@ -81,6 +81,17 @@ DELETE FROM down;
 SELECT dispatch('lone', as_of => later('1 min'));
 SELECT is(states_in('lone'), 'dead done', 'unless it is the only job');
 
+SELECT create_queue('venom', 'call_out', max_attempts => 3, backoff => fixed_backoff('0'), breaker_failures => 2);
+SELECT enqueue('venom', '"poison"', priority => 5) FROM generate_series(1, 3);
+SELECT enqueue('venom');
+SELECT dispatch('venom', 1, later('1 min') + n * interval '1 min') FROM generate_series(1, 6) n;
+SELECT is(breaker_events('venom'), 'opened closed', 'nor can several poisonous jobs take turns at it');
+
+SELECT create_queue('last', 'call_out', max_attempts => 3, backoff => fixed_backoff('0'), breaker_failures => 2);
+SELECT enqueue('last', '"poison"', max_attempts => 1), enqueue('last', '"poison"');
+SELECT dispatch('last', as_of => later('1 min') + n * interval '1 min') FROM generate_series(1, 6) n;
+SELECT is(states_in('last'), 'dead dead', 'one that is left alone dies');
+
 SELECT create_queue('batch', 'call_many', breaker_failures => 5), enqueue_batch('batch', numbers(1, 500));
 INSERT INTO down VALUES ('-');
 SELECT is(dispatch('batch'), 5, 'a batch is not split any further once the breaker is open');
@@ -104,5 +115,14 @@ SELECT nack(:'receipt');
 SELECT is_empty($$SELECT * FROM receive('probed', 9)$$, 'a waiting consumer is woken for one probe');
 SELECT alter_queue('probed', reset => '{breaker_failures}');
 SELECT is(count(*), 9::bigint, 'turning the breaker off lets every job go') FROM receive('probed', 9);
+
+SELECT alter_queue('probed', breaker_failures => 2), enqueue('probed');
+SELECT isnt_empty($$SELECT * FROM receive('probed')$$, 'and it is closed when it is turned on again');
+
+SELECT create_queue('retried', backoff => fixed_backoff('0')), enqueue_batch('retried', numbers(1, 30));
+SELECT nack(receipt, retry_in => (payload::int || 'ms')::interval) FROM receive('retried', 30);
+SELECT alter_queue('retried', breaker_failures => 20, backoff => fixed_backoff('1 hour'));
+SELECT eventually($$(SELECT count(nack(receipt)) >= 0 FROM receive('retried', 30)) AND breaker_events('retried') = 'opened'$$,
+                  'jobs that had failed before count too');
 
 SELECT refuses($$alter_queue('q', breaker_failures => 1)$$, '22023', 'breaker_failures');

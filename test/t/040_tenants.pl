@@ -278,12 +278,12 @@ scenario('past max_tenants: workers' => sub {
 	$db->eventually('SELECT max(n) FROM effect', 202, 'a paused tenant comes back');
 
 	$db->sql(q{TRUNCATE effect; SELECT alter_queue('q', tenant_rate_limit => 2, rate_period => '100ms')});
-	$db->sql(q{SELECT give('q', 1, 40, 4)});
-	$db->eventually('TABLE effects', '160|160', 'tenants take turns at the room for a rate limit');
+	$db->sql(q{SELECT give('q', 1, 20, 4)});
+	$db->eventually('TABLE effects', '80|80', 'tenants take turns at the room for a rate limit');
 	$db->at_most($BUSIEST, 2, 'which stays exact');
 
-	$db->sql(q{TRUNCATE effect; SELECT drop_queue('unserved', force => true), give('q', 1, 40, 5000)});
-	$db->eventually('SELECT count(DISTINCT n) FROM effect', 40, 'tenants that are never idle make room too');
+	$db->sql(q{TRUNCATE effect; SELECT drop_queue('unserved', force => true), give('q', 1, 18, 5000)});
+	$db->eventually('SELECT count(DISTINCT n) FROM effect', 18, 'tenants that are never idle make room too');
 });
 
 scenario('past max_tenants: consumers' => sub {
@@ -297,6 +297,21 @@ scenario('past max_tenants: consumers' => sub {
 	$db->eventually('SELECT count(*), max(n) FROM effect', '480|60', 'every job is received, past 40 paused tenants');
 	is($load->stop, '', 'without an error');
 	$db->returns("SELECT 1 = ALL (($PEAKS)::bigint[])", 't', 'and concurrency stays exact');
+});
+
+scenario('past max_tenants: a long rate_period' => sub {
+	my ($db) = @_;
+
+	$db->sql(q{SELECT create_queue('hog', 'work', tenant_rate_limit => 9, rate_period => '1h'), give('hog', 1, 30, 1)});
+	$db->await('SELECT count(*) FROM effect', 12);
+	$db->sql(
+		q{SELECT create_queue('free', 'work'), give('free', 1, 30, 1),
+		         create_queue('rated', 'work', tenant_rate_limit => 9, rate_period => '10ms'), give('rated', 1, 9, 1)});
+	$db->eventually('SELECT queue, count(*) FROM effect GROUP BY 1 ORDER BY 1',
+		"free|30\nhog|12\nrated|9", 'one queue leaves room for the others');
+	$db->returns(q{SELECT explain_job(min(id)) ~ 'max_tenants' FROM jobs WHERE state = 'ready'}, 't', 'and says why it waits');
+	$db->sql(q{SELECT give('hog', 1, 30, 1)});
+	$db->eventually(q{SELECT count(*) FROM effect WHERE queue = 'hog'}, 23, 'of those that have room, all but one go on');
 });
 
 scenario('past max_tenants: dispatch' => sub {

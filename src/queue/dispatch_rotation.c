@@ -1,5 +1,5 @@
 /*
- * roster.c
+ * dispatch_rotation.c
  *		The tenants that one call of dispatch serves.
  *
  * dispatch walks by cursors of its own, since its jobs may be uncommitted or not
@@ -14,7 +14,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "queue/roster.h"
+#include "queue/dispatch_rotation.h"
 #include "shared/tenant_xact.h"
 #include "store/tenants.h"
 
@@ -32,7 +32,7 @@ typedef struct Lane
 	int64 service;
 } Lane;
 
-struct RqRoster
+struct RqDispatchRotation
 {
 	MemoryContext context;
 	RqQueueEntry *entry;
@@ -55,9 +55,9 @@ compare_lanes(const pairingheap_node *first, const pairingheap_node *second,
 }
 
 static Lane *
-first_lane(RqRoster *roster, int priority)
+first_lane(RqDispatchRotation *rotation, int priority)
 {
-	pairingheap *heap = roster->due[priority];
+	pairingheap *heap = rotation->due[priority];
 
 	return pairingheap_is_empty(heap)
 			   ? NULL
@@ -65,123 +65,126 @@ first_lane(RqRoster *roster, int priority)
 }
 
 static void
-move_cursor(RqRoster *roster, Lane *lane, RqPosition cursor)
+move_cursor(RqDispatchRotation *rotation, Lane *lane, RqPosition cursor)
 {
 	int priority = (int) lane->key.priority;
 
-	if (lane->cursor.at <= roster->horizon)
-		pairingheap_remove(roster->due[priority], &lane->node);
+	if (lane->cursor.at <= rotation->horizon)
+		pairingheap_remove(rotation->due[priority], &lane->node);
 	lane->cursor = cursor;
-	if (cursor.at <= roster->horizon)
+	if (cursor.at <= rotation->horizon)
 	{
 		lane->service =
-			rq_slice_service(roster->entry, lane->key.tenant, priority);
-		pairingheap_add(roster->due[priority], &lane->node);
+			rq_slice_service(rotation->entry, lane->key.tenant, priority);
+		pairingheap_add(rotation->due[priority], &lane->node);
 	}
 }
 
 /* A tenant's lane may have a claimable row at this position. */
 void
-rq_roster_add(const RqTenantFront *front, void *arg)
+rq_dispatch_rotation_add(const RqTenantFront *front, void *arg)
 {
-	RqRoster *roster = arg;
+	RqDispatchRotation *rotation = arg;
 	bool found;
 	Lane *lane;
 
-	if (front->position.at > roster->horizon)
+	if (front->position.at > rotation->horizon)
 		return;
-	lane =
-		hash_search(roster->lanes, &(LaneKey){front->tenant, front->priority},
-					HASH_ENTER, &found);
+	lane = hash_search(rotation->lanes,
+					   &(LaneKey){front->tenant, front->priority}, HASH_ENTER,
+					   &found);
 	if (!found)
 		lane->cursor = RQ_LANE_END;
 	if (rq_position_precedes(front->position, lane->cursor))
-		move_cursor(roster, lane, front->position);
+		move_cursor(rotation, lane, front->position);
 }
 
 /* List the lanes of tenants that have a job which is due by then. */
-RqRoster *
-rq_roster_make(const RqQueue *queue, TimestampTz horizon)
+RqDispatchRotation *
+rq_dispatch_rotation_make(const RqQueue *queue, TimestampTz horizon)
 {
 	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "retry_queue roster", ALLOCSET_DEFAULT_SIZES);
+		CurrentMemoryContext, "retry_queue rotation", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
 	HASHCTL info = {.keysize = sizeof(LaneKey),
 					.entrysize = sizeof(Lane),
 					.hcxt = context};
-	RqRoster *roster = palloc(sizeof(RqRoster));
+	RqDispatchRotation *rotation = palloc(sizeof(RqDispatchRotation));
 	RqFrontScan scan;
 
-	*roster = (RqRoster){context, queue->entry, horizon,
-						 hash_create("retry_queue lanes", 16, &info,
-									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	*rotation = (RqDispatchRotation){
+		context, queue->entry, horizon,
+		hash_create("retry_queue lanes", 16, &info,
+					HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
-		roster->due[priority] = pairingheap_allocate(compare_lanes, NULL);
+		rotation->due[priority] = pairingheap_allocate(compare_lanes, NULL);
 
 	rq_tenant_xact_show(queue->entry, NULL, NULL);
 	rq_front_scan_open(&scan, queue->id, NULL);
 	while (rq_front_scan_next(&scan))
 	{
-		rq_survey_check(queue->entry, &scan.front);
-		rq_roster_add(&scan.front, roster);
+		rq_discovery_check(queue->entry, &scan.front);
+		rq_dispatch_rotation_add(&scan.front, rotation);
 	}
 	rq_scan_close(&scan.scan);
 
 	MemoryContextSwitchTo(old);
-	return roster;
+	return rotation;
 }
 
 void
-rq_roster_free(RqRoster *roster)
+rq_dispatch_rotation_free(RqDispatchRotation *rotation)
 {
-	MemoryContextDelete(roster->context);
+	MemoryContextDelete(rotation->context);
 }
 
 bool
-rq_roster_is_empty(const RqRoster *roster)
+rq_dispatch_rotation_is_empty(const RqDispatchRotation *rotation)
 {
-	return hash_get_num_entries(roster->lanes) == 0;
+	return hash_get_num_entries(rotation->lanes) == 0;
 }
 
 /* Lower a position for each priority to the job that a tenant would start next. */
 void
-rq_roster_lower_fronts(RqRoster *roster, RqPosition *fronts)
+rq_dispatch_rotation_lower_fronts(RqDispatchRotation *rotation,
+								  RqPosition *fronts)
 {
 	/* Settling a job may have unparked another, behind its lane's cursor. */
-	rq_tenant_xact_show(roster->entry, rq_roster_add, roster);
+	rq_tenant_xact_show(rotation->entry, rq_dispatch_rotation_add, rotation);
 
 	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
-		if (first_lane(roster, priority) != NULL)
+		if (first_lane(rotation, priority) != NULL)
 			rq_position_lower(&fronts[priority],
-							  first_lane(roster, priority)->cursor);
+							  first_lane(rotation, priority)->cursor);
 }
 
 /* As rq_slice_choose.  The slice's mark is where its lane's cursor is. */
 bool
-rq_roster_choose(RqRoster *roster, const RqSlicer *slicer, RqSlice *slice)
+rq_dispatch_rotation_choose(RqDispatchRotation *rotation,
+							const RqSlicer *slicer, RqSlice *slice)
 {
 	RqPosition fronts[RQ_PRIORITIES];
 	RqChoice choice;
 	Lane *lane;
 
 	memcpy(fronts, slicer->plain_fronts, sizeof(fronts));
-	rq_roster_lower_fronts(roster, fronts);
+	rq_dispatch_rotation_lower_fronts(rotation, fronts);
 	choice =
-		rq_priority_choose(fronts, slicer->priority_aging, roster->horizon);
+		rq_priority_choose(fronts, slicer->priority_aging, rotation->horizon);
 	if (choice.lane < 0)
 		return false;
 
 	*slice = (RqSlice){.priority = choice.lane,
 					   .aged_priority = choice.priority,
 					   .mark = slicer->plain_fronts[choice.lane]};
-	lane = first_lane(roster, choice.lane);
+	lane = first_lane(rotation, choice.lane);
 	if (lane != NULL)
 	{
 		Lane plain = {.cursor = slice->mark,
-					  .service = rq_slice_service(roster->entry, RQ_NO_TENANT,
-												  choice.lane)};
+					  .service = rq_slice_service(rotation->entry,
+												  RQ_NO_TENANT, choice.lane)};
 
-		if (plain.cursor.at > roster->horizon ||
+		if (plain.cursor.at > rotation->horizon ||
 			compare_lanes(&lane->node, &plain.node, NULL) > 0)
 		{
 			slice->tenant = lane->key.tenant;
@@ -195,10 +198,11 @@ rq_roster_choose(RqRoster *roster, const RqSlicer *slicer, RqSlice *slice)
 
 /* A tenant's slice has ended here; with RQ_LANE_END it gets no more. */
 void
-rq_roster_advance(RqRoster *roster, const RqSlice *slice, RqPosition cursor)
+rq_dispatch_rotation_advance(RqDispatchRotation *rotation,
+							 const RqSlice *slice, RqPosition cursor)
 {
-	move_cursor(roster,
-				hash_search(roster->lanes,
+	move_cursor(rotation,
+				hash_search(rotation->lanes,
 							&(LaneKey){slice->tenant, slice->priority},
 							HASH_FIND, NULL),
 				cursor);
