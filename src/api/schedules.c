@@ -40,11 +40,11 @@ read_timing(FunctionCallInfo fcinfo, int cron, int time_zone, RqTiming *timing,
 			RqSchedule *schedule)
 {
 	text *zone_name = rq_arg_key(fcinfo, time_zone);
-	pg_tz *zone =
-		rq_timing_zone(zone_name ? text_to_cstring(zone_name) : "UTC");
+	pg_tz *zone = rq_timing_zone(
+		zone_name ? rq_tidy_keyword(text_to_cstring(zone_name)) : "UTC");
 	const char *hint;
 
-	if (zone == NULL)
+	if (zone == NULL || !rq_timing_zone_is_listed(zone))
 		rq_arg_refuse(
 			fcinfo, time_zone,
 			"Use a name from the view pg_timezone_names, such as 'Europe/Berlin'.");
@@ -140,7 +140,7 @@ define(const RqQueue *queue, const RqSchedule *schedule)
 	else if (!rq_schedules_add(schedule))
 		return false;
 
-	rq_schedule_restart(schedule, &held.state);
+	rq_schedule_restart(queue, held.schedule, schedule, &held.state);
 	rq_schedule_put(queue, &held.state);
 	return true;
 }
@@ -165,6 +165,15 @@ RQ_SQL_FUNCTION(schedule)
 
 	while (!define(queue, &schedule))
 		CHECK_FOR_INTERRUPTS();
+
+	if (timing.cron.has_long_step)
+		ereport(
+			WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"a step in \"%s\" is longer than its field, and allows only the first value",
+				schedule.cron),
+			errhint(
+				"For a fixed period, give an interval such as '90 minutes'."));
 
 	/* Some people write the 30th of February for "only when I say so". */
 	if (timing.cron.kind != RQ_CRON_AT_START &&
@@ -203,7 +212,8 @@ set_paused(FunctionCallInfo fcinfo, bool paused)
 	if (held.state.paused != paused)
 	{
 		held.state.paused = paused;
-		rq_schedule_restart(held.schedule, &held.state);
+		rq_schedule_restart(held.queue, held.schedule, held.schedule,
+							&held.state);
 		log_action(&held, paused ? "schedule_paused" : "schedule_resumed",
 				   rq_arg_string(fcinfo, 1));
 	}
@@ -267,9 +277,10 @@ RQ_SQL_FUNCTION(schedule_problems)
 	{
 		RqScheduleState state = rq_schedule_state_read(&scan);
 		RqQueue *queue = rq_queue_by_id(state.queue_id);
-		const char *problem = queue != NULL && rq_access_watches(queue)
-								  ? rq_schedule_problem(queue, &state)
-								  : NULL;
+		const char *problem =
+			queue != NULL && rq_access_watches(queue)
+				? rq_schedule_problem(queue, &state, scan.mine)
+				: NULL;
 
 		if (problem != NULL)
 		{

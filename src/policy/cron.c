@@ -141,9 +141,10 @@ take_value(const char **cursor, const Field *field, int64 *value)
 
 /* One element of a field's list: a star, a value or a range, and any step. */
 static bool
-take_element(const char **cursor, RqCronField which, uint64 *allowed)
+take_element(const char **cursor, RqCronField which, RqCron *cron)
 {
 	const Field *field = &fields[which];
+	uint64 *allowed = &cron->allowed[which];
 	int64 first = field->least;
 	int64 last = field->most;
 	int64 step = 1;
@@ -166,7 +167,7 @@ take_element(const char **cursor, RqCronField which, uint64 *allowed)
 		else if (**cursor != '/')
 			last = first;
 		else if (which == RQ_CRON_WEEKDAY)
-			last = Max(first, 6); /* Sunday has had its turn, as 0 */
+			last = 6; /* Sunday has had its turn, as 0 */
 	}
 	if (take_char(cursor, '/') && !take_number(cursor, &step))
 		return false;
@@ -174,9 +175,12 @@ take_element(const char **cursor, RqCronField which, uint64 *allowed)
 	/* Sunday is both 0 and 7, so it may end a range as well as begin one. */
 	if (which == RQ_CRON_WEEKDAY && first > 0 && last == 0)
 		last = 7;
+	else if (which == RQ_CRON_WEEKDAY && first == 7 && last < 7)
+		first = 0;
 
 	if (first > last || step < 1)
 		return false;
+	cron->has_long_step |= step > field->most - field->least + 1;
 
 	for (int64 value = first; value <= last; value += step)
 		*allowed |= UINT64CONST(1)
@@ -213,7 +217,7 @@ parse_fields(const char *text, RqCron *cron)
 
 		do
 		{
-			if (!take_element(&text, which, &cron->allowed[which]))
+			if (!take_element(&text, which, cron))
 				return fields[which].hint;
 		} while (take_char(&text, ','));
 
@@ -291,4 +295,12 @@ rq_cron_parse(const char *text, RqCron *cron)
 	return seconds >= 1 && seconds <= MAX_INTERVAL
 			   ? NULL
 			   : "Use an interval from 1 second to 100 years.";
+}
+
+bool
+rq_cron_equal(const RqCron *a, const RqCron *b)
+{
+	return a->kind == b->kind && a->interval == b->interval &&
+		   a->either_day == b->either_day &&
+		   memcmp(a->allowed, b->allowed, sizeof(a->allowed)) == 0;
 }

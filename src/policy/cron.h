@@ -35,9 +35,13 @@ typedef struct RqCron
 
 	/* Is it enough for a date to match one of day and weekday? */
 	bool either_day;
+
+	/* Is a step longer than its whole field, and so probably a mistake? */
+	bool has_long_step;
 } RqCron;
 
 extern const char *rq_cron_parse(const char *text, RqCron *cron);
+extern bool rq_cron_equal(const RqCron *a, const RqCron *b);
 
 static inline bool
 rq_cron_allows(const RqCron *cron, RqCronField field, int value)

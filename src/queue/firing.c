@@ -115,26 +115,6 @@ enqueue_tick_alone(void *tick)
 	rq_producer_end(&producer);
 }
 
-static void
-log_event(const RqQueue *queue, const char *event, const char *message)
-{
-	rq_log_for_queue(queue, &(RqEvent){.event = event, .message = message});
-}
-
-static void
-log_skipped(const RqQueue *queue, const char *name, TimestampTz first,
-			TimestampTz last, const char *reason)
-{
-	char *from = pstrdup(timestamptz_to_str(first));
-	char *ticks = first == last ? psprintf("tick at %s", from)
-								: psprintf("ticks from %s to %s", from,
-										   timestamptz_to_str(last));
-
-	log_event(
-		queue, "tick_skipped",
-		psprintf("schedule \"%s\" skipped its %s: %s", name, ticks, reason));
-}
-
 /* Returns the problem if the tick has to be tried again, or NULL. */
 static const char *
 fire_tick(Batch *batch, const RqSchedule *schedule, RqScheduleState *state,
@@ -154,9 +134,10 @@ fire_tick(Batch *batch, const RqSchedule *schedule, RqScheduleState *state,
 
 	state->problem = NULL;
 	if (tick.skipped)
-		log_skipped(batch->queue, state->name, at, at,
-					psprintf("job " INT64_FORMAT " holds its unique_key",
-							 tick.job_id));
+		rq_schedule_log_skipped(batch->queue, state->name, at, at,
+								psprintf("job " INT64_FORMAT
+										 " holds its unique_key",
+										 tick.job_id));
 	else
 	{
 		state->last_at = at;
@@ -195,9 +176,10 @@ fire_ticks(Batch *batch, const RqSchedule *schedule, const RqTiming *timing,
 
 	/* Until we get past them they stay due, so a long failure is logged once. */
 	if (plan.last_skipped < state->next_at)
-		log_skipped(batch->queue, state->name, first_due, plan.last_skipped,
-					psprintf("missed, and catch_up is '%s'",
-							 rq_catch_up_names[schedule->catch_up]));
+		rq_schedule_log_skipped(
+			batch->queue, state->name, first_due, plan.last_skipped,
+			psprintf("missed, and catch_up is '%s'",
+					 rq_catch_up_names[schedule->catch_up]));
 	return problem;
 }
 
@@ -211,16 +193,10 @@ finish_takeover(const RqQueue *queue, const RqTiming *timing,
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	if (state->next_at <= now)
-	{
-		RqTickPlan plan =
-			rq_timing_plan(timing, RQ_CATCH_UP_LAST, state->next_at, now, now);
-
-		log_skipped(queue, state->name, state->next_at, plan.first_kept,
-					"it had yet to be taken over from pg_cron");
-	}
+	rq_schedule_skip_to(queue, timing, state, now,
+						"it had yet to be taken over from pg_cron");
+	state->done_through = now;
 	state->at_start = timing->cron.kind == RQ_CRON_AT_START;
-	pass_tick(state, timing, now);
 }
 
 /* The longer a tick has failed, the less likely it is to succeed soon. */
@@ -250,9 +226,11 @@ fire_schedule(Batch *batch, RqScheduleState *state)
 	if (problem == NULL)
 		return;
 	if (state->problem == NULL || strcmp(state->problem, problem) != 0)
-		log_event(
-			batch->queue, "tick_failed",
-			psprintf("schedule \"%s\" cannot fire: %s", state->name, problem));
+		rq_log_for_queue(
+			batch->queue,
+			&(RqEvent){.event = "tick_failed",
+					   .message = psprintf("schedule \"%s\" cannot fire: %s",
+										   state->name, problem)});
 	state->problem = problem;
 }
 

@@ -16,6 +16,7 @@
 
 #include "queue/schedule.h"
 #include "queue/transition.h"
+#include "shared/settings.h"
 #include "shared/xact_state.h"
 
 #define NO_RIGHT "its role is gone, or may not enqueue to its queue"
@@ -47,10 +48,12 @@ rq_schedule_check_job(const RqQueue *queue, const RqSchedule *schedule)
 
 /*
  * Why a schedule does not fire, or will not; NULL if all is well.  Rights are
- * judged as they are now, since the next tick may be a month away.
+ * judged as they are now, since the next tick may be a month away.  "mine" says
+ * that this transaction wrote the state, as a test that is to be rolled back does.
  */
 const char *
-rq_schedule_problem(const RqQueue *queue, const RqScheduleState *state)
+rq_schedule_problem(const RqQueue *queue, const RqScheduleState *state,
+					bool mine)
 {
 	RqSchedule *schedule = rq_schedules_find(state->name);
 	const char *problem;
@@ -70,27 +73,91 @@ rq_schedule_problem(const RqQueue *queue, const RqScheduleState *state)
 		return psprintf(
 			"its tick at %s is overdue; workers are off, or an open transaction holds it",
 			timestamptz_to_str(state->next_at));
+	if (rq_run_workers && !mine &&
+		rq_timing_next(&timing, GetCurrentTimestamp() + RQ_MAX_LATENESS) <=
+			state->done_through)
+		return psprintf(
+			"as_of or a wrong clock has used up its ticks until %s; to start afresh, unschedule it and schedule it again",
+			timestamptz_to_str(state->done_through));
 	return NULL;
 }
 
+void
+rq_schedule_log_skipped(const RqQueue *queue, const char *name,
+						TimestampTz first, TimestampTz last,
+						const char *reason)
+{
+	char *from = pstrdup(timestamptz_to_str(first));
+	char *ticks = first == last ? psprintf("tick at %s", from)
+								: psprintf("ticks from %s to %s", from,
+										   timestamptz_to_str(last));
+	RqEvent event = {.event = "tick_skipped",
+					 .message = psprintf("schedule \"%s\" skipped its %s: %s",
+										 name, ticks, reason)};
+
+	rq_log_for_queue(queue, &event);
+}
+
+/* Give up whatever ticks of a taken state are due by now. */
+void
+rq_schedule_skip_to(const RqQueue *queue, const RqTiming *timing,
+					RqScheduleState *state, TimestampTz now,
+					const char *reason)
+{
+	if (state->next_at <= now)
+	{
+		RqTickPlan plan =
+			rq_timing_plan(timing, RQ_CATCH_UP_LAST, state->next_at, now, now);
+
+		rq_schedule_log_skipped(queue, state->name, state->next_at,
+								plan.first_kept, reason);
+	}
+	state->next_at = rq_timing_next(timing, Max(state->done_through, now));
+}
+
+/* Do the two have the same ticks from this one up to now?  This may err to "no". */
+static bool
+same_ticks(const RqTiming *a, const RqTiming *b, TimestampTz tick,
+		   TimestampTz now)
+{
+	if (a->zone == b->zone && rq_cron_equal(&a->cron, &b->cron))
+		return true;
+	return rq_timing_next(b, tick - 1) == tick &&
+		   rq_timing_next(a, tick) > now && rq_timing_next(b, tick) > now;
+}
+
 /*
- * Bring a taken state in line with its schedule, which is new, has changed, or has
- * been paused or resumed.  If a tick is overdue we go on from there, so a change
- * loses none.
+ * Bring a taken state in line with its schedule, which has been paused, resumed or
+ * changed, or with no "old" is new.  Overdue ticks stay due if the new definition
+ * has them too.  It does not apply to the past, so otherwise they are skipped.
  */
 void
-rq_schedule_restart(const RqSchedule *schedule, RqScheduleState *state)
+rq_schedule_restart(const RqQueue *queue, const RqSchedule *old,
+					const RqSchedule *schedule, RqScheduleState *state)
 {
 	TimestampTz now = rq_now();
-	TimestampTz after = state->next_at <= now ? state->next_at - 1
-											  : Max(state->done_through, now);
+	TimestampTz after = Max(state->done_through, now);
 	RqTiming timing;
+	RqTiming was;
+	bool ticks;
 
 	state->queue_id = schedule->queue_id;
 	state->problem = rq_schedule_timing(schedule, &timing);
+	ticks = state->problem == NULL && !state->paused;
+
+	if (state->next_at <= now && rq_schedule_timing(old, &was) == NULL)
+	{
+		if (ticks && same_ticks(&was, &timing, state->next_at, now))
+			after = state->next_at - 1;
+		else
+			rq_schedule_skip_to(queue, &was, state, now,
+								state->paused ? "overdue when it was paused"
+											  : "overdue when it was changed");
+	}
+
 	state->next_at = state->due_at = RQ_NEVER;
 	state->at_start = false;
-	if (state->paused || state->problem != NULL)
+	if (!ticks)
 		return;
 
 	if (timing.cron.kind == RQ_CRON_AT_START)

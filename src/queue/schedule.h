@@ -18,9 +18,17 @@ extern const char *rq_schedule_timing(const RqSchedule *schedule,
 extern const char *rq_schedule_check_job(const RqQueue *queue,
 										 const RqSchedule *schedule);
 extern const char *rq_schedule_problem(const RqQueue *queue,
-									   const RqScheduleState *state);
+									   const RqScheduleState *state,
+									   bool mine);
 
-extern void rq_schedule_restart(const RqSchedule *schedule,
+extern void rq_schedule_log_skipped(const RqQueue *queue, const char *name,
+									TimestampTz first, TimestampTz last,
+									const char *reason);
+extern void rq_schedule_skip_to(const RqQueue *queue, const RqTiming *timing,
+								RqScheduleState *state, TimestampTz now,
+								const char *reason);
+extern void rq_schedule_restart(const RqQueue *queue, const RqSchedule *old,
+								const RqSchedule *schedule,
 								RqScheduleState *state);
 extern void rq_schedule_put(const RqQueue *queue,
 							const RqScheduleState *state);

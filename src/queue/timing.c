@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include <ctype.h>
-
 #include "queue/timing.h"
 
 #define UNIX_TO_POSTGRES                                                      \
@@ -47,16 +45,36 @@ look_up_offset(const void *zone, int64 time, int64 *offset)
 	return found ? Max(boundary, time + 1) : RQ_NEVER;
 }
 
-/*
- * Returns NULL if there is no such zone.  A bare offset is none, since the server
- * takes '+02' for east of Greenwich in one place and for west in another.
- */
+/* Returns NULL if the server can make nothing of the name. */
 pg_tz *
 rq_timing_zone(const char *name)
 {
-	pg_tz *zone = isalpha((unsigned char) name[0]) ? pg_tzset(name) : NULL;
+	pg_tz *zone = pg_tzset(name);
 
 	return zone != NULL && pg_tz_acceptable(zone) ? zone : NULL;
+}
+
+/*
+ * Is the zone one of pg_timezone_names?  The server reads any other name that has
+ * a number in it as a POSIX rule, in which 'UTC+2' lies west of Greenwich.
+ */
+bool
+rq_timing_zone_is_listed(pg_tz *zone)
+{
+	static const pg_tz *last_found; /* the search reads every zone's file */
+	const char *name = pg_get_timezone_name(zone);
+	pg_tzenum *zones;
+	pg_tz *listed;
+
+	if (zone == last_found || strpbrk(name, "0123456789") == NULL)
+		return true;
+
+	zones = pg_tzenumerate_start();
+	while (zone != last_found && (listed = pg_tzenumerate_next(zones)) != NULL)
+		if (pg_strcasecmp(pg_get_timezone_name(listed), name) == 0)
+			last_found = zone;
+	pg_tzenumerate_end(zones);
+	return zone == last_found;
 }
 
 /* Returns NULL, or if the expression is not valid, a hint on how to mend it. */

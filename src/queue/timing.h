@@ -11,6 +11,7 @@
 #include "policy/ticks.h"
 
 extern pg_tz *rq_timing_zone(const char *name);
+extern bool rq_timing_zone_is_listed(pg_tz *zone);
 extern const char *rq_timing_read(const char *cron, pg_tz *zone,
 								  RqTiming *timing);
 extern TimestampTz rq_timing_next(const RqTiming *timing, TimestampTz after);

@@ -60,17 +60,24 @@ END
 $$;
 COMMENT ON FUNCTION take_cron_entry IS 'internal: removes the pg_cron entry of a schedule of format 1';
 
--- What has been changed in the entry with cron.alter_job stays changed.
-CREATE FUNCTION convert_schedule(schedule_name text) RETURNS void
+-- What has been changed in the entry with cron.alter_job stays changed.  If
+-- the entry should be there and is not, someone has stopped the schedule that way.
+CREATE FUNCTION convert_schedule(schedule_name text, expect_entry boolean) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s retry_queue.schedule;
     entry record;
+    paused boolean;
     fields text[];
     first_tick timestamptz;
 BEGIN
     SELECT * INTO STRICT s FROM retry_queue.schedule WHERE name = schedule_name;
     SELECT * INTO entry FROM retry_queue.take_cron_entry(s.name, s.run_as, s.command);
+    paused := NOT coalesce(entry.active, NOT expect_entry);
+    IF entry.active IS NULL AND paused THEN
+        RAISE WARNING 'schedule "%" is paused, since pg_cron had no entry for it', s.name
+            USING HINT = 'Use retry_queue.resume_schedule or retry_queue.unschedule.';
+    END IF;
     s.cron := lower(btrim(coalesce(entry.cron, s.cron)));
     SELECT n.payload, n.options INTO s.payload, s.options
       FROM retry_queue.read_schedule_command(coalesce(entry.command, s.command)) n
@@ -83,7 +90,9 @@ BEGIN
         OR NOT EXISTS (SELECT FROM pg_settings WHERE name = 'cron.database_name');
 
     fields := regexp_split_to_array(s.cron, '[[:space:]]+');
-    IF cardinality(fields) > 5 THEN
+    IF starts_with(s.cron, '@') THEN
+        s.cron := fields[1];
+    ELSIF cardinality(fields) > 5 THEN
         RAISE WARNING 'schedule "%" keeps only the five fields of "%" that pg_cron read', s.name, s.cron
             USING HINT = 'Check the view retry_queue.schedules.';
         s.cron := array_to_string(fields[:5], ' ');
@@ -92,7 +101,7 @@ BEGIN
     BEGIN
         first_tick := retry_queue.next_ticks(s.cron, s.time_zone, clock_timestamp(), 1);
     EXCEPTION WHEN invalid_parameter_value OR program_limit_exceeded THEN
-        RAISE WARNING 'schedule "%" cannot fire: %', s.name, SQLERRM
+        RAISE WARNING 'schedule "%" needs attention: %', s.name, SQLERRM
             USING HINT = 'Make it again with retry_queue.schedule.';
     END;
     IF s.options IS NULL THEN
@@ -108,10 +117,9 @@ BEGIN
     -- Due at once, so that src/queue/firing.c can learn when we have committed.
     INSERT INTO retry_queue.schedule_state
            (name, queue_id, due_at, next_at, done_through, paused, at_start)
-    SELECT s.name, s.queue_id, CASE WHEN paused THEN 'infinity' ELSE now() END,
-           CASE WHEN paused OR first_tick IS NULL THEN 'infinity' ELSE first_tick END,
-           '-infinity', paused, false
-      FROM (VALUES (entry.active IS FALSE)) v (paused);
+    VALUES (s.name, s.queue_id, CASE WHEN paused THEN 'infinity' ELSE now() END,
+            CASE WHEN paused OR first_tick IS NULL THEN 'infinity' ELSE first_tick END,
+            '-infinity', paused, false);
 END
 $$;
 COMMENT ON FUNCTION convert_schedule IS 'internal: takes a schedule of format 1 over from pg_cron';
@@ -126,15 +134,15 @@ SELECT retry_queue.take_cron_entry(
   JOIN retry_queue.queue q ON q.id = s.queue_id
  WHERE t.done_through = '-infinity';
 
-SELECT retry_queue.convert_schedule(name) FROM retry_queue.schedule WHERE catch_up IS NULL
+SELECT retry_queue.convert_schedule(name, false) FROM retry_queue.schedule WHERE catch_up IS NULL
 $$;
-COMMENT ON FUNCTION convert_schedules IS 'internal: does so for all, at an update or activate()';
+COMMENT ON FUNCTION convert_schedules IS 'internal: does so for all that a restore has left';
 
 -- A restored entry would fire into the server that was dumped, so it goes at once.
 CREATE FUNCTION schedule_restored() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM retry_queue.convert_schedule(NEW.name);
+    PERFORM retry_queue.convert_schedule(NEW.name, false);
     RETURN NULL;
 END
 $$;

@@ -109,6 +109,17 @@ SELECT eventually('(SELECT next_at < clock_timestamp() FROM schedules)', 'anothe
 SELECT cmp_ok(dispatch('run'), '>', 0, 'and the dispatch that fires it on the real clock runs its job');
 SELECT unschedule('s'), take_runs();
 
+CREATE FUNCTION overdue_since_2000() RETURNS void LANGUAGE sql AS $$
+    SELECT start_over(), schedule('s', '@yearly', 'q', catch_up => 'all');
+    UPDATE schedule_state SET next_at = '2000-01-01', done_through = '1999-01-01'
+$$;
+SELECT overdue_since_2000(), schedule('s', '@daily', 'q', catch_up => 'all');
+SELECT is(days_by(now()), '', 'another expression does not apply to the past');
+SELECT gives('TABLE ticks_log', 'tick_skipped schedule "s" skipped its ticks from 01 to 01: overdue when it was changed',
+             'and the old one''s ticks are logged');
+SELECT overdue_since_2000(), pause_schedule('s');
+SELECT alike(words(l), '%overdue when it was paused', 'as are those that a pause drops') FROM ticks_log l;
+
 -- Pausing, and running by hand
 SELECT start_over(), schedule('s', :'daily', 'q', '1', catch_up => 'all'), pause_schedule('s', 'why'), pause_schedule('s');
 SELECT schedule('s', :'daily', 'q', '2', catch_up => 'all');

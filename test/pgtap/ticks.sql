@@ -16,6 +16,7 @@ SELECT is(ticks(cron, cardinality(string_to_array(expected, ' ')), format), expe
                (E' 0\t12  *  JAN,mar  Saturday\n', 'MM-DD', '01-02 01-09 01-16 01-23 01-30 03-06'),
                ('0 0 * * fri-sun', 'Dy', 'Sat Sun Fri'),
                ('0 0 * * 7', 'MM-DD', '01-03 01-10'),
+               ('0 0 * * 7-1', 'Dy', 'Sun Mon Sun'), ('0 0 * * 7/3', 'Dy', 'Sat Sun Wed'),
                ('0 0 * * 1/2', 'Dy', 'Mon Wed Fri Mon'),
                ('0 0 $ 1-2 *', 'YY-MM-DD', '27-01-31 27-02-28 28-01-31 28-02-29'),
                ('0 0 15,$ * *', 'MM-DD', '01-15 01-31 02-15 02-28'),
@@ -48,7 +49,8 @@ SELECT refuses(format('next_ticks(%L)', cron), '22023', cron)
                     '* * * janu *', '* * * mon *', '4294967297 * * * *', '@often', '@daily 5', '@', '5', '3:00',
                     '0 seconds', '-5 seconds', '1 month', '500 ms', '99999999999999999999 days']) cron;
 SELECT refuses(format($$next_ticks('@daily', %L)$$, zone), '22023', 'time_zone')
-  FROM unnest(ARRAY['', 'Europe/Berln', 'Europe', '+02:00', '2', '../UTC']) zone;
+  FROM unnest(ARRAY['', 'Europe/Berln', 'Europe', '+02:00', '2', 'UTC+2', 'Berlin2', '../UTC']) zone;
+SELECT is(next_ticks('@daily', E' etc/gmt+5\n', '2027-01-01', 1), '2027-01-01 05:00', 'a listed zone may have a number');
 SELECT refuses($$next_ticks(NULL)$$, '22004', 'cron');
 SELECT refuses($$next_ticks(repeat('1,', 600) || '1 * * * *')$$, '54000', 'cron');
 SELECT refuses($$next_ticks('@daily', after => 'infinity')$$, '22023', 'after');

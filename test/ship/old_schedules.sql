@@ -11,7 +11,7 @@ SELECT schedule('it''s', '0 0 29 2 *', 'q', jsonb_build_array($$'), key => E'\$$
                 $$', delay => '$$, 'replace', 'o', '{"h": 1}', NULL, 2, fixed_backoff('1s')),
        schedule(repeat('long', 30), '0 0 29 2 *', 'q', to_jsonb(repeat('''a\(', 250000)), key => 'long'),
        schedule('six', '0 */5 29 2 * *', 'q'),
-       schedule('boot', '@reboot', 'q'),
+       schedule('boot', '@reboot # once', 'q'),
        schedule('altered', '0 0 29 2 *', 'q'),
        schedule('harmful', '0 0 29 2 *', 'q'),
        cron.schedule('her own', '0 0 29 2 *', $$SELECT retry_queue.enqueue('q')$$);

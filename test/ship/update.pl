@@ -429,6 +429,10 @@ subtest 'schedules of pg_cron' => sub {
 		q{BEGIN;
 		  INSERT INTO retry_queue.schedule SELECT 'late', id, '1 second', $$SELECT retry_queue.enqueue('q', key => 'late')$$, 'alice'
 		    FROM queue WHERE name = 'q';
+		  INSERT INTO cron.job (jobname, schedule, command, username, nodeport)
+		  SELECT 'retry_queue:late', cron, command, 'alice', 0 FROM retry_queue.schedule WHERE name = 'late';
+		  INSERT INTO retry_queue.schedule SELECT 'stopped', queue_id, cron, command, run_as
+		    FROM retry_queue.schedule WHERE name = 'late';
 		  ALTER EXTENSION retry_queue UPDATE});
 	$app->await(q{SELECT next_at < clock_timestamp() FROM schedule_state WHERE name = 'late'});
 
@@ -436,7 +440,8 @@ subtest 'schedules of pg_cron' => sub {
 
 	$app->sql('COMMIT');
 	$app->eventually(qq{SELECT min(run_at) > '$committed' FROM jobs WHERE key = 'late'}, 't', 'only later ticks are ours');
-	$app->sql(q{SELECT unschedule('late')});
+	$app->returns(q{SELECT paused FROM schedules WHERE name = 'stopped'}, 't', 'one that had lost its entry is paused');
+	$app->sql(q{SELECT unschedule('late'), unschedule('stopped')});
 	has_old_schedules($app);
 
 	$app->disconnect;
@@ -445,8 +450,14 @@ subtest 'schedules of pg_cron' => sub {
 		$cron->session->sql($_) for 'DROP DATABASE app WITH (FORCE)', 'CREATE DATABASE app';
 		system_or_bail('pg_restore', '--port' => $cron->port, '--dbname' => 'app', '--schema-only', $dump) if @$options;
 		system_or_bail('pg_restore', '--port' => $cron->port, '--dbname' => 'app', @$options, $dump);
-		$app->reconnect;
-		$app->returns('SELECT count(*) FROM cron.job', 2, 'a restore leaves no entry to fire') if !@$options;
+		if (@$options)
+		{
+			$cron->append_conf('postgresql.conf', "shared_preload_libraries = 'retry_queue'");
+			$cron->restart;
+		}
+		$app->reconnect->returns('SELECT count(*) FROM cron.job', @$options
+			? (8, 'without triggers the entries wait for activate(), which needs no pg_cron')
+			: (2, 'a restore leaves no entry to fire'));
 		$app->sql('SELECT activate()');
 		has_old_schedules($app);
 	}

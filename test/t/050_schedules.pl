@@ -132,6 +132,16 @@ $node->scenario('the keeper races with dispatch and with changes' => sub {
 	$db->returns(unbroken($_), 't', "schedule $_ makes one job for each tick") for 1 .. 4;
 });
 
+$node->scenario('a committed as_of' => sub {
+	my ($db) = @_;
+	my $ok = q{SELECT ok FROM health() WHERE check_name = 'schedules'};
+
+	$db->sql(q{SELECT create_queue('q'), schedule('s', '@yearly', 'q')});
+	$db->returns("BEGIN; SELECT dispatch(as_of => now() + '3 years'); $ok", 't', 'is no trouble to its own transaction');
+	$db->sql('COMMIT');
+	$db->returns($ok, 'f', 'but health() shows that it has silenced the schedule');
+});
+
 $node->scenario('idle schedules write nothing' => sub {
 	my ($db) = @_;
 	my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';

@@ -36,14 +36,16 @@ static RqTiming
 draw_timing(Zone *zone)
 {
 	RqTiming timing = {.zone = zone, .look_up = look_up};
+	int step = draw_int(1, 70);
 	char text[32];
 
 	zone->change = draw_int(-1000000, 1000000) * HOUR;
 	zone->before = draw_int(-48, 48) * (15 * MINUTE);
 	zone->after = zone->before + draw_int(-12, 12) * (15 * MINUTE);
-	snprintf(text, sizeof(text), "%d/%d %d/%d * * *", draw_int(0, 59),
-			 draw_int(1, 60), draw_int(0, 3), draw_int(1, 4));
+	snprintf(text, sizeof(text), "%d/%d %d/%d * * *", draw_int(0, 59), step,
+			 draw_int(0, 3), draw_int(1, 4));
 	EXPECT(rq_cron_parse(text, &timing.cron) == NULL);
+	EXPECT(timing.cron.has_long_step == (step > 60));
 	return timing;
 }
 

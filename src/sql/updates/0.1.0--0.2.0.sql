@@ -67,4 +67,5 @@ ALTER TABLE subscription DISABLE TRIGGER send;
 SELECT convert_subscriptions();
 ALTER TABLE subscription ENABLE TRIGGER send;
 
-SELECT convert_schedules();
+SELECT convert_schedule(name, EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'pg_cron'))
+  FROM schedule;
