@@ -78,21 +78,27 @@ count_predecessor(int64 job_id, int64 after_id, const RqEnded *ended,
 	return true;
 }
 
-RQ_SQL_FUNCTION(progress)
+static void
+add_progress(RqResultRow *row, const RqJob *job)
 {
-	RqJob *job = read_job(fcinfo);
 	Progress progress = {0};
-	RqResultRow row = {0};
 
 	rq_scan_open_visible(&progress.jobs, RQ_JOB_BY_ID, NULL);
 	rq_edges_list_predecessors(progress.jobs.snapshot, job->form->id,
 							   count_predecessor, &progress);
 	rq_scan_close(&progress.jobs);
 
-	rq_add_bigint(&row, progress.done + progress.failed + progress.waiting);
-	rq_add_bigint(&row, progress.done);
-	rq_add_bigint(&row, progress.failed);
-	rq_add_bigint(&row, progress.waiting);
+	rq_add_bigint(row, progress.done + progress.failed + progress.waiting);
+	rq_add_bigint(row, progress.done);
+	rq_add_bigint(row, progress.failed);
+	rq_add_bigint(row, progress.waiting);
+}
+
+RQ_SQL_FUNCTION(progress)
+{
+	RqResultRow row = {0};
+
+	add_progress(&row, read_job(fcinfo));
 	return rq_result_datum(fcinfo, &row);
 }
 
@@ -206,15 +212,23 @@ RQ_SQL_FUNCTION(job_graph)
 	PG_RETURN_VOID();
 }
 
+/* What does not apply is NULL, and so is all of it if the job has left. */
 RQ_SQL_FUNCTION(wait_status)
 {
-	RqJob *job = read_job(fcinfo);
-	bool for_jobs = (job->form->flags & RQ_JOB_AWAITS_JOBS) != 0;
 	RqResultRow row = {0};
+	RqJob *job;
 
-	rq_add(&row, BoolGetDatum(for_jobs), true);
-	rq_add_pointer(&row, rq_job_signal_name(job));
-	rq_add_id(&row, for_jobs ? rq_wait_root_cause(job) : 0);
+	rq_catalog_enter();
+	if ((job = rq_job_find(PG_GETARG_INT64(0))) != NULL)
+	{
+		rq_awaited_check_visible(job);
+		rq_add_pointer(&row, rq_job_signal_name(job));
+		if (job->form->flags & RQ_JOB_AWAITS_JOBS)
+		{
+			rq_add_id(&row, rq_wait_root_cause(job));
+			add_progress(&row, job);
+		}
+	}
 	return rq_result_datum(fcinfo, &row);
 }
 

@@ -116,16 +116,17 @@ note_end(Linking *linking, const RqEdge *edge, const RqAwaited *awaited)
 	return effect;
 }
 
-/* Did an earlier wait see this job end for good?  A dead one may have come back. */
+/* Does the outcome of an earlier wait stand?  A dead job may have come back. */
 static bool
-is_known_to_have_ended(Linking *linking, int64 id)
+is_known_to_have_ended(Linking *linking, int64 id, bool found)
 {
 	RqScan *scan = &linking->outcomes;
 
-	return linking->has_waited &&
-		   rq_outcome_seek(scan, linking->waiting.job_id, id) &&
-		   (rq_outcome_at(scan).end != RQ_END_DEAD ||
-			!rq_scan_try_delete(scan));
+	if (!linking->has_waited ||
+		!rq_outcome_seek(scan, linking->waiting.job_id, id))
+		return false;
+	return !found || rq_outcome_at(scan).end != RQ_END_DEAD ||
+		   !rq_scan_try_delete(scan);
 }
 
 static void
@@ -133,11 +134,12 @@ look_first(Linking *linking, int64 id)
 {
 	RqEdge *edge = &linking->edges[linking->nedges];
 	RqAwaited awaited;
+	bool found = rq_awaited_find(&linking->by_id, id, &awaited);
 	int32 queue_id;
 
-	if (is_known_to_have_ended(linking, id))
+	if (is_known_to_have_ended(linking, id, found))
 		return;
-	if (!rq_awaited_find(&linking->by_id, id, &awaited))
+	if (!found)
 		rq_no_such_job(id);
 	rq_awaited_check_visible(awaited.job);
 

@@ -68,6 +68,7 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	Assert(job->hold == RQ_HOLD_NONE
 			   ? rq_state_may_begin(state)
 			   : rq_state_may_follow(form->state, state));
+	Assert(!RQ_IS_CLAIMABLE(state) || !rq_job_is_waiting(job));
 
 	form->state = (int16) state;
 	form->claim_at = claim_at;
@@ -142,7 +143,7 @@ rq_defer(const RqQueue *queue, RqJob *job)
 		form->state == RQ_DEFERRED ? form->claim_at - form->updated_at : 0;
 	int64 longest = rq_backoff_double(last, 2 * MIN_DEFERRAL, MAX_DEFERRAL);
 
-	if (form->run_at > now)
+	if (form->run_at > now || rq_job_is_waiting(job))
 		rq_put_waiting(queue, job, now);
 	else
 		rq_put(queue, job, RQ_DEFERRED,

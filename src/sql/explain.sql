@@ -109,9 +109,8 @@ DECLARE
     awaited text[];
     cause text;
 BEGIN
-    IF w.for_jobs THEN
-        SELECT ARRAY[format('other jobs (%s of %s done, %s failed)', p.done, p.total, p.failed)]
-          INTO awaited FROM retry_queue.progress(job_id) p;
+    IF w.total IS NOT NULL THEN
+        awaited := ARRAY[format('other jobs (%s of %s done, %s failed)', w.done, w.total, w.failed)];
     END IF;
     IF w.for_signal IS NOT NULL THEN
         awaited := awaited || (

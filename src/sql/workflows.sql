@@ -40,7 +40,8 @@ CREATE FUNCTION job_graph(job_id bigint, max_edges int DEFAULT NULL)
 COMMENT ON FUNCTION job_graph IS 'up to max_edges (1,000) edges around a job, the nearest first';
 
 CREATE FUNCTION wait_status(
-    job_id bigint, OUT for_jobs boolean, OUT for_signal text, OUT root_cause bigint)
+    job_id bigint, OUT for_signal text, OUT root_cause bigint,
+    OUT total bigint, OUT done bigint, OUT failed bigint, OUT waiting bigint)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_wait_status';
 COMMENT ON FUNCTION wait_status IS 'internal: what explain_job says of a job that waits';
 

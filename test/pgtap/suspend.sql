@@ -85,10 +85,10 @@ CREATE TABLE seen (state text);
 SELECT enqueue('pull') AS slow, enqueue('q', '{"fail": "22012"}', max_attempts => 1) AS dies \gset
 SELECT enqueue('q', steps(wait, 'INSERT INTO seen SELECT state FROM outcomes(); ' || wait)) AS id
   FROM format($$SELECT suspend('{%s, %s}', timeout => '1h')$$, :slow, :dies) wait \gset
-SELECT wakes(), reschedule(:id, now());
+SELECT wakes(), purge('q', 'dead'), reschedule(:id, now());
 SELECT is(wakes(), 'timeout', 'a timeout ends the wait for jobs');
 SELECT gives('TABLE seen', 'ready | dead', 'outcomes then shows how they stand');
-SELECT is(words(progress(:id)), '2 0 1 1', 'waiting for them again counts each once');
+SELECT is(words(progress(:id)), '2 0 1 1', 'waiting for them again counts each once, even one that has been purged');
 SELECT ack(receipt) FROM receive('pull');
 SELECT is(wakes(), 'jobs', 'a dead job has ended');
 

@@ -142,6 +142,28 @@ $node->scenario('the waiter is in another transaction\'s hands' => sub {
 	is_tidy($db);
 });
 
+$node->scenario('a pause that is being withdrawn does not free a blocked job' => sub {
+	my ($db) = @_;
+	my ($holder, $operator) = ($db->session, $db->session);
+
+	$db->sql($QUEUES);
+
+	my ($before) = leased($db);
+	my $id = $db->sql("SELECT enqueue('q', after => '{$before}')");
+
+	$holder->sql("BEGIN; SELECT reschedule($id, priority => 2)");
+	$db->sql("SELECT pause_job($id)");
+	$operator->sql("BEGIN; SELECT resume_job($id)");
+
+	my $rolled_back = $holder->sql('SELECT clock_timestamp()');
+
+	$holder->sql('ROLLBACK');
+	$db->await("SELECT updated_at > '$rolled_back' FROM jobs WHERE id = $id");
+	$operator->sql('COMMIT');
+	$db->await(q{SELECT wait_idle('q')});
+	$db->returns("SELECT fate($id)", 'blocked 0', 'it still waits');
+});
+
 $node->scenario('a signal races a suspension, a timeout and the end' => sub {
 	my ($db) = @_;
 	my ($consumer, $sender) = ($db->session, $db->session);
@@ -272,6 +294,46 @@ $node->scenario('waits outlast a crash' => sub {
 	$db->sql("SELECT ack($receipt)");
 	$db->eventually("SELECT fate($blocked)", 'done 1', 'an edge');
 	$db->eventually("SELECT state, checkpoint FROM jobs WHERE id = $timed", 'ready|5', 'and a timeout');
+});
+
+$node->scenario('a dump and a standby have the workflows' => sub {
+	my ($db) = @_;
+
+	$db->sql("$QUEUES; SELECT grant_queue('q', 'alice', 'enqueue')");
+
+	my ($done, $receipt, $suspended, $suspended_receipt) = (leased($db), leased($db, 'k'));
+	my $id = $db->sql("SELECT enqueue('q', $REPORT, after => '{$done, $suspended}')");
+	my $hers = $db->session(user => 'alice')->sql(q{SELECT enqueue('q')});
+
+	$db->sql(
+		"SELECT ack($receipt, '1'), signal('pull', 'k', 'early', '2'), checkpoint('3', $suspended_receipt),
+		        suspend(signal => 'late', receipt => $suspended_receipt), wait_job($hers)");
+
+	my $dump = $node->basedir . '/workflows.sql';
+
+	$db->sql('CREATE DATABASE restored');
+	$node->command_ok([ qw(pg_dump app --file), $dump ], 'dump');
+	$node->command_ok([ qw(psql -qX -v ON_ERROR_STOP=1 -o /dev/null restored --file), $dump ], 'restore');
+
+	my $standby = $node->standby('standby');
+	my $reader = $standby->session(database => 'app');
+
+	$reader->returns(
+		"SELECT progress($id), (SELECT count(*) FROM job_graph($id)), explain_job($id) ~ 'root cause.*\"late\"',
+		        (SELECT ok FROM health() WHERE check_name = 'held_jobs')", '(2,1,0,1)|2|t|t', 'a standby shows them');
+	$reader->start("SELECT state FROM wait_job($id, '1h')");
+
+	for my $copy ($db, $node->session(database => 'restored'))
+	{
+		$copy->sql(q{SELECT activate(); SELECT signal('pull', 'k', 'late')});
+		$copy->sql(q{SELECT suspend(signal => 'early', receipt => receipt) FROM receive('pull')});
+		$copy->sql(q{SELECT ack(receipt, jsonb_build_array(signal, checkpoint)) FROM receive('pull')});
+		$copy->eventually("SELECT answer FROM effect WHERE job_id = $id", 'done 1, done [2, 3]', $copy->database . ' goes on');
+		$copy->session(user => 'alice')->returns("SELECT state FROM wait_job($hers)", 'done', 'and knows who enqueued a job');
+	}
+	is($reader->finish, 'done', 'wait_job works on the standby');
+	$reader->disconnect;
+	$standby->stop;
 });
 
 $node->scenario('steps in workers' => sub {
