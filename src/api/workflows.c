@@ -13,6 +13,7 @@
 #include "api/options.h"
 #include "api/pull.h"
 #include "api/rows.h"
+#include "queue/outage.h"
 #include "queue/suspend.h"
 #include "queue/transition.h"
 #include "queue/wait_job.h"
@@ -53,6 +54,7 @@ RQ_SQL_FUNCTION(suspend)
 		RqJob *job = rq_arg_leased_job(fcinfo, 3, &queue);
 
 		rq_suspend_prepare(job, &after, &suspension);
+		rq_outage_note_successes(queue, &job, 1);
 		rq_suspend(queue, job, &suspension);
 	}
 	PG_RETURN_VOID();

@@ -36,7 +36,9 @@ my $WORLD = q{
 	SELECT enqueue('pulled', ordering_key => 'k') FROM generate_series(1, 2);
 	SELECT receive('pulled', 2, '1h'), pause_job(enqueue('pulled'));
 	SELECT schedule(name, '1 second', name) FROM unnest('{pulled,q}'::text[]) name;
-	SELECT enqueue('pulled', unique_key => 'k', delay => '1h'), fill('pulled', 20)};
+	SELECT enqueue('pulled', unique_key => 'k', delay => '1h'), fill('pulled', 20);
+	SELECT enqueue('pulled', key => 'k', after => '{1, 2, 3, 4, 5, 6, 7}', if_failed => policy)
+	  FROM unnest('{wait,cancel,run}'::text[]) policy};
 
 # Whatever a call stored is then used, and shown.
 my @AFTERMATH = (

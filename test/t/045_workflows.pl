@@ -373,15 +373,18 @@ $node->scenario('a fan-in is linear under an old snapshot' => sub {
 	$holder->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT');
 
 	my $id = $db->sql(q{SELECT enqueue('q', after => enqueue_batch('pull', payloads(20000)))});
+	my $total = 0;
 
-	$db->sql(q{SELECT ack_batch(array_agg(receipt)) FROM receive('pull', 100)}) for 1 .. 199;
-	$db->sql('BEGIN');
-
-	my $before = $reads->();
-
-	$db->sql(q{SELECT ack(receipt) FROM receive('pull', 100)});
-	cmp_ok($reads->() - $before, '<', 10_000, 'the last jobs read few edges');
-	$db->sql('COMMIT');
+	# Jobs that end together, and jobs that end one by one, find the next edge in different ways.
+	for my $ack (map { ('ack_batch(array_agg(receipt))') x 9, 'ack(receipt)' } 1 .. 20)
+	{
+		$db->sql('BEGIN');
+		$total -= $reads->();
+		$db->sql("SELECT $ack FROM receive('pull', 100)");
+		$total += $reads->();
+		$db->sql('COMMIT');
+	}
+	cmp_ok($total, '<', 5 * 20_000, "each edge is read a few times ($total)");
 	$db->eventually("SELECT fate($id), progress($id)", 'done 1|(20000,20000,0,0)', 'and release the waiter');
 
 	$db->sql(q{SELECT create_queue('plain'), fill('plain', 101); SELECT ack(receipt) FROM receive('plain')});
