@@ -77,13 +77,15 @@ sub any_of
 	return $values[ rand @values ];
 }
 
-# Values by position: a sound one for each required argument.
+# Values by position: a sound one for each required argument, and for a receipt.
 sub sound_arguments
 {
 	my ($function) = @_;
-	my @required = grep { $_->{required} } @{ $function->{arguments} };
 
-	return [ map { any_of(sound_values($_->{name}, $_->{type})) } @required ];
+	return [
+		map { $_->{required} || $_->{name} eq 'receipt' ? any_of(sound_values($_->{name}, $_->{type})) : undef }
+		  @{ $function->{arguments} }
+	];
 }
 
 # A call with those values, and with the others, also by position, in their place.
