@@ -33,7 +33,8 @@
 #include "store/requests.h"
 #include "store/signals.h"
 
-#define NEARBY_IDS 2048
+/* Jobs this many ids ahead of one that has ended are unlikely to be ending too. */
+#define LOOK_AHEAD 4096
 
 typedef enum Finding
 {
@@ -120,7 +121,7 @@ look_at_edges(Look *look, int64 failed_id)
 }
 
 /*
- * Is the job sure to be held by one of its edges just beyond this predecessor?  The
+ * Is the job sure to be held by one of its edges some way beyond this predecessor?  The
  * jobs of a fan-in mostly end in order, and a search from the floor would first pass
  * all the edges that open transactions have closed.
  */
@@ -132,7 +133,8 @@ rq_wake_is_held_beyond(int64 job_id, int64 after_id)
 	RqScan edges;
 
 	rq_scan_open(&look.outcomes, RQ_OUTCOME_BY_WAITER);
-	rq_edges_scan_between(&edges, job_id, after_id + 1, after_id + NEARBY_IDS);
+	rq_edges_scan_between(&edges, job_id, after_id + LOOK_AHEAD,
+						  after_id + 2 * LOOK_AHEAD);
 	finding = look_through(&look, &edges);
 	rq_scan_close(&look.outcomes);
 	return finding == HELD;
