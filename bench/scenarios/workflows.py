@@ -28,6 +28,7 @@ class FanIn:
 
 PLAIN = FanIn("100,000 plain jobs", 100_000, joined=False)
 SMALL = FanIn("fan-in of 100,000", 100_000)
+PLAIN_LARGE = FanIn("1,000,000 plain jobs", 1_000_000, joined=False)
 LARGE = FanIn("fan-in of 1,000,000", 1_000_000)
 HELD = FanIn("fan-in of 1,000,000, old snapshot", 1_000_000, old_snapshot=True)
 
@@ -40,7 +41,8 @@ HELD = FanIn("fan-in of 1,000,000, old snapshot", 1_000_000, old_snapshot=True)
           Bar("fan-in of a million: a worker's private MB", cell(LARGE.name, MEMORY), most=50))
 def fan_in(run):
     """A backlog is drained, and one more job comes `after` all of it. The time runs until that job
-    has run, and it must be the last to."""
+    has run, and it must be the last to. The small backlogs are measured three times in each round,
+    and the large ones once in all."""
     def measure(shape):
         with RetryQueue.deployed() as system:
             jobs = run.scaled(shape.jobs)
@@ -58,7 +60,8 @@ def fan_in(run):
                 expect("the last job", system.db.value("SELECT n FROM sink ORDER BY at DESC LIMIT 1"),
                        jobs)
 
-    run.interleave(run.chosen([PLAIN, SMALL, LARGE, HELD]), measure)
+    run.interleave(run.chosen([PLAIN, SMALL]), measure, rounds=3 * run.options.rounds)
+    run.interleave(run.chosen([PLAIN_LARGE, LARGE, HELD]), measure, rounds=1)
 
 
 def finished_at(db, workflows):

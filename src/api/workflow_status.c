@@ -222,7 +222,8 @@ RQ_SQL_FUNCTION(wait_status)
 	if ((job = rq_job_find(PG_GETARG_INT64(0))) != NULL)
 	{
 		rq_awaited_check_visible(job);
-		rq_add_pointer(&row, rq_job_signal_name(job));
+		rq_add_pointer(&row, rq_job_is_waiting(job) ? rq_job_signal_name(job)
+													: NULL);
 		if (job->form->flags & RQ_JOB_AWAITS_JOBS)
 		{
 			rq_add_id(&row, rq_wait_root_cause(job));

@@ -85,7 +85,7 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 	if (state == RQ_DEAD)
 		rq_order_removed(queue, job);
 	rq_count(queue, RQ_TOTAL_DEAD, 1);
-	rq_leave_for_dead(job);
+	rq_leave_tell_waiters(job, RQ_END_DEAD, NULL);
 
 	/* Trouble with the on_dead queue never stops a death. */
 	if (queue->on_dead != 0 &&

@@ -14,6 +14,7 @@
 #include "handler/carry.h"
 #include "handler/run.h"
 #include "queue/enqueue.h"
+#include "queue/hand_over.h"
 #include "queue/leave.h"
 #include "queue/order.h"
 #include "queue/predecessors.h"
@@ -102,6 +103,7 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	else if (spec->captures_settings)
 		fresh.settings = rq_carry_capture(queue);
 	fresh.checkpoint = fresh.signal = NULL;
+	fresh.signal_name = NULL;
 	fresh.enqueued_by = producer->enqueued_by;
 	if (spec->after.ids != NULL)
 		fresh.form.flags |= RQ_JOB_AWAITS_JOBS | RQ_JOB_HAS_EDGES;
@@ -171,11 +173,9 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		rq_job_tenant(old) != rq_tenant_named(spec->texts[RQ_TENANT]))
 		rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 1);
 	if (!moves)
-		rq_job_delete_body(old);
-	if (!moves && (was->flags & RQ_JOB_HAS_EDGES))
 	{
-		rq_edges_delete(was->id);
-		rq_outcomes_try_delete(was->id);
+		rq_job_delete_body(old);
+		rq_hand_over_in_place(old);
 	}
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	job->form->enqueued_at = was->enqueued_at;
@@ -276,8 +276,8 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 }
 
 /*
- * Give a job that has just been written its predecessors.  Unless it is new, others
- * may be waiting for it already.
+ * Give a job that has just been written its predecessors.  If it has a unique key, it
+ * may have taken over another job's waiters already.
  */
 static void
 add_predecessors(RqProducer *producer, const RqJob *job, const RqAfter *after)
@@ -287,7 +287,7 @@ add_predecessors(RqProducer *producer, const RqJob *job, const RqAfter *after)
 	rq_producer_flush(producer);
 	rq_wait_refuse_self(job->form->id, after);
 	waiting = rq_predecessors_add(job, after);
-	if (job != producer->added)
+	if (rq_job_text(job, RQ_UNIQUE_KEY) != NULL)
 		rq_wait_refuse_cycle(job);
 	rq_leave_or_wake(waiting);
 	if (job == producer->added)

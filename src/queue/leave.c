@@ -210,12 +210,12 @@ rq_leave_unrecorded(const RqQueue *queue, RqJob *job, Jsonb *result)
 	rq_count(queue, RQ_TOTAL_DONE, 1);
 }
 
-/* A job has been put in the table as dead, which is an end for some who wait. */
+/* Tell those who wait for a job of an end that does not go through rq_leave. */
 void
-rq_leave_for_dead(RqJob *job)
+rq_leave_tell_waiters(RqJob *job, RqEnd end, Jsonb *result)
 {
-	rq_wait_job_tell(&job, 1, RQ_END_DEAD, NULL, true);
-	settle_waiters(rq_successors_tell(&job, 1, RQ_END_DEAD, NULL));
+	rq_wait_job_tell(&job, 1, end, &result, true);
+	settle_waiters(rq_successors_tell(&job, 1, end, &result));
 }
 
 /* A queue is being dropped.  To the other queues' jobs, its own are purged. */
@@ -240,7 +240,7 @@ rq_leave_with_queue(const RqQueue *queue)
 			continue;
 		last = edge.after_id;
 		if ((job = rq_job_find(last)) != NULL)
-			settle_waiters(rq_successors_tell(&job, 1, RQ_END_PURGED, NULL));
+			rq_leave_tell_waiters(job, RQ_END_PURGED, NULL);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(old);

@@ -13,7 +13,7 @@ extern void rq_leave_unfinished(const RqQueue *queue, RqJob *job,
 								RqOutcome outcome);
 extern void rq_leave_unrecorded(const RqQueue *queue, RqJob *job,
 								Jsonb *result);
-extern void rq_leave_for_dead(RqJob *job);
+extern void rq_leave_tell_waiters(RqJob *job, RqEnd end, Jsonb *result);
 extern void rq_leave_with_queue(const RqQueue *queue);
 
 extern void rq_leave_or_wake(RqWaiting waiting);

@@ -29,8 +29,8 @@ typedef struct Linking
 {
 	RqWaiting waiting;
 	RqIfFailed if_failed;
-	bool has_waited; /* so it may have outcomes already */
-	int32 last_queue_id;
+	bool has_waited;	  /* so it may have outcomes already */
+	const RqQueue *queue; /* of the last predecessor */
 	RqScan by_id;
 	RqScan outcomes;
 
@@ -106,7 +106,8 @@ note_end(Linking *linking, const RqEdge *edge, const RqAwaited *awaited)
 
 	if (effect != RQ_HOLDS_WAITER)
 	{
-		HeapTuple outcome = rq_outcome_form(edge, &awaited->ended);
+		RqEnded ended = rq_ended_for(edge, awaited->job, awaited->ended);
+		HeapTuple outcome = rq_outcome_form(edge, &ended);
 
 		rq_outcomes_insert(&outcome, 1);
 		heap_freetuple(outcome);
@@ -144,12 +145,15 @@ look_first(Linking *linking, int64 id)
 	rq_awaited_check_visible(awaited.job);
 
 	queue_id = awaited.job->form->queue_id;
-	if (queue_id != linking->last_queue_id && rq_queue_use(queue_id) == NULL)
+	if (linking->queue == NULL || linking->queue->id != queue_id)
+		linking->queue = rq_queue_use(queue_id);
+	if (linking->queue == NULL)
 		rq_no_such_job(id);
-	linking->last_queue_id = queue_id;
 
 	*edge = (RqEdge){linking->waiting.job_id, id, linking->waiting.queue_id,
 					 queue_id, linking->if_failed};
+	if (!rq_acl_allows(&linking->queue->acl, GetUserId(), RQ_MAY_MANAGE))
+		edge->only_from = rq_job_enqueued_by(awaited.job);
 	switch (note_end(linking, edge, &awaited))
 	{
 		case RQ_HOLDS_WAITER:
@@ -226,7 +230,7 @@ rq_predecessors_add(const RqJob *waiter, const RqAfter *after)
 
 	linking->waiting = waiting;
 	linking->if_failed = after->if_failed;
-	linking->last_queue_id = 0;
+	linking->queue = NULL;
 
 	/* Only a job that has run can have waited before. */
 	linking->has_waited = waiter->hold != RQ_HOLD_NONE &&

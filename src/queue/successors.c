@@ -15,12 +15,16 @@
 #include "utils/memutils.h"
 
 #include "queue/successors.h"
+#include "queue/wait_graph.h"
 #include "store/edges.h"
 #include "store/per_job.h"
 
 /* Edges are closed so many at a time, or as many as take up this much memory. */
 #define EDGES_AT_ONCE 1024
 #define BYTES_AT_ONCE (1024 * 1024)
+
+/* One look in so many starts at the floor in any case, which keeps that close behind. */
+#define LOOKS_FROM_FLOOR 16
 
 /* A job that has had edges closed. */
 typedef struct Waiter
@@ -50,9 +54,11 @@ typedef struct Telling
 static bool
 look_at(const Waiter *waiter)
 {
+	static uint32 looks;
+
 	if (waiter->unsettled)
 		return false;
-	return (waiter->nedges > 1 &&
+	return (waiter->nedges > 1 && ++looks % LOOKS_FROM_FLOOR != 0 &&
 			rq_wake_is_held_beyond(waiter->waiting.job_id,
 								   waiter->last_after_id)) ||
 		   rq_wake_try(waiter->waiting, NULL);
@@ -112,6 +118,7 @@ close_edge(const RqScan *scan, int number, void *arg)
 		telling->scratch = AllocSetContextCreate(
 			CurrentMemoryContext, "retry_queue edges", ALLOCSET_DEFAULT_SIZES);
 	old = MemoryContextSwitchTo(telling->scratch);
+	ended = rq_ended_for(&edge, telling->jobs[number], ended);
 	outcome = rq_outcome_form(&edge, &ended);
 	MemoryContextSwitchTo(old);
 	telling->outcomes[telling->noutcomes++] = outcome;
@@ -156,12 +163,13 @@ rq_successors_tell(RqJob **jobs, int njobs, RqEnd end, Jsonb **results)
 	return telling.failed;
 }
 
-/* Undo an outcome that says "dead", unless its waiter has gone on already. */
+/* Undo an outcome that says "dead", unless its waiter has gone on, or is ahead of the job. */
 static void
 reopen(const RqScan *outcome, const RqJob *job)
 {
 	RqEdge edge = rq_outcome_edge(outcome);
 	RqJob *waiter = rq_job_find(edge.job_id);
+	bool was_told = rq_outcome_at(outcome).error != NULL;
 	bool has_edge;
 	RqScan scan;
 
@@ -177,18 +185,23 @@ reopen(const RqScan *outcome, const RqJob *job)
 			rq_scan_try_delete(outcome);
 	}
 	else if (waiter != NULL && waiter->tuple_status == RQ_TUPLE_LIVE &&
-			 (waiter->form->flags & RQ_JOB_AWAITS_JOBS) &&
+			 ((waiter->form->flags & RQ_JOB_AWAITS_JOBS) ||
+			  RQ_IS_DEAD(waiter->form->state)) &&
+			 !rq_wait_leads_to(job->form->id, waiter) &&
 			 rq_scan_try_delete(outcome))
 	{
 		edge.after_queue_id = job->form->queue_id;
 		edge.if_failed = RQ_IF_FAILED_RUN;
+
+		/* A death has an error, unless that was withheld.  PUBLIC enqueues nothing. */
+		edge.only_from = was_told ? rq_job_enqueued_by(job) : RQ_ROLE_PUBLIC;
 		rq_edges_add(&edge, 1);
 	}
 }
 
 /*
  * A dead job is being redriven.  Whoever took its death for its end, and still waits
- * for other jobs, waits for it again.
+ * for other jobs, waits for it again.  One that has died of the news gets a fresh outcome.
  */
 void
 rq_successors_hold_again(const RqJob *job)

@@ -20,6 +20,7 @@
  */
 #include "postgres.h"
 
+#include "queue/hand_over.h"
 #include "queue/leave.h"
 #include "queue/order.h"
 #include "queue/supersede.h"
@@ -48,6 +49,7 @@ void
 rq_supersede(const RqQueue *queue, RqJob *job, int64 by)
 {
 	log_superseded(queue, job, by);
+	rq_hand_over(job, by);
 	rq_leave(queue, &job, 1, RQ_CANCELLED, NULL);
 }
 
@@ -57,6 +59,7 @@ keep_as_dead_letter(const RqQueue *queue, RqJob *job, int64 by)
 	bool held_key = job->form->state == RQ_DEAD_BLOCKING;
 
 	log_superseded(queue, job, by);
+	rq_hand_over(job, by);
 	job->form->flags |= RQ_JOB_SUPERSEDED;
 	rq_put(queue, job, RQ_DEAD, job->form->claim_at);
 	if (held_key)

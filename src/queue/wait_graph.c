@@ -157,7 +157,6 @@ begin_walk(Walk *walk, const RqJob *start)
 	initStringInfo(&walk->ids);
 	rq_scan_open(&walk->by_id, RQ_JOB_BY_ID);
 	MemoryContextSwitchTo(walk->scratch);
-	follow(walk);
 }
 
 /* Go on to the next job.  Returns false if there is none. */
@@ -237,7 +236,8 @@ rq_wait_refuse_cycle(const RqJob *waiter)
 		!rq_wait_has_waiters(waiter))
 		return;
 
-	for (begin_walk(&walk, waiter); step(&walk);)
+	begin_walk(&walk, waiter);
+	for (follow(&walk); step(&walk);)
 	{
 		/* The waiter's own row may be deleted, so no scan of its key need meet it. */
 		if (is_behind(walk.job, waiter))
@@ -257,6 +257,20 @@ rq_wait_refuse_cycle(const RqJob *waiter)
 	end_walk(&walk);
 }
 
+/* Would an edge from the waiter to the job with this id close a cycle? */
+bool
+rq_wait_leads_to(int64 id, const RqJob *waiter)
+{
+	bool leads = false;
+	Walk walk;
+
+	begin_walk(&walk, waiter);
+	for (meet(&walk, id); !leads && step(&walk);)
+		leads = walk.came_back || is_behind(walk.job, waiter);
+	end_walk(&walk);
+	return leads;
+}
+
 /*
  * The job that most needs attention among those that hold this one, however
  * indirectly: a dead one, or else a paused one, or else the nearest that is held by
@@ -270,7 +284,8 @@ rq_wait_root_cause(const RqJob *waiter)
 	int64 nearest = 0;
 	Walk walk;
 
-	for (begin_walk(&walk, waiter); dead == 0 && step(&walk);)
+	begin_walk(&walk, waiter);
+	for (follow(&walk); dead == 0 && step(&walk);)
 	{
 		if (walk.job == NULL)
 			continue;

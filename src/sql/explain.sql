@@ -161,7 +161,8 @@ BEGIN
     why := CASE
         WHEN why IS NOT NULL THEN why
         WHEN j.state IN ('done', 'cancelled', 'expired') THEN
-            format('It finished at %s.', j.finished_at)
+            format('It finished at %s%s.', j.finished_at,
+                   CASE WHEN j.state <> 'done' THEN '; its last error: ' || j.last_error END)
         WHEN j.state = 'dead' THEN
             format('It died at %s on attempt %s (%s). Run it again with '
                    'SELECT retry_queue.redrive_job(%s); which also takes a corrected payload.',
@@ -186,6 +187,8 @@ BEGIN
             format('It waits for job %1$s, which has the same key and is %2$s. See '
                    'SELECT retry_queue.explain_job(%1$s); or SELECT retry_queue.cancel(%1$s);',
                    s.blocked_by, (SELECT b.state FROM retry_queue.jobs b WHERE b.id = s.blocked_by))
+            || coalesce((SELECT E'\n' || retry_queue.explain_job(b.id) FROM retry_queue.jobs b
+                          WHERE b.id = s.blocked_by AND b.state IN ('blocked', 'suspended')), '')
         ELSE
             coalesce(retry_queue.explain_tenant(j.queue, j.tenant),
                      retry_queue.explain_obstacle(j.queue),

@@ -106,7 +106,7 @@
 	COLUMN(job, enqueued_by, role_ref, "") /* NULL for the queue's owner or a superuser */ \
 	COLUMN(job, timeout, bigint, "") /* in microseconds */ \
 	COLUMN(job, checkpoint, jsonb, "") \
-	COLUMN(job, signal_name, text, "COLLATE \"C\"") /* that it is suspended for */ \
+	COLUMN(job, signal_name, text, "COLLATE \"C\"") /* that it is suspended for, or was woken by */ \
 	COLUMN(job, signal, jsonb, "") /* the payload of the one that woke it */ \
 	TEXT(job, tenant, text, "COLLATE \"C\"", RQ_TENANT) \
 	COLUMN(job, settings, jsonb, "") /* that its queue carries */ \

@@ -36,6 +36,16 @@ rq_ended(const RqJob *job, RqEnd end, Jsonb *result)
 										: rq_job_text(job, RQ_LAST_ERROR)};
 }
 
+/* As much of that as the waiter of this edge may know. */
+RqEnded
+rq_ended_for(const RqEdge *edge, const RqJob *job, RqEnded ended)
+{
+	if (OidIsValid(edge->only_from) &&
+		edge->only_from != rq_job_enqueued_by(job))
+		return (RqEnded){ended.end};
+	return ended;
+}
+
 static void
 set_pair(RqRow *row, const RqEdge *edge)
 {
@@ -76,6 +86,9 @@ rq_edges_add(const RqEdge *edges, int count)
 				   Int32GetDatum(edges[i].after_queue_id), true);
 		rq_row_set(&row, Anum_job_edge_if_failed,
 				   Int16GetDatum((int16) edges[i].if_failed), true);
+		rq_row_set(&row, Anum_job_edge_only_from,
+				   ObjectIdGetDatum(edges[i].only_from),
+				   OidIsValid(edges[i].only_from));
 		tuples[i] = rq_row_form(RQ_TABLE_EDGE, &row);
 	}
 	if (count > 0)
@@ -90,6 +103,7 @@ rq_edge_at(const RqScan *scan)
 	edge.after_queue_id =
 		DatumGetInt32(column(scan, Anum_job_edge_after_queue_id));
 	edge.if_failed = DatumGetInt16(column(scan, Anum_job_edge_if_failed));
+	edge.only_from = DatumGetObjectId(column(scan, Anum_job_edge_only_from));
 	return edge;
 }
 

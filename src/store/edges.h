@@ -14,6 +14,12 @@ typedef struct RqEdge
 	int32 queue_id;
 	int32 after_queue_id;
 	RqIfFailed if_failed;
+
+	/*
+	 * If valid, the waiter gets the key, result and error only of a job that this role
+	 * enqueued.  Another role may replace the job that it had a right to.
+	 */
+	Oid only_from;
 } RqEdge;
 
 /* How a job ended, as its waiters learn it. */
@@ -26,6 +32,8 @@ typedef struct RqEnded
 } RqEnded;
 
 extern RqEnded rq_ended(const RqJob *job, RqEnd end, Jsonb *result);
+extern RqEnded rq_ended_for(const RqEdge *edge, const RqJob *job,
+							RqEnded ended);
 
 extern void rq_edges_add(const RqEdge *edges, int count);
 extern RqEdge rq_edge_at(const RqScan *scan);

@@ -57,7 +57,7 @@ rq_no_such_job(int64 id)
 		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 		errmsg("job " INT64_FORMAT " does not exist", id),
 		errhint(
-			"It may be uncommitted, or finished and out of history. See the view retry_queue.jobs."));
+			"It may be uncommitted, or finished and out of history: see its queue's keep_history, and the view retry_queue.jobs."));
 }
 
 static int

@@ -74,6 +74,7 @@ form_full_row(const RqJobSpec *spec, bool spilled)
 	rq_row_set(&row, Anum_job_timeout, Int64GetDatum(spec->timeout),
 			   spec->timeout != 0);
 	rq_row_set_pointer(&row, Anum_job_checkpoint, spec->checkpoint);
+	rq_row_set_pointer(&row, Anum_job_signal_name, spec->signal_name);
 	rq_row_set_pointer(&row, Anum_job_signal, spec->signal);
 	return rq_row_form(RQ_TABLE_JOB, &row);
 }
@@ -305,7 +306,7 @@ rq_job_checkpoint(const RqJob *job)
 	return jsonb_column(job, Anum_job_checkpoint);
 }
 
-/* The signal that it is suspended for, or NULL. */
+/* The signal that it is suspended for or was woken by, or NULL. */
 text *
 rq_job_signal_name(const RqJob *job)
 {
@@ -335,6 +336,7 @@ rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 	spec->timeout = rq_job_timeout(job, 0);
 	spec->enqueued_by = rq_job_enqueued_by(job);
 	spec->checkpoint = rq_job_checkpoint(job);
+	spec->signal_name = rq_job_signal_name(job);
 	spec->signal = rq_job_signal(job);
 	spec->after = (RqAfter){0};
 	for (int which = 0; which < RQ_JOB_TEXTS; which++)
@@ -397,7 +399,8 @@ rq_job_set_suspended(RqJob *job, bool for_jobs, const text *signal_name)
 void
 rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal)
 {
-	set_pointer(job, Anum_job_signal_name, NULL);
+	if (cause != RQ_WOKEN_BY_SIGNAL)
+		set_pointer(job, Anum_job_signal_name, NULL);
 	set_pointer(job, Anum_job_signal, signal);
 	job->form->flags &=
 		~(RQ_JOB_AWAITS_JOBS | RQ_JOB_SUSPENDED | RQ_JOB_WOKEN_BY);

@@ -92,6 +92,7 @@ typedef struct RqJobSpec
 	int64 timeout;	 /* 0 for the queue's */
 	Oid enqueued_by; /* or InvalidOid */
 	Jsonb *checkpoint;
+	text *signal_name;
 	Jsonb *signal;
 	Jsonb *settings;
 

@@ -8,23 +8,76 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+
 #include "store/per_job.h"
 #include "store/signals.h"
 #include "store/write.h"
+
+typedef struct Move
+{
+	int64 to;
+	bool any;
+} Move;
+
+static void
+insert_signal(int32 queue_id, int64 job_id, int64 id, const text *name,
+			  const Jsonb *payload)
+{
+	RqRow row;
+
+	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(job_id), true);
+	rq_row_set(&row, Anum_job_signal_id, Int64GetDatum(id), true);
+	rq_row_set(&row, Anum_job_signal_queue_id, Int32GetDatum(queue_id), true);
+	rq_row_set_pointer(&row, Anum_job_signal_signal_name, name);
+	rq_row_set_pointer(&row, Anum_job_signal_payload, payload);
+	rq_row_insert(RQ_TABLE_SIGNAL, &row);
+}
 
 void
 rq_signals_add(int32 queue_id, int64 job_id, const text *name,
 			   const Jsonb *payload)
 {
+	insert_signal(queue_id, job_id, rq_job_next_id(), name, payload);
+}
+
+/*
+ * If a signal has woken a held job, and no run has used it up, give it to the job
+ * with this id as its oldest.  Returns whether there was one.
+ */
+bool
+rq_signal_give_back(const RqJob *job, int64 to)
+{
+	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
+		return false;
+	insert_signal(job->form->queue_id, to, job->form->id,
+				  rq_job_signal_name(job), rq_job_signal(job));
+	return true;
+}
+
+static void
+move_signal(const RqScan *scan, int number, void *arg)
+{
+	Move *move = arg;
 	RqRow row;
 
-	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(job_id), true);
-	rq_row_set(&row, Anum_job_signal_id, Int64GetDatum(rq_job_next_id()),
-			   true);
-	rq_row_set(&row, Anum_job_signal_queue_id, Int32GetDatum(queue_id), true);
-	rq_row_set_pointer(&row, Anum_job_signal_signal_name, name);
-	rq_row_set_pointer(&row, Anum_job_signal_payload, payload);
+	if (scan->tuple_status != RQ_TUPLE_LIVE)
+		return;
+	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_SIGNAL), row.values,
+					  row.nulls);
+	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(move->to), true);
 	rq_row_insert(RQ_TABLE_SIGNAL, &row);
+	move->any |= rq_scan_try_delete(scan);
+}
+
+/* Give all of a held job's signals to another of its queue.  False if it has none. */
+bool
+rq_signals_move(RqJob *job, int64 to)
+{
+	Move move = {to, rq_signal_give_back(job, to)};
+
+	rq_visit_rows_of_jobs(RQ_SIGNAL_BY_JOB, &job, 1, move_signal, &move);
+	return move.any;
 }
 
 /*

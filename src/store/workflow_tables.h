@@ -15,6 +15,7 @@
 	COLUMN(job_edge, queue_id, int, "NOT NULL") \
 	COLUMN(job_edge, after_queue_id, int, "NOT NULL") \
 	COLUMN(job_edge, if_failed, smallint, "NOT NULL") /* an RqIfFailed */ \
+	COLUMN(job_edge, only_from, role_ref, "") /* see RqEdge */ \
 	/* end */
 
 #define RQ_OUTCOME_COLUMNS(COLUMN) \

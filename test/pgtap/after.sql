@@ -182,6 +182,32 @@ SELECT is(drain('q'), 'new after', 'a replacement has its own predecessors, and 
 SELECT ack(receipt) FROM receive('pull');
 SELECT is(drain('q'), 'first second', 'an ack releases a job too');
 
+SELECT enqueue('q', '{"fail": "22012"}', unique_key => 'chunk') AS dies \gset
+SELECT enqueue('q', looking(), after => ARRAY[:dies]), drain('q');
+SELECT enqueue('q', '{"return": "afresh"}', unique_key => 'chunk'), redrive('q'), drain('q');
+SELECT is(take_seen(), 'chunk done "afresh"', 'the job that takes a dead one''s work over gets its waiters');
+SELECT create_queue('remembers', 'work', max_attempts => 1, unique_for => '1h');
+SELECT enqueue('remembers', '{"fail": "22012"}', unique_key => 'chunk') AS dies \gset
+SELECT enqueue('q', looking(), after => ARRAY[:dies]), drain(NULL);
+SELECT enqueue('remembers', '{"return": "already"}', unique_key => 'chunk'), drain(NULL), redrive('remembers'), drain('q');
+SELECT is(take_seen(), 'chunk done "already"', 'even if it is done by then');
+
+SELECT enqueue('q', doing($$SELECT enqueue('q', '{"return": "follower"}', unique_key => 'f', if_exists => 'replace'),
+                                   suspend(timeout => '1h')$$), unique_key => 'f') AS first \gset
+SELECT enqueue('q', looking(), after => ARRAY[:first]), drain('q');
+SELECT is(take_seen(), 'f done "follower"', 'and so does a follower');
+
+SELECT enqueue('q', unique_key => 'm', ordering_key => 'm') AS first \gset
+SELECT enqueue('q', after => ARRAY[:first], ordering_key => 'm') AS ahead, enqueue('q', '"free"', after => ARRAY[:first]) \gset
+SELECT enqueue('q', '"moved"', unique_key => 'm', ordering_key => 'm', if_exists => 'replace');
+SELECT is(drain('q') || ' ' || state_of(:ahead), 'moved free cancelled', 'but not a waiter that it is behind');
+SELECT matches(explain_job(:ahead), 'it waited for job ' || :first, 'explain_job says why a waiter was cancelled');
+
+SELECT enqueue('q', '{"fail": "22012"}') AS dies \gset
+SELECT enqueue('q', after => ARRAY[:dies], ordering_key => 'e'), enqueue('q', ordering_key => 'e') AS behind, drain('q') \gset
+SELECT matches(explain_job(:behind), format('root cause is job %s\.', :dies), 'and what holds the head of an ordering key');
+SELECT purge('q', 'dead'), drain('q');
+
 -- Rights
 
 SELECT grant_queue('q', 'bob', 'enqueue'), grant_queue('q', 'alice', 'enqueue');
@@ -199,7 +225,14 @@ SET ROLE alice;
 SELECT is(words(wait_job(:hers)), 'done 7 -', 'a role sees the result of a job that it enqueued');
 SET ROLE bob;
 SELECT refuses(format('wait_job(%s)', :hers), '42501', 'job ' || :hers);
+SET ROLE alice;
+SELECT enqueue('q', unique_key => 'shared') AS shared \gset
+SELECT enqueue('q', looking(), after => ARRAY[:shared]);
+SET ROLE bob;
+SELECT enqueue('q', '{"return": "secret"}', unique_key => 'shared', if_exists => 'replace');
 RESET ROLE;
+SELECT drain('q');
+SELECT is(take_seen(), 'done', 'but not that of another role''s replacement');
 SELECT grant_queue('q', 'bob', 'manage');
 SET ROLE bob;
 SELECT is(words(wait_job(:hers)), 'done 7 -', 'and of a queue that it manages');

@@ -76,6 +76,15 @@ SELECT enqueue('q', doing(format($$SELECT signal('q', '%s', 'ball'), suspend(sig
 SELECT is(dispatch('q'), 2, 'dispatch ends though jobs keep waking each other');
 SELECT cancel_by_key('q', '0'), cancel_by_key('q', '1'), take_runs();
 
+SELECT enqueue('q', waits, unique_key => 'u'), wakes(), signal('q', 'u', 's', '1'), signal('q', 'u', 's', '2'),
+       enqueue('q', waits, unique_key => 'u', if_exists => 'replace')
+  FROM format($$SELECT suspend(signal => 's')$$) s, steps(s, s) waits;
+SELECT is(wakes(), '- | signal 1 | signal 2', 'a replacement gets the signals that no run has used up');
+SELECT enqueue('q', waits, unique_key => 'u', ordering_key => 'o'), wakes(), signal('q', 'u', 's', '1'), signal('q', 'u', 's', '2'),
+       enqueue('q', ordering_key => 'o'), enqueue('q', waits, unique_key => 'u', ordering_key => 'o', if_exists => 'replace')
+  FROM format($$SELECT suspend(signal => 's')$$) s, steps(s, s) waits;
+SELECT is(wakes(), '- | - | signal 1 | signal 2', 'also under a new id');
+
 -- Jobs
 
 SELECT enqueue('q', steps($$SELECT suspend(enqueue_batch('q', numbers(1, 2)))$$, $$SELECT suspend('{}')$$)) AS id \gset
@@ -99,6 +108,12 @@ SELECT ack(receipt) FROM receive('pull');
 SELECT is(state_of(:id), 'suspended', 'the jobs of an earlier wait do not end a later one');
 SELECT cancel(:id);
 
+SELECT enqueue('q', '{"fail": "22012"}', max_attempts => 1) AS child \gset
+SELECT enqueue('q', steps(format($$SELECT suspend('{%s}')$$, :child), $$SELECT give_up() FROM outcomes() WHERE state <> 'done'$$)) AS id,
+       wakes() \gset
+SELECT redrive_job(:child, '{}'), wakes(), redrive_job(:id), wakes();
+SELECT is(state_of(:id) || ' ' || words(progress(:id)), 'done 1 1 0 0', 'a job that died of an outcome sees the new one after both are redriven');
+
 -- Waits that could never end
 
 CREATE FUNCTION refusal(id bigint) RETURNS text LANGUAGE sql AS $$
@@ -119,6 +134,15 @@ SELECT alike(refusal(enqueue('q', doing($$SELECT enqueue('q', after => ARRAY[(cu
 SELECT is(refusal(enqueue('q', doing($$SELECT wait_job((current_job()).id)$$))), '55000: The transaction has enqueued, changed or claimed it.',
           'nor sleep until its own end');
 SELECT refuses(call, '55000', 'receipt') FROM unnest('{"suspend(timeout => ''1s'')", checkpoint(''1'')}'::text[]) call;
+
+SELECT create_queue('loose', max_attempts => 1, dead_blocks_key => false);
+SELECT enqueue('loose', ordering_key => 'k') AS waits, enqueue('loose', ordering_key => 'k') AS dies, enqueue('pull') AS other \gset
+SELECT nack(receipt) FROM receive('loose');
+SELECT nack(receipt) FROM receive('loose');
+SELECT redrive_job(:waits);
+SELECT suspend(ARRAY[:dies, :other], receipt => receipt) FROM receive('loose');
+SELECT redrive_job(:dies), ack(receipt) FROM receive('pull');
+SELECT is(state_of(:waits), 'ready', 'a redrive closes no cycle');
 
 -- What a caught error undoes
 
