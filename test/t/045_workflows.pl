@@ -376,7 +376,7 @@ $node->scenario('a fan-in is linear under an old snapshot' => sub {
 	my $total = 0;
 
 	# Jobs that end together, and jobs that end one by one, find the next edge in different ways.
-	for my $ack (map { ('ack_batch(array_agg(receipt))') x 9, 'ack(receipt)' } 1 .. 20)
+	for my $ack ((('ack_batch(array_agg(receipt))') x 9, 'ack(receipt)') x 20)
 	{
 		$db->sql('BEGIN');
 		$total -= $reads->();
