@@ -20,7 +20,9 @@ retry_queue:
   query: |
     SELECT s.queue, coalesce(extract(epoch FROM oldest_due_age), 0) AS oldest_due_age_seconds,
            enqueued_total, done_total, failed_total, dead_total, cancelled_total, expired_total,
-           q.paused::int AS queue_paused
+           q.paused::int AS queue_paused,
+           (SELECT breaker_open::int + open_breakers
+              FROM retry_queue.tenant_holds(q.name)) AS open_breakers
       FROM retry_queue.queue_stats s
       JOIN retry_queue.queues q ON q.name = s.queue
   metrics:
@@ -33,6 +35,7 @@ retry_queue:
     - cancelled_total: {usage: COUNTER, description: "Jobs cancelled."}
     - expired_total: {usage: COUNTER, description: "Jobs that expired."}
     - queue_paused: {usage: GAUGE, description: "Whether the queue is paused."}
+    - open_breakers: {usage: GAUGE, description: "Breakers that are open, of the queue and its tenants."}
 
 retry_queue_wait:
   query: |

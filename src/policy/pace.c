@@ -124,10 +124,10 @@ successes(const RqPace *pace)
 
 /* How many jobs a shared transaction claims at once. */
 int
-rq_pace_claim_size(const RqPace *pace)
+rq_pace_claim_size(const RqPace *pace, int most)
 {
 	return fitting(pace, RQ_PACE_TRANSACTION / 2,
-				   Max(Min(pace->credit, RQ_PACE_MAX_CLAIM), 1));
+				   Max(Min(pace->credit, most), 1));
 }
 
 /* How many jobs are likely to fit in so many subtransaction ids. */

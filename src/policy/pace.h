@@ -7,7 +7,9 @@
 
 #include "policy/states.h"
 
-#define RQ_PACE_MAX_CLAIM 100  /* jobs claimed at once to share */
+#define RQ_PACE_MAX_CLAIM 100 /* jobs claimed at once to share */
+#define RQ_PACE_MAX_TENANTS_CLAIM                                             \
+	192						   /* the same where they are of many tenants */
 #define RQ_PACE_MIN_BATCH 16   /* at first, and after a failure */
 #define RQ_PACE_MAX_BATCH 1000 /* jobs in one call of a jsonb[] handler */
 
@@ -40,7 +42,7 @@ extern void rq_pace_run_alone(RqPace *pace, int njobs);
 extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
 
 extern bool rq_pace_may_share(const RqPace *pace);
-extern int rq_pace_claim_size(const RqPace *pace);
+extern int rq_pace_claim_size(const RqPace *pace, int most);
 extern int rq_pace_jobs_in_subxids(const RqPace *pace, int subxids);
 extern int rq_pace_calls_per_run(const RqPace *pace);
 extern int rq_pace_batch_size(const RqPace *pace, int64 timeout);

@@ -80,6 +80,7 @@ rq_sharing_claim_size(const RqQueue *queue, RqExecMode mode,
 					  const RqClaimed *claimed)
 {
 	RqPace pace;
+	int most;
 
 	Assert(rq_exec(mode)->in_worker);
 
@@ -99,7 +100,11 @@ rq_sharing_claim_size(const RqQueue *queue, RqExecMode mode,
 		return 0;
 	if (queue->limits.rate_limit > 0)
 		pace.subxids = Max(pace.subxids, 1);
-	return Min(rq_pace_claim_size(&pace),
+
+	/* Tenants' jobs have scattered ids, and it takes more to fill a pack of history. */
+	most = rq_entry_has_tenants(queue->entry) ? RQ_PACE_MAX_TENANTS_CLAIM
+											  : RQ_PACE_MAX_CLAIM;
+	return Min(rq_pace_claim_size(&pace, most),
 			   Max(rq_pace_jobs_in_subxids(&pace, rq_run_spare_subxids()),
 				   claimed->njobs == 0));
 }

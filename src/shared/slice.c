@@ -1,12 +1,8 @@
 /*
  * slice.c
- *		Giving one tenant a part of a claim, under its limits.
+ *		Giving one tenant a part of a claim.
  *
- * A tenant is admitted as limits.c admits a queue, and as exactly: its running
- * jobs are its committed leases and the places that open transactions have
- * reserved, and its starts are in a rate window.  Places are reserved even when
- * there is no limit, so that a new one holds at once.  They also keep the tenant
- * in the table for as long as anything here refers to it.
+ * slice_limits.c says whether the tenant may start any jobs.  If not, it is held.
  *
  * A slice is charged in advance, at what the tenant's jobs have cost lately, so
  * that other claimers turn to other tenants while its jobs run.  The charge is
@@ -24,7 +20,7 @@
 
 #include "shared/limits.h"
 #include "shared/queue_entry_private.h"
-#include "shared/slice.h"
+#include "shared/slice_limits.h"
 #include "shared/tenant_xact.h"
 
 /*
@@ -89,99 +85,6 @@ rq_slice_abandon(void)
 	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
 	end_scan(RQ_LANE_START, RQ_ALWAYS);
 	LWLockRelease(rq_tenants_lock);
-}
-
-/*
- * "tenant" is NULL if it is not in the table.  "leases" includes this transaction's
- * own, whose places do not count.
- */
-static RqGate
-gate_of(RqQueueEntry *entry, RqTenant *tenant, const RqGateRules *rules,
-		bool has_breaker, int64 leases, TimestampTz now, TimestampTz as_of)
-{
-	static const RqRateWindow no_starts;
-	RqGateLoad load = {leases, &no_starts};
-	TimestampTz room_at = RQ_ALWAYS;
-
-	if (tenant != NULL && rules->limits.max_concurrency > 0)
-		load.running +=
-			tenant->places - rq_tenant_xact_reserved(entry, tenant);
-
-	if (rules->limits.rate_limit > 0 && entry != NULL)
-	{
-		room_at = rq_starts_room_at(&entry->rotation, tenant, now);
-		if (tenant != NULL && tenant->starts != NULL)
-			load.starts = &tenant->starts->window;
-	}
-	return rq_gate_decide_tenant(
-		rules, &load, has_breaker && tenant ? &tenant->breaker : NULL, room_at,
-		now, as_of != RQ_NEVER ? as_of : now);
-}
-
-/* What a claimer would be told now about a tenant that has so many leases. */
-RqGate
-rq_slice_ask(RqQueueEntry *entry, RqTenantId id, const RqGateRules *rules,
-			 bool has_breaker, int64 leases)
-{
-	RqGate gate;
-
-	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
-	gate =
-		gate_of(entry, entry ? rq_tenant_find(&entry->rotation, id) : NULL,
-				rules, has_breaker, leases, GetCurrentTimestamp(), RQ_NEVER);
-	LWLockRelease(rq_tenants_lock);
-	return gate;
-}
-
-/*
- * The tenant's jobs that this transaction has running beyond the committed leases:
- * its own leases, and what the claim's earlier slices have taken to run together.
- * rq_slice_begin has made the record, so this allocates nothing.
- */
-static int64
-running_here(const RqSlicer *slicer, const RqTenant *tenant)
-{
-	const RqTenantPlaces *own =
-		rq_tenant_xact_places(slicer->entry, tenant->id);
-
-	return rq_tenant_xact_count(slicer->entry, tenant->id, RQ_TENANT_LEASED) +
-		   (own->claim == slicer->number ? own->claimed : 0);
-}
-
-static void
-note_claimed(const RqSlicer *slicer, const RqSlice *slice)
-{
-	RqTenantPlaces *own;
-
-	if (slice->tenant == RQ_NO_TENANT || !rq_exec(slicer->mode)->together)
-		return;
-	own = rq_tenant_xact_places(slicer->entry, slice->tenant);
-	own->claimed =
-		slice->njobs + (own->claim == slicer->number ? own->claimed : 0);
-	own->claim = slicer->number;
-}
-
-/* Make this transaction's reservation fit so many more jobs. */
-static void
-reserve(const RqSlicer *slicer, const RqSlice *slice, RqTenant *tenant,
-		int njobs)
-{
-	RqTenantPlaces *own;
-	int64 needed = rq_exec(slicer->mode)->together ? njobs : Min(njobs, 1);
-	int places;
-
-	if (tenant->id == RQ_NO_TENANT)
-		return;
-
-	own = rq_tenant_xact_places(slicer->entry, tenant->id);
-	needed += running_here(slicer, tenant);
-
-	/* Even where leases that we have ended make room, the tenant must stay. */
-	places = (int) Max(Max(slice->places_before, needed), Min(njobs, 1));
-	tenant->places += places - rq_tenant_xact_reserved(slicer->entry, tenant);
-	own->tenant = tenant;
-	own->serial = tenant->serial;
-	own->places = places;
 }
 
 /* How many jobs bring the lane level with its next rival, and a few more. */
@@ -280,7 +183,7 @@ grant(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant,
 	Assert(slice->granted > 0);
 
 	slice->places_before = rq_tenant_xact_reserved(slicer->entry, tenant);
-	reserve(slicer, slice, tenant, slice->granted);
+	rq_slice_reserve(slicer, slice, tenant, slice->granted);
 	if (slicer->mode == RQ_EXEC_TRY_NOW)
 		slice->charge = 0; /* it takes nobody's turn */
 	else
@@ -331,12 +234,12 @@ admit(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant, int wanted)
 			leases = tenant->counts[RQ_TENANT_LEASED];
 		else if (rq_entry_may_have_leases(entry))
 			return RQ_SLICE_NEEDS_LEASES;
-		leases += running_here(slicer, tenant);
+		leases += rq_slice_running_here(slicer, tenant);
 	}
 
 	slice->at = GetCurrentTimestamp();
-	gate = gate_of(entry, tenant, &rules, slicer->has_breaker, leases,
-				   slice->at, slicer->as_of);
+	gate = rq_slice_gate(entry, tenant, &rules, slicer->has_breaker, leases,
+						 slice->at, slicer->as_of);
 	if (gate.reasons == 0)
 	{
 		if (tenant->held_until <= slice->at && tenant->held_until != RQ_ALWAYS)
@@ -445,13 +348,13 @@ rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
 	if (unused > 0)
 	{
 		rq_rotation_charge(tenant, slice->priority, -unused * slice->charge);
-		reserve(slicer, slice, tenant, slice->njobs);
+		rq_slice_reserve(slicer, slice, tenant, slice->njobs);
 		refund(slice, tenant, unused, slicer->horizon);
 	}
 	if (slice->is_probe && slice->njobs > 0)
 		rq_breaker_note_probe(&tenant->breaker, first_job);
 	LWLockRelease(rq_tenants_lock);
-	note_claimed(slicer, slice);
+	rq_slice_note_claimed(slicer, slice);
 }
 
 /* Charge what the slice's jobs really took, and expect the like of the next. */

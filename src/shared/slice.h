@@ -108,6 +108,8 @@ extern void rq_slice_end(const RqSlicer *slicer, RqSlice *slice,
 extern void rq_slice_abandon(void);
 extern void rq_slices_started(RqQueueEntry *entry, RqExecMode mode,
 							  List *slices);
+
+/* slice_limits.c */
 extern RqGate rq_slice_ask(RqQueueEntry *entry, RqTenantId id,
 						   const RqGateRules *rules, bool has_breaker,
 						   int64 leases);

@@ -403,6 +403,10 @@ subtest 'set up on this version, with that mock' => sub {
 		         has_table_privilege('bob', 'retry_queue_cluster.health', 'SELECT')
 		    FROM distributed},
 		'cancelled|6|t', 'calls are routed and views are public');
+	$cluster->returns(
+		q{SELECT retry_queue_cluster.enqueue_batch(2, 'q', '{1, 2}', keys => '{a, b}');
+		  SELECT string_agg(tenant, ' ' ORDER BY id) FROM jobs},
+		'1 2 2', 'jobs get the tenant that they are routed by');
 };
 
 $node->log_is_clean;

@@ -260,6 +260,31 @@ scenario('an outage' => sub {
 		'breaker_opened breaker_closed', 'which opened and closed once');
 });
 
+scenario('dumps and standbys' => sub {
+	my ($db) = @_;
+	my $stats = 'SELECT tenant, waiting, weight, held_by FROM tenant_stats ORDER BY 1';
+	my $dump = $node->basedir . '/app.dump';
+
+	$db->sql(
+		q{SELECT create_queue('q', tenant_concurrency => 9, carry_settings => '{app.n}'), set_config('app.n', '1', true),
+		         give('q', 1, 2, 3), alter_tenant('q', '1', weight => 5), pause_queue('q', tenant => '2')});
+
+	my $standby = $node->standby('standby');
+
+	$standby->session(database => 'app')->returns($stats, "1|3|5|\n2|3|1|paused", 'a standby shows tenants');
+	$standby->stop('immediate');
+
+	$db->sql('CREATE DATABASE copy');
+	$node->command_ok([ 'pg_dump', '--format=custom', "--file=$dump", 'app' ], 'pg_dump');
+	$node->command_ok([ 'pg_restore', '--dbname=copy', $dump ], 'pg_restore');
+
+	my $copy = $node->session(database => 'copy');
+
+	$copy->sql('SELECT activate()');
+	$copy->returns($stats, "1|3|5|\n2|3|1|paused", 'a dump has their rules');
+	$copy->returns(q{SELECT string_agg(tenant, '') FROM receive('q', 9)}, '111', 'and their jobs');
+});
+
 $node->append_conf('postgresql.conf', 'retry_queue.max_tenants = 16');
 $node->restart;
 

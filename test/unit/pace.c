@@ -39,7 +39,7 @@ static void
 sizes_stay_in_range(void)
 {
 	RqPace pace = draw_pace();
-	int claim = rq_pace_claim_size(&pace);
+	int claim = rq_pace_claim_size(&pace, RQ_PACE_MAX_CLAIM);
 	int batch = rq_pace_batch_size(&pace, draw_magnitude(RQ_MAX_DURATION));
 
 	EXPECT(claim >= 1 && claim <= RQ_PACE_MAX_CLAIM);
@@ -66,7 +66,8 @@ quick_jobs_always_come_to_share(void)
 	for (int i = 0; i < 30000; i++)
 		rq_pace_ran(&pace, 1, QUICK_JOB, false);
 	EXPECT(rq_pace_may_share(&pace));
-	EXPECT(rq_pace_claim_size(&pace) > 1 && rq_pace_calls_per_run(&pace) > 1);
+	EXPECT(rq_pace_claim_size(&pace, RQ_PACE_MAX_CLAIM) > 1 &&
+		   rq_pace_calls_per_run(&pace) > 1);
 }
 
 static void
@@ -98,11 +99,11 @@ deaths_do_not_stop_sharing(void)
 {
 	RqPace pace = draw_pace();
 	bool shared = rq_pace_may_share(&pace);
-	int claim = rq_pace_claim_size(&pace);
+	int claim = rq_pace_claim_size(&pace, RQ_PACE_MAX_CLAIM);
 
 	rq_pace_cut_short(&pace);
 	EXPECT(rq_pace_may_share(&pace) == shared);
-	EXPECT(rq_pace_claim_size(&pace) <= Min(claim, 16));
+	EXPECT(rq_pace_claim_size(&pace, RQ_PACE_MAX_CLAIM) <= Min(claim, 16));
 }
 
 static void
