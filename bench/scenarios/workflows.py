@@ -34,7 +34,8 @@ HELD = FanIn("fan-in of 1,000,000, old snapshot", 1_000_000, old_snapshot=True)
 
 
 @scenario("fan_in", "A job that waits for many",
-          Bar("fan-in of 100,000: × the plain rate", ratio(SMALL.name, PLAIN.name, RATE), least=0.6),
+          Bar("fan-in of 100,000: × the plain rate", ratio(SMALL.name, PLAIN.name, RATE),
+              least=0.6),
           Bar("fan-in of a million: × the rate of 100,000", ratio(LARGE.name, SMALL.name, RATE),
               least=0.7),
           Bar("the same under an old snapshot", ratio(HELD.name, SMALL.name, RATE), least=0.7),
@@ -50,15 +51,16 @@ def fan_in(run):
             if shape.joined:
                 run.record(shape.name, LINKED, jobs / system.db.timed("""
                     SELECT retry_queue.enqueue('q0', payload(%s, ''), priority => 9,
-                                               after => ARRAY(SELECT id FROM retry_queue.job))""", jobs))
+                                               after => ARRAY(SELECT id FROM retry_queue.job))
+                    """, jobs))
                 system.loaded += 1
             with system.db.old_snapshot() if shape.old_snapshot else nullcontext():
                 with server.MemoryWatch() as memory:
                     run.record(shape.name, RATE, system.drain())
             run.record(shape.name, MEMORY, memory.peak)
             if shape.joined:
-                expect("the last job", system.db.value("SELECT n FROM sink ORDER BY at DESC LIMIT 1"),
-                       jobs)
+                expect("the last job",
+                       system.db.value("SELECT n FROM sink ORDER BY at DESC LIMIT 1"), jobs)
 
     run.interleave(run.chosen([PLAIN, SMALL]), measure, rounds=3 * run.options.rounds)
     run.interleave(run.chosen([PLAIN_LARGE, LARGE, HELD]), measure, rounds=1)
@@ -69,8 +71,8 @@ def finished_at(db, workflows):
     rows, steps, early, end = db.row("""
         SELECT count(*), count(DISTINCT n), count(*) FILTER (WHERE early),
                extract(epoch FROM max(at))::float8
-          FROM (SELECT *, at < lag(at) OVER (PARTITION BY n / %s ORDER BY n) AS early FROM sink) s""",
-                                     STEPS)
+          FROM (SELECT *, at < lag(at) OVER (PARTITION BY n / %s ORDER BY n) AS early
+                  FROM sink) s""", STEPS)
     expect("steps, distinct steps and early ones", (rows, steps, early),
            (workflows * STEPS, workflows * STEPS, 0))
     return end
@@ -99,7 +101,8 @@ class Dbos(NodeSystem):
     def seconds(workflows):
         with scratch_database() as db:
             with subprocess.Popen(
-                    ["node", PROGRAM.with_name("workflows.js"), db.database, str(workflows), str(STEPS)],
+                    ["node", PROGRAM.with_name("workflows.js"), db.database,
+                     str(workflows), str(STEPS)],
                     stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as node:
                 expect("first word from DBOS", node.stdout.readline(), b"ready\n")
                 start = time.time()
@@ -113,8 +116,10 @@ CHECKPOINTS = Ours("retry_queue, one job with a checkpoint", "start_one_job", "t
 
 
 @scenario("workflows", "Workflows of five steps",
-          Bar("chains of jobs: × DBOS", ratio(CHAINS.name, Dbos.name, WORKFLOWS), least=5, goal=20),
-          Bar("checkpoints: × DBOS", ratio(CHECKPOINTS.name, Dbos.name, WORKFLOWS), least=5, goal=20))
+          Bar("chains of jobs: × DBOS", ratio(CHAINS.name, Dbos.name, WORKFLOWS),
+              least=5, goal=20),
+          Bar("checkpoints: × DBOS", ratio(CHECKPOINTS.name, Dbos.name, WORKFLOWS),
+              least=5, goal=20))
 def workflows(run):
     """10,000 workflows, each of five steps that insert a row exactly once. The time runs from the
     start of the first to the last row, and each is started by a commit of its own. Ours are started
