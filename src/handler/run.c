@@ -347,7 +347,6 @@ finish_call(RqRun *run)
 static void
 call_once(RqRun *run)
 {
-	int settings = NewGUCNestLevel();
 	RqJob **jobs = run->jobs + run->first;
 
 	if (rq_exec(run->mode)->in_worker)
@@ -370,7 +369,21 @@ call_once(RqRun *run)
 		unwind(run);
 
 	PopActiveSnapshot();
-	AtEOXact_GUC(false, settings);
+}
+
+/*
+ * Undo what the last call has set.  Before version 16 that reads every setting
+ * whenever the queue has a search_path, so it is not done for nothing.
+ */
+static void
+reset_settings(const RqRun *run, int level)
+{
+	if (run->mode != RQ_EXEC_SHARED || run->queue->carry_settings != NIL ||
+		changes_settings == GetTopTransactionIdIfAny())
+	{
+		AtEOXact_GUC(false, level);
+		NewGUCNestLevel();
+	}
 }
 
 /* Has this transaction made a job due that would go before those claimed? */
@@ -391,29 +404,36 @@ is_overtaken(const RqRun *run)
 	return false;
 }
 
-/* A change to the queue, such as a pause, must hold for the next job. */
+/*
+ * A change to the queue, such as a pause, must hold for the next job.  There has
+ * been none unless the calls have touched some queue.
+ */
 static bool
-must_end_transaction(const RqRun *run)
+must_end_transaction(const RqRun *run, bool touched_a_queue)
 {
 	return rq_exec(run->mode)->in_worker &&
 		   (run->did_unsafe || rq_interrupt_overdue() ||
-			rq_xact_changed_config(run->queue->entry) ||
-			(run->mode == RQ_EXEC_SHARED && is_overtaken(run)));
+			(touched_a_queue &&
+			 (rq_xact_changed_config(run->queue->entry) ||
+			  (run->mode == RQ_EXEC_SHARED && is_overtaken(run)))));
 }
 
 static void
 call_all(RqRun *run)
 {
 	int settings = NewGUCNestLevel();
+	int spare = rq_run_spare_subxids();
+	uint64 touches = rq_xact_touches - 1;
 	List *callers_tables;
+	int call_settings;
 
 	/* The job's producer may have replaced a function in the same commit. */
 	AcceptInvalidationMessages();
 	callers_tables = rq_search_path_begin(run->queue, run->mode);
+	call_settings = NewGUCNestLevel();
 	MemoryContextSwitchTo(run->scratch);
 	for (;;)
 	{
-		int spare = rq_run_spare_subxids();
 		int left;
 
 		call_once(run);
@@ -422,12 +442,16 @@ call_all(RqRun *run)
 		/* Stop if another call like that one would overflow the cache of ids. */
 		left = rq_run_spare_subxids();
 		run->ends_transaction =
-			must_end_transaction(run) ||
+			must_end_transaction(run, touches != rq_xact_touches) ||
 			(rq_exec(run->mode)->in_worker && left < spare - left);
 		if (run->ends_transaction || run->snooze != RQ_NO_DELAY ||
 			run->step != NULL || run->handler->resolution.takes_batches ||
 			run->first + 1 == run->njobs)
 			break;
+
+		reset_settings(run, call_settings);
+		spare = left;
+		touches = rq_xact_touches;
 		run->first++;
 	}
 	rq_search_path_end(run->mode, callers_tables);
@@ -519,7 +543,7 @@ rq_run(RqRun *run)
 	{
 		ending = explain_undoing(run, error);
 		rq_handler_unbind(run->handler);
-		run->ends_transaction = must_end_transaction(run);
+		run->ends_transaction = must_end_transaction(run, true);
 	}
 	return ending;
 }

@@ -15,8 +15,7 @@ typedef struct RqDispatchRotation RqDispatchRotation;
 extern RqDispatchRotation *rq_dispatch_rotation_make(const RqQueue *queue,
 													 TimestampTz horizon);
 extern void rq_dispatch_rotation_free(RqDispatchRotation *rotation);
-extern void rq_dispatch_rotation_add(const RqTenantFront *front,
-									 void *arg);
+extern void rq_dispatch_rotation_add(const RqTenantFront *front, void *arg);
 extern bool rq_dispatch_rotation_is_empty(const RqDispatchRotation *rotation);
 extern void rq_dispatch_rotation_lower_fronts(RqDispatchRotation *rotation,
 											  RqPosition *fronts);

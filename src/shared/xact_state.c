@@ -38,6 +38,8 @@ typedef struct Action
 	struct Action *older;
 } Action;
 
+uint64 rq_xact_touches;
+
 /* Both lists are in TopTransactionContext, deepest level first. */
 static PendingChanges *pending_list;
 static Action *actions;
@@ -62,6 +64,7 @@ rq_xact_changes(RqQueueEntry *entry)
 	int level = GetCurrentTransactionNestLevel();
 	PendingChanges *pending;
 
+	rq_xact_touches++;
 	if (outer != NULL && outer->level == level)
 		return &outer->changes;
 

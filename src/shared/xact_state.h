@@ -30,6 +30,9 @@ typedef struct RqQueueChanges
 	RqLanePositions held;	 /* rows that an abort does */
 } RqQueueChanges;
 
+/* Advances whenever this process may have noted a change to some queue. */
+extern uint64 rq_xact_touches;
+
 extern RqQueueChanges *rq_xact_changes(RqQueueEntry *entry);
 extern void rq_xact_note_insert(RqQueueEntry *entry, RqState state, int lane,
 								RqPosition position);
