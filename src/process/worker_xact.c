@@ -223,7 +223,7 @@ charge_last_job(void *arg)
 	RqFailure failure = rq_failure_from_error(work->error);
 
 	if (job != NULL && job->form->updated_at == work->last.updated_at &&
-		rq_take(queue, job, RQ_HOLD_REMOVE))
+		rq_take(queue, job))
 		rq_settle_failure(queue, job, &failure);
 }
 

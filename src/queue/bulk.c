@@ -119,7 +119,7 @@ take_chosen(Chosen *chosen, const RqQueue *queue)
 	MemoryContextSwitchTo(chosen->scratch);
 	MemoryContextReset(chosen->scratch);
 	while ((job = next_chosen(chosen)) != NULL)
-		if (rq_take(queue, job, RQ_HOLD_REMOVE))
+		if (rq_take(queue, job))
 			break;
 	return job;
 }

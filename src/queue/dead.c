@@ -164,7 +164,7 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 	int64 rival = unique.key ? lock_unique_key(queue, job, unique) : 0;
 	ListCell *cell;
 
-	Assert(RQ_IS_DEAD(job->form->state) && job->hold != RQ_HOLD_NONE);
+	Assert(RQ_IS_DEAD(job->form->state) && job->taken);
 
 	/* A replacement takes over from an older job, as if it had just been made. */
 	if (rival != 0 && rival < job->form->id &&
@@ -203,7 +203,7 @@ rq_dead_reconsider(const RqQueue *queue)
 		RqJob *job = rq_job_copy(&scan);
 		RqState state = dead_state(queue, job);
 
-		if (job->form->state != state && rq_take(queue, job, RQ_HOLD_REMOVE))
+		if (job->form->state != state && rq_take(queue, job))
 		{
 			rq_put(queue, job, state, job->form->claim_at);
 			if (state == RQ_DEAD)

@@ -230,8 +230,7 @@ queue_behind(const RqProducer *producer, const RqQueue *queue, RqJob *job,
 	/* Otherwise a consumer that is waiting for jobs would have to park it. */
 	if (queue->handler == NULL && running != NULL &&
 		running->form->state == RQ_LEASED &&
-		RQ_IS_CLAIMABLE(job->form->state) &&
-		rq_take(queue, job, RQ_HOLD_REMOVE))
+		RQ_IS_CLAIMABLE(job->form->state) && rq_take(queue, job))
 		rq_unique_set_aside(queue, job);
 
 	if (replaces(producer) && key != NULL && !rq_supersede_heads(queue, key))
@@ -261,7 +260,7 @@ add_unique(RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 		(running == NULL || running->form->id < waiting->form->id))
 	{
 		Assert(replaces(producer));
-		if (!rq_take(queue, waiting, RQ_HOLD_REMOVE))
+		if (!rq_take(queue, waiting))
 			return 0;
 		job = replace(producer, queue, waiting, spec);
 	}

@@ -99,9 +99,8 @@ take_turn(Dispatch *dispatch, RqClaim *claim)
 		rq_order_unlock_excess(job);
 
 		/* Only a job that is due again at once, or may be woken, needs remembering. */
-		if (job->hold == RQ_HOLD_NONE &&
-			(job->form->claim_at <= claim->horizon ||
-			 job->form->state == RQ_SUSPENDED))
+		if (!job->taken && (job->form->claim_at <= claim->horizon ||
+							job->form->state == RQ_SUSPENDED))
 			hash_search(claim->attempted, &job->form->id, HASH_ENTER, NULL);
 	}
 	return true;

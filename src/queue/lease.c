@@ -77,7 +77,7 @@ rq_lease_lapse(const RqQueue *queue)
 
 	rq_lane_open(&lane, queue, RQ_LANE_LEASED, now, NULL);
 	while (njobs < MAX_LAPSED && (jobs[njobs] = rq_lane_next(&lane)) != NULL)
-		njobs += rq_take(queue, jobs[njobs], RQ_HOLD_REMOVE);
+		njobs += rq_take(queue, jobs[njobs]);
 	*front = rq_lane_close(&lane);
 
 	for (int i = 0; i < njobs; i++)

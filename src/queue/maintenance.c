@@ -71,7 +71,7 @@ expire_jobs(const RqQueue *queue)
 			next = Min(next, expires_at > now ? expires_at : RQ_ALWAYS);
 			break;
 		}
-		if (rq_take(queue, job, RQ_HOLD_REMOVE))
+		if (rq_take(queue, job))
 		{
 			rq_settle_expired(queue, job);
 			expired++;
@@ -132,7 +132,7 @@ carry_out(const RqQueue *queue, RqRequest *request)
 		forget_late_events(request->job_id);
 		return rq_requests_try_delete(request);
 	}
-	if (job->form->state == RQ_LEASED || !rq_take(queue, job, RQ_HOLD_REMOVE))
+	if (job->form->state == RQ_LEASED || !rq_take(queue, job))
 		return false;
 	if (!rq_settle_requests(queue, job, list_make1(request)))
 		rq_put_back(queue, job);

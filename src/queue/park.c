@@ -74,7 +74,7 @@ rq_park_confirm(const RqQueue *queue, RqJob *job, RqState was, RqTurn turn)
 	if (turn == RQ_TURN_BEHIND)
 		return;
 
-	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
+	if (!rq_take(queue, job))
 		elog(ERROR, "could not take back job " INT64_FORMAT, job->form->id);
 	if (turn == RQ_TURN_NOW)
 		rq_put(queue, job, was, job->form->claim_at);
@@ -91,7 +91,7 @@ rq_unpark(const RqQueue *queue, RqJob *job)
 {
 	Assert(rq_state_has(job->form->state, RQ_SET_ASIDE));
 
-	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
+	if (!rq_take(queue, job))
 		return false;
 	rq_put_waiting(queue, job, Min(rq_clock.horizon, rq_now()));
 	return true;

@@ -233,8 +233,8 @@ rq_predecessors_add(const RqJob *waiter, const RqAfter *after)
 	linking->queue = NULL;
 
 	/* Only a job that has run can have waited before. */
-	linking->has_waited = waiter->hold != RQ_HOLD_NONE &&
-						  (waiter->form->flags & RQ_JOB_HAS_EDGES);
+	linking->has_waited =
+		waiter->taken && (waiter->form->flags & RQ_JOB_HAS_EDGES);
 	if (linking->has_waited)
 		rq_edges_delete(waiting.job_id);
 

@@ -149,7 +149,7 @@ run_again(const RqQueue *queue, RqJob *job, TimestampTz now,
 		rq_put_waiting(queue, job, now);
 
 	/* A job that was cancelled is still held, having never been put. */
-	if (job->hold == RQ_HOLD_NONE)
+	if (!job->taken)
 		let_others_go_on(queue, job, was);
 }
 

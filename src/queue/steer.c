@@ -36,7 +36,7 @@ rq_steer_take(const RqQueue *queue, RqJob *job)
 {
 	if (job->tuple_status == RQ_TUPLE_DELETING)
 		XactLockTableWait(job->holder, NULL, NULL, XLTW_None);
-	return rq_take(queue, job, RQ_HOLD_REMOVE);
+	return rq_take(queue, job);
 }
 
 static bool
@@ -81,7 +81,7 @@ rq_steer_cancel(const RqQueue *queue, RqJob *job, RqSteering *steering)
 					"cancel_requested", steering->reason);
 		return true;
 	}
-	if (!rq_take(queue, job, RQ_HOLD_REMOVE))
+	if (!rq_take(queue, job))
 		return false;
 	rq_log_action(queue, job, "cancelled", steering->reason, NULL);
 	rq_settle_finish(queue, &job, 1, RQ_CANCELLED, NULL);
@@ -124,7 +124,7 @@ rq_steer_pause(const RqQueue *queue, RqJob *job, RqSteering *steering)
 					steering->reason);
 	else if (job->form->state != RQ_PAUSED)
 	{
-		if (!rq_take(queue, job, RQ_HOLD_REMOVE))
+		if (!rq_take(queue, job))
 			return false;
 		rq_log_action(queue, job, "paused", steering->reason, NULL);
 		rq_put(queue, job, RQ_PAUSED, rq_now());

@@ -96,8 +96,7 @@ supersede_if_replaced(const RqQueue *queue, RqJob *job, bool has_just_died)
 			rq_requests_include(follower, RQ_REQUEST_CANCEL))
 			continue;
 
-		if (follower->tuple_status != RQ_TUPLE_LIVE ||
-			!rq_take(queue, job, RQ_HOLD_REMOVE))
+		if (follower->tuple_status != RQ_TUPLE_LIVE || !rq_take(queue, job))
 		{
 			replaced = TOO_EARLY;
 			continue;
@@ -120,7 +119,7 @@ rq_supersede_after_run(const RqQueue *queue, RqJob *job)
 {
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 
-	Assert(job->mine && job->hold == RQ_HOLD_NONE);
+	Assert(job->mine && !job->taken);
 
 	/* With no ordering key between them, the follower's claim will see to it. */
 	if (supersede_if_replaced(queue, job, RQ_IS_DEAD(job->form->state)) ==

@@ -59,7 +59,7 @@ rq_suspend(const RqQueue *queue, RqJob *job, const RqSuspension *suspension)
 						  : rq_now() + suspension->timeout);
 
 	/* What it waits for may have happened already, unless it has been cancelled. */
-	if (job->hold == RQ_HOLD_NONE)
+	if (!job->taken)
 		rq_leave_or_wake((RqWaiting){job->form->id, queue->id});
 }
 

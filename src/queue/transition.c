@@ -38,16 +38,15 @@ tenant_changes(const RqQueue *queue, const RqJob *job)
 	return id != RQ_NO_TENANT ? rq_tenant_changes(queue->entry, id) : NULL;
 }
 
-/* Returns false if another transaction holds the job or has changed it. */
-bool
-rq_take(const RqQueue *queue, RqJob *job, RqHold hold)
+static bool
+take(const RqQueue *queue, RqJob *job, bool keep_row)
 {
 	/* Once the row is held, noting that must not fail for want of memory. */
 	RqTenantChanges *tenant = tenant_changes(queue, job);
 
 	rq_xact_changes(queue->entry);
 
-	if (!rq_job_try_hold(job, hold))
+	if (!rq_job_try_take(job, keep_row))
 		return false;
 	rq_xact_note_take(queue->entry, job->form->state, job->form->lane,
 					  rq_job_position(job->form));
@@ -55,6 +54,23 @@ rq_take(const RqQueue *queue, RqJob *job, RqHold hold)
 		rq_tenant_note_take(tenant, job->form->state, job->form->priority,
 							rq_job_position(job->form));
 	return true;
+}
+
+/*
+ * Take a job by deleting its row, which costs less than a lock.  Returns false if
+ * another transaction holds the job or has changed it.
+ */
+bool
+rq_take(const RqQueue *queue, RqJob *job)
+{
+	return take(queue, job, false);
+}
+
+/* The same for a claim, whose mode may need the row to be seen meanwhile. */
+bool
+rq_take_to_run(const RqQueue *queue, RqJob *job, RqExecMode mode)
+{
+	return take(queue, job, !rq_exec(mode)->deletes_row);
 }
 
 /* Make a new or taken job ready for rq_jobs_insert. */
@@ -65,9 +81,8 @@ rq_stage(const RqQueue *queue, RqJob *job, RqState state, TimestampTz claim_at)
 	TimestampTz expires_at = rq_job_expires_at(job);
 	RqTenantChanges *tenant = tenant_changes(queue, job);
 
-	Assert(job->hold == RQ_HOLD_NONE
-			   ? rq_state_may_begin(state)
-			   : rq_state_may_follow(form->state, state));
+	Assert(!job->taken ? rq_state_may_begin(state)
+					   : rq_state_may_follow(form->state, state));
 	Assert(!RQ_IS_CLAIMABLE(state) || !rq_job_is_waiting(job));
 
 	form->state = (int16) state;

@@ -5,6 +5,7 @@
 #ifndef RQ_TRANSITION_H
 #define RQ_TRANSITION_H
 
+#include "policy/exec_mode.h"
 #include "policy/meter.h"
 #include "store/events.h"
 #include "store/queues.h"
@@ -21,7 +22,8 @@ typedef struct RqClock
 extern RqClock rq_clock;
 extern TimestampTz rq_now(void);
 
-extern bool rq_take(const RqQueue *queue, RqJob *job, RqHold hold);
+extern bool rq_take(const RqQueue *queue, RqJob *job);
+extern bool rq_take_to_run(const RqQueue *queue, RqJob *job, RqExecMode mode);
 extern void rq_stage(const RqQueue *queue, RqJob *job, RqState state,
 					 TimestampTz claim_at);
 extern void rq_stage_waiting(const RqQueue *queue, RqJob *job,

@@ -59,7 +59,7 @@ is_run_by_caller(const RqJob *job)
 static void
 clear_away(Look *look, RqJob *job, RqOutcome outcome)
 {
-	if (rq_take(look->queue, job, RQ_HOLD_REMOVE))
+	if (rq_take(look->queue, job))
 		rq_leave_unfinished(look->queue, job, outcome);
 
 	/* Its leaving may have unparked or superseded others of the key. */
@@ -196,7 +196,7 @@ rq_unique_admit(const RqQueue *queue, RqJob *job, RqJob **claimed,
 			(job->form->flags & RQ_JOB_FOLLOWER) &&
 			other->form->id < job->form->id)
 		{
-			if (!rq_take(queue, other, RQ_HOLD_REMOVE))
+			if (!rq_take(queue, other))
 				return false;
 			rq_supersede(queue, other, job->form->id);
 		}

@@ -161,7 +161,7 @@ wake(const Look *look, RqWokenBy cause, Jsonb *signal)
 static bool
 take(const Look *look)
 {
-	return rq_take(look->queue, look->job, RQ_HOLD_REMOVE);
+	return rq_take(look->queue, look->job);
 }
 
 /* If this returns FREE, the job has been woken. */

@@ -66,7 +66,7 @@ take_to_divert(RqWalk *walk, RqJob *job, Verdict *verdict)
 	{
 		*verdict = DEALT_WITH;
 		claim->diverted++;
-		return rq_take(claim->queue, job, RQ_HOLD_REMOVE);
+		return rq_take(claim->queue, job);
 	}
 	return false;
 }
@@ -149,8 +149,7 @@ take_to_run(RqWalk *walk, RqJob *job)
 
 	if (claim->diverted > 0 && keeps_diversions_apart(walk))
 		return STOP;
-	if (!rq_take(queue, job,
-				 walk->exec->deletes_row ? RQ_HOLD_REMOVE : RQ_HOLD_LOCK))
+	if (!rq_take_to_run(queue, job, claim->mode))
 		return DEALT_WITH;
 
 	if (!rq_unique_admit(queue, job, claim->jobs, claim->njobs))

@@ -20,7 +20,7 @@
 #include "policy/priority.h"
 #include "shared/queue_entry_private.h"
 #include "shared/settings.h"
-#include "shared/wake.h"
+#include "shared/latches.h"
 
 RqPoolDemand *rq_pool_demand;
 
@@ -300,7 +300,7 @@ rq_entry_unlock_and_wake(RqQueueEntry *entry)
 	rq_entry_unlock(entry);
 
 	wake_processes(entry, workers, status);
-	rq_wake(waiter);
+	rq_latch_set(waiter);
 }
 
 /*

@@ -18,7 +18,7 @@
 #include "shared/slice.h"
 #include "shared/tenant_xact.h"
 #include "shared/waiters.h"
-#include "shared/wake.h"
+#include "shared/latches.h"
 #include "shared/xact_end.h"
 #include "shared/xact_state.h"
 
@@ -65,7 +65,7 @@ transaction_callback(XactEvent event, void *arg)
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_ABORT:
 			if (event == XACT_EVENT_COMMIT)
-				rq_wake_after_commit();
+				rq_latches_hold_back();
 			end_level(1, event == XACT_EVENT_COMMIT);
 			rq_counts_end_commit();
 			rq_tenant_xact_release();
@@ -92,7 +92,7 @@ subtransaction_callback(SubXactEvent event, SubTransactionId id,
 void
 rq_xact_install(void)
 {
-	rq_wake_install();
+	rq_latches_install();
 	RegisterXactCallback(transaction_callback, NULL);
 	RegisterSubXactCallback(subtransaction_callback, NULL);
 }

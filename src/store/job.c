@@ -410,31 +410,31 @@ rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal)
 
 /* Returns false if another transaction holds the row or has changed it. */
 bool
-rq_job_try_hold(RqJob *job, RqHold hold)
+rq_job_try_take(RqJob *job, bool keep_row)
 {
-	Assert(job->hold == RQ_HOLD_NONE);
+	Assert(!job->taken);
 
 	if (job->tuple_status != RQ_TUPLE_LIVE)
 		return false;
 	if (job->mine)
 		CommandCounterIncrement();
-	if (hold == RQ_HOLD_LOCK
-			? !rq_row_try_lock(RQ_TABLE_JOB, &job->tuple.t_self)
-			: !rq_row_try_delete(RQ_TABLE_JOB, &job->tuple.t_self))
+	if (keep_row ? !rq_row_try_lock(RQ_TABLE_JOB, &job->tuple.t_self)
+				 : !rq_row_try_delete(RQ_TABLE_JOB, &job->tuple.t_self))
 		return false;
-	job->hold = hold;
+	job->taken = true;
+	job->row_remains = keep_row;
 	return true;
 }
 
-/* Delete a held job's row, unless holding it did that. */
+/* Delete a taken job's row, unless taking it did that. */
 void
 rq_job_remove(RqJob *job)
 {
-	Assert(job->hold != RQ_HOLD_NONE);
+	Assert(job->taken);
 
-	if (job->hold == RQ_HOLD_LOCK)
+	if (job->row_remains)
 		rq_row_delete_locked(RQ_TABLE_JOB, &job->tuple.t_self);
-	job->hold = RQ_HOLD_REMOVE;
+	job->row_remains = false;
 }
 
 /* Write jobs as they now are, in place of the rows of any that are held. */
@@ -448,9 +448,9 @@ rq_jobs_insert(RqJob **jobs, int njobs)
 	{
 		RqJob *job = jobs[i];
 
-		if (job->hold != RQ_HOLD_NONE)
+		if (job->taken)
 			rq_job_remove(job);
-		job->hold = RQ_HOLD_NONE;
+		job->taken = false;
 		job->tuple_status = RQ_TUPLE_LIVE;
 		job->mine = true;
 		job->form->updated_at = now;

@@ -50,19 +50,13 @@ typedef enum RqJobText
 
 #define RQ_JOB_TEXTS (0 RQ_JOB_COLUMNS(RQ_SKIP, RQ_SKIP, RQ_PLUS_ONE))
 
-typedef enum RqHold
-{
-	RQ_HOLD_NONE,
-	RQ_HOLD_LOCK,  /* its row is locked, and still to be seen */
-	RQ_HOLD_REMOVE /* its row is deleted, which costs less than a lock */
-} RqHold;
-
 /* A copy of a job's row, which may be changed and written again. */
 typedef struct RqJob
 {
 	HeapTupleData tuple;
-	RqJobForm *form; /* in the tuple */
-	RqHold hold;
+	RqJobForm *form;  /* in the tuple */
+	bool taken;		  /* this transaction has locked its row, or deleted it */
+	bool row_remains; /* only locked, so others still see it */
 
 	/* How it was found. */
 	RqTupleStatus tuple_status;
@@ -162,7 +156,7 @@ extern void rq_job_set_suspended(RqJob *job, bool for_jobs,
 								 const text *signal_name);
 extern void rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal);
 
-extern bool rq_job_try_hold(RqJob *job, RqHold hold);
+extern bool rq_job_try_take(RqJob *job, bool keep_row);
 extern void rq_job_remove(RqJob *job);
 extern void rq_jobs_insert(RqJob **jobs, int njobs);
 extern void rq_job_delete_body(const RqJob *job);

@@ -1,5 +1,5 @@
 /*
- * wake.c
+ * latches.c
  *		Waking another process, but not in the middle of our commit.
  *
  * The server calls us back when a commit's rows are visible, but before it has
@@ -11,7 +11,7 @@
 
 #include "utils/resowner.h"
 
-#include "shared/wake.h"
+#include "shared/latches.h"
 
 static bool committing;
 static Latch *delayed[64];
@@ -19,7 +19,7 @@ static int ndelayed;
 
 /* A latch in shared memory outlives its process, so any is safe to keep. */
 void
-rq_wake(Latch *latch)
+rq_latch_set(Latch *latch)
 {
 	if (latch == NULL)
 		return;
@@ -31,7 +31,7 @@ rq_wake(Latch *latch)
 
 /* Hold wake-ups back from now until this commit has released its locks. */
 void
-rq_wake_after_commit(void)
+rq_latches_hold_back(void)
 {
 	committing = true;
 }
@@ -50,7 +50,7 @@ release_callback(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 }
 
 void
-rq_wake_install(void)
+rq_latches_install(void)
 {
 	RegisterResourceReleaseCallback(release_callback, NULL);
 }
