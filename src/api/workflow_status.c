@@ -7,12 +7,14 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "api/access.h"
 #include "api/rows.h"
+#include "queue/order.h"
 #include "queue/predecessors.h"
 #include "queue/wait_graph.h"
 #include "store/listing.h"
@@ -212,6 +214,46 @@ RQ_SQL_FUNCTION(job_graph)
 	PG_RETURN_VOID();
 }
 
+/* The job that this one is behind in its ordering key, or 0. */
+static int64
+key_blocker(const RqJob *job)
+{
+	const RqQueue *queue = rq_queue_by_id(job->form->queue_id);
+
+	return queue != NULL ? rq_order_blocker(queue, job) : 0;
+}
+
+/* What holds a job, by its edges or its ordering key; 0 if nothing does. */
+static int64
+root_cause(const RqJob *job)
+{
+	RqWokenBy woken_by = rq_job_woken_by(job);
+	RqJob *cause;
+	int64 id;
+
+	check_stack_depth();
+	if (!(job->form->flags & RQ_JOB_AWAITS_JOBS))
+	{
+		/* One that was woken early keeps edges, which a walk from it would follow. */
+		id = key_blocker(job);
+		if (id == 0 || woken_by == RQ_WOKEN_BY_SIGNAL ||
+			woken_by == RQ_WOKEN_BY_TIMEOUT)
+			return id;
+	}
+
+	/* A walk reads each key once, so it may stop at a job that is not the head. */
+	id = rq_wait_root_cause(job);
+	if (id != 0 && (cause = rq_job_find(id)) != NULL &&
+		!RQ_IS_DEAD(cause->form->state) && cause->form->state != RQ_PAUSED &&
+		key_blocker(cause) != 0)
+	{
+		int64 deeper = root_cause(cause);
+
+		return deeper != 0 ? deeper : id;
+	}
+	return id;
+}
+
 /* What does not apply is NULL, and so is all of it if the job has left. */
 RQ_SQL_FUNCTION(wait_status)
 {
@@ -224,11 +266,9 @@ RQ_SQL_FUNCTION(wait_status)
 		rq_awaited_check_visible(job);
 		rq_add_pointer(&row, rq_job_is_waiting(job) ? rq_job_signal_name(job)
 													: NULL);
+		rq_add_id(&row, root_cause(job));
 		if (job->form->flags & RQ_JOB_AWAITS_JOBS)
-		{
-			rq_add_id(&row, rq_wait_root_cause(job));
 			add_progress(&row, job);
-		}
 	}
 	return rq_result_datum(fcinfo, &row);
 }

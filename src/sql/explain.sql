@@ -102,12 +102,47 @@ $$;
 COMMENT ON FUNCTION explain_queue IS
     'why the jobs of a queue are not running, and the call that would change that';
 
+CREATE FUNCTION explain_cause(root_cause bigint) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF root_cause IS NULL THEN
+        RETURN '';
+    END IF;
+
+    -- Nothing that holds the root cause is explained in turn, so this ends.
+    IF EXISTS (SELECT FROM retry_queue.jobs j WHERE j.id = root_cause) THEN
+        RETURN format(E'\nThe root cause is job %s. %s', root_cause,
+                      retry_queue.explain_job(root_cause));
+    END IF;
+    RETURN format(E'\nThe root cause is job %s, of a queue that you do not manage.', root_cause);
+END
+$$;
+COMMENT ON FUNCTION explain_cause IS 'internal: the lines that explain a root cause; empty if there is none';
+
+-- Only its last error, which queue/wake.c writes, tells a waiter from a job that was cancelled by hand.
+CREATE FUNCTION explain_cancel(job_id bigint) RETURNS text
+    LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+WITH RECURSIVE chain (id, failed_id) AS (
+    SELECT NULL::bigint, job_id
+    UNION
+    SELECT c.failed_id,
+           (SELECT substring(j.last_error FROM '^it waited for job ([0-9]{1,18}), which is ')::bigint
+              FROM retry_queue.jobs j WHERE j.id = c.failed_id AND j.state = 'cancelled')
+      FROM chain c
+     WHERE EXISTS (SELECT FROM retry_queue.jobs j WHERE j.id = c.failed_id OFFSET 0)
+)
+SELECT retry_queue.explain_cause((
+    SELECT id FROM chain c
+     WHERE id <> job_id AND NOT EXISTS (SELECT FROM chain n WHERE n.id = c.failed_id)))
+$$;
+COMMENT ON FUNCTION explain_cancel IS
+    'internal: the first of the failures that cancelled a waiter, as far as the caller can see them';
+
 CREATE FUNCTION explain_wait(job_id bigint, state text, run_at timestamptz) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     w CONSTANT record := retry_queue.wait_status(job_id);
     awaited text[];
-    cause text;
 BEGIN
     IF w.total IS NOT NULL THEN
         awaited := ARRAY[format('other jobs (%s of %s done, %s failed)', w.done, w.total, w.failed)];
@@ -122,15 +157,8 @@ BEGIN
     IF state = 'suspended' AND isfinite(run_at) THEN
         awaited := awaited || format('its timeout at %s', run_at);
     END IF;
-
-    -- Nothing that holds the root cause is explained in turn, so this ends.
-    IF EXISTS (SELECT FROM retry_queue.jobs j WHERE j.id = w.root_cause) THEN
-        cause := format(E'\nThe root cause is job %s. %s', w.root_cause,
-                        retry_queue.explain_job(w.root_cause));
-    ELSIF w.root_cause IS NOT NULL THEN
-        cause := format(E'\nThe root cause is job %s, of a queue that you do not manage.', w.root_cause);
-    END IF;
-    RETURN 'It waits for ' || array_to_string(awaited, ', or for ') || '.' || coalesce(cause, '');
+    RETURN 'It waits for ' || array_to_string(awaited, ', or for ') || '.'
+           || retry_queue.explain_cause(w.root_cause);
 END
 $$;
 COMMENT ON FUNCTION explain_wait IS 'internal: what a job waits for, and why that has not happened; or NULL';
@@ -163,6 +191,7 @@ BEGIN
         WHEN j.state IN ('done', 'cancelled', 'expired') THEN
             format('It finished at %s%s.', j.finished_at,
                    CASE WHEN j.state <> 'done' THEN '; its last error: ' || j.last_error END)
+            || CASE j.state WHEN 'cancelled' THEN retry_queue.explain_cancel(job_id) ELSE '' END
         WHEN j.state = 'dead' THEN
             format('It died at %s on attempt %s (%s). Run it again with '
                    'SELECT retry_queue.redrive_job(%s); which also takes a corrected payload.',
@@ -187,8 +216,7 @@ BEGIN
             format('It waits for job %1$s, which has the same key and is %2$s. See '
                    'SELECT retry_queue.explain_job(%1$s); or SELECT retry_queue.cancel(%1$s);',
                    s.blocked_by, (SELECT b.state FROM retry_queue.jobs b WHERE b.id = s.blocked_by))
-            || coalesce((SELECT E'\n' || retry_queue.explain_job(b.id) FROM retry_queue.jobs b
-                          WHERE b.id = s.blocked_by AND b.state IN ('blocked', 'suspended')), '')
+            || retry_queue.explain_cause((retry_queue.wait_status(job_id)).root_cause)
         ELSE
             coalesce(retry_queue.explain_tenant(j.queue, j.tenant),
                      retry_queue.explain_obstacle(j.queue),

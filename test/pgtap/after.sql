@@ -88,6 +88,10 @@ SELECT drain('q');
 SELECT is(concat_ws(' ', state_of(:waits), state_of(:cancels), state_of(:follows)), 'blocked cancelled cancelled',
           'a dead job holds those that wait, and cancels those that cancel, and their waiters');
 SELECT is((job(:cancels)).last_error, format('it waited for job %s, which is dead', :dies), 'which say why');
+SELECT matches(explain_job(:cancels), format('root cause is job %1$s\. .*is dead.*redrive_job\(%1$s\)', :dies),
+               'explain_job names the job that a waiter was cancelled for');
+SELECT matches(explain_job(:follows), format('waited for job %s,.*root cause is job %s\.', :cancels, :dies),
+               'through other cancelled waiters');
 SELECT is(words(progress(:waits)), '1 0 1 0', 'a dead job counts as failed');
 SELECT matches(explain_job(:further), format('0 of 1 done.*root cause is job %1$s\. .*is dead.*redrive_job\(%1$s\)', :dies),
                'explain_job names the root cause');
@@ -111,9 +115,11 @@ SELECT is(take_seen(), 'twice done | slow done', 'and counts once');
 SELECT enqueue('q', '{"fail": "22012"}', ordering_key => 'k') AS dies, enqueue('q', ordering_key => 'k') AS behind \gset
 SELECT enqueue('q', after => ARRAY[:behind]) AS waits, drain('q') \gset
 SELECT matches(explain_job(:waits), format('root cause is job %s\.', :dies), 'the root cause may lie beyond an ordering key');
+SELECT matches(explain_job(:behind), format('root cause is job %1$s\. .*redrive_job\(%1$s\)', :dies), 'or be the head of one''s own');
 SELECT gives($$SELECT ok FROM health() WHERE check_name = 'held_jobs'$$, 'false', 'for health too');
 SELECT enqueue('q', after => ARRAY[:dies]) AS orphan, purge('q', 'dead') \gset
 SELECT is(state_of(:orphan), 'cancelled', 'purging a dead job cancels its waiters');
+SELECT matches(explain_job(:orphan), format('waited for job %s, which [a-z ]*\.$', :dies), 'a job that is gone is not explained');
 SELECT drain('q');
 
 SELECT create_queue('doomed');
@@ -134,6 +140,7 @@ $$;
 SELECT enqueue('q') AS first \gset
 SELECT chain(:first, 10000) AS last, cancel(:first) \gset
 SELECT is(state_of(:last), 'cancelled', 'a long chain is cancelled to its end');
+SELECT matches(explain_job(:last), format('root cause is job %s\. .*is cancelled', :first), 'and explained from its start');
 
 -- Steering
 
@@ -207,6 +214,14 @@ SELECT enqueue('q', '{"fail": "22012"}') AS dies \gset
 SELECT enqueue('q', after => ARRAY[:dies], ordering_key => 'e'), enqueue('q', ordering_key => 'e') AS behind, drain('q') \gset
 SELECT matches(explain_job(:behind), format('root cause is job %s\.', :dies), 'and what holds the head of an ordering key');
 SELECT purge('q', 'dead'), drain('q');
+
+SELECT enqueue('q', '{"fail": "22012"}') AS dies, enqueue('q', ordering_key => 'e', delay => '1h') AS head \gset
+SELECT enqueue('q', ordering_key => 'e') AS second \gset
+SELECT enqueue('q', after => ARRAY[:second], ordering_key => 'e') AS third \gset
+SELECT is(substring(explain_job(:third), 'root cause is job (\d+)'), :'head', 'or a predecessor in the waiter''s own key');
+SELECT enqueue('q', after => ARRAY[:dies], ordering_key => 'e'), enqueue('q', ordering_key => 'e') AS behind, drain('q') \gset
+SELECT matches(explain_job(:behind), format('root cause is job %s\.', :dies), 'or a job in the middle of the key');
+SELECT purge('q', 'dead'), reschedule(:head, now()), drain('q');
 
 -- Rights
 
