@@ -19,6 +19,7 @@
 
 #include "api/options.h"
 #include "api/stored_options.h"
+#include "store/text.h"
 
 /* The arguments of enqueue are the queue, the payload and the options. */
 #define PAYLOAD 1
@@ -100,17 +101,6 @@ read_call(FunctionCallInfo call, RqJobSpec *spec)
 	return producer.if_exists;
 }
 
-static void
-push_string(JsonbParseState **state, JsonbIteratorToken token,
-			const char *string)
-{
-	JsonbValue value = {
-		.type = jbvString,
-		.val.string = {(int) strlen(string), unconstify(char *, string)}};
-
-	pushJsonbValue(state, token, &value);
-}
-
 /*
  * Check this argument, the payload, and the options that follow it, and return
  * the options in their stored form.
@@ -138,9 +128,9 @@ rq_stored_options_make(FunctionCallInfo fcinfo, int payload)
 	for (int i = 0; i < RQ_OPTIONS; i++)
 		if (!call->args[FIRST_OPTION + i].isnull)
 		{
-			push_string(&state, WJB_KEY, names[i]);
-			push_string(&state, WJB_VALUE,
-						rq_arg_text_form(call, FIRST_OPTION + i));
+			rq_jsonb_push_string(&state, WJB_KEY, names[i]);
+			rq_jsonb_push_string(&state, WJB_VALUE,
+								 rq_arg_text_form(call, FIRST_OPTION + i));
 		}
 	AtEOXact_GUC(false, settings);
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));

@@ -21,6 +21,7 @@
 #include "utils/guc.h"
 
 #include "handler/carry.h"
+#include "store/text.h"
 
 #define MAX_NAME_BYTES 128
 #define MAX_VALUE_BYTES 2048 /* of all of a job's together */
@@ -86,17 +87,6 @@ check_undefined(const RqQueue *queue, const char *name)
 			errhint("Take it out of carry_settings with alter_queue."));
 }
 
-static void
-push_string(JsonbParseState **state, JsonbIteratorToken token,
-			const char *string)
-{
-	JsonbValue value = {
-		.type = jbvString,
-		.val.string = {(int) strlen(string), unconstify(char *, string)}};
-
-	pushJsonbValue(state, token, &value);
-}
-
 /* The present values of the settings that a queue carries; NULL if none has one. */
 Jsonb *
 rq_carry_capture(const RqQueue *queue)
@@ -125,8 +115,8 @@ rq_carry_capture(const RqQueue *queue)
 
 		if (state == NULL)
 			pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-		push_string(&state, WJB_KEY, lfirst(cell));
-		push_string(&state, WJB_VALUE, value);
+		rq_jsonb_push_string(&state, WJB_KEY, lfirst(cell));
+		rq_jsonb_push_string(&state, WJB_VALUE, value);
 	}
 	return state ? JsonbValueToJsonb(
 					   pushJsonbValue(&state, WJB_END_OBJECT, NULL))

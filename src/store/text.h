@@ -6,6 +6,7 @@
 #define RQ_TEXT_H
 
 #include "mb/pg_wchar.h"
+#include "utils/jsonb.h"
 
 /*
  * The length of the longest prefix of at most "limit" bytes that ends with a
@@ -41,6 +42,17 @@ rq_error_text(const char *string, int limit)
 											  length - at)) < length)
 			copy[at++] = '?';
 	return copy;
+}
+
+static inline void
+rq_jsonb_push_string(JsonbParseState **state, JsonbIteratorToken token,
+					 const char *string)
+{
+	JsonbValue value = {
+		.type = jbvString,
+		.val.string = {(int) strlen(string), unconstify(char *, string)}};
+
+	pushJsonbValue(state, token, &value);
 }
 
 #endif /* RQ_TEXT_H */

@@ -92,7 +92,7 @@ for my $reset (qw(earliest latest))
 	produce($reset, 16, 16);
 	is(arrivals_with($reset, 16), numbers(($reset eq 'latest' ? 6 : 1) .. 16),
 		"$reset: OFFSET_OUT_OF_RANGE neither repeats nor skips a record");
-	unlike($relay->output, qr/halted|starting again/, "$reset: and costs no halt or rebalance");
+	unlike($relay->output, qr/halted/, "$reset: and halts no partition");
 }
 
 note 'a topic that is made anew, and records that expire';

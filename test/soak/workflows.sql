@@ -105,7 +105,10 @@ BEGIN
                  ELSE (ARRAY['plain', 'plain', 'plain', 'parent', 'signalled', 'racing'])[1 + floor(random() * 6)] END,
             ARRAY(SELECT id FROM unnest(ids) id WHERE random() * cardinality(ids) < 1.5),
             CASE WHEN random() < 0.3 THEN 'run' WHEN random() < 0.5 THEN 'cancel' ELSE 'wait' END, NULL);
-        INSERT INTO flow_unsignalled SELECT node.n, node.queue WHERE node.kind IN ('signalled', 'racing');
+
+        -- Some racers get no signal, so that the timeout wins however the processes are scheduled.
+        INSERT INTO flow_unsignalled SELECT node.n, node.queue
+         WHERE node.kind = 'signalled' OR node.kind = 'racing' AND node.n % 4 > 0;
 
         -- One that is cancelled at once may have left no trace.
         ids := ids || ARRAY(SELECT id FROM retry_queue.job WHERE id = node.job_id);
