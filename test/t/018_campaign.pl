@@ -130,9 +130,12 @@ sub fail_over
 sub alter_queue
 {
 	my $queue = $db->quote(any_of($db->column('SELECT name FROM queues')));
+
+	# Only its first owner has the rights that the handler of the ticks needs.
+	my @owners = $queue =~ /ticks/ ? () : $queue =~ /reader/ ? qw(alice bob) : 'alice';
 	my $change = any_of(
 		(map { "alter_queue($queue, durability => '$_')" } qw(full relaxed)),
-		(map { "alter_queue($queue, owner => '$_')" } $queue =~ /reader/ ? qw(alice bob) : 'alice'),
+		(map { "alter_queue($queue, owner => '$_')" } @owners),
 		"alter_queue($queue, max_concurrency => " . ($queue =~ /pulled|bulk/ ? 150 : 2) . ')',
 		"alter_queue($queue, priority_aging => '50ms')",
 		"alter_queue($queue, reset => '{max_concurrency,priority_aging}')",
