@@ -9,8 +9,9 @@ OBJS = $(SOURCES:.c=.o)
 
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables tenant_tables workflow_tables schedule_tables \
-	triggers queues enqueue steering topics pull views \
-	tenants workflows schedules schedules_convert privileges restore \
+	history_tables endpoint_tables triggers queues enqueue steering topics pull views \
+	tenants workflows schedules schedules_convert search errors queue_history endpoints \
+	privileges restore \
 	relay explain health metrics cluster cluster_calls
 TABLE_HEADERS = src/store/columns.h $(sort $(wildcard src/store/*_tables.h))
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
@@ -33,7 +34,7 @@ include $(PGXS)
 
 $(OBJS): $(PRIVATE_HEADERS)
 
-$(EXTENSION_SQL): src/sql/expand.awk $(TABLE_HEADERS) $(SQL_PARTS:%=src/sql/%.sql)
+$(EXTENSION_SQL): src/sql/expand.awk $(TABLE_HEADERS) $(wildcard $(SQL_PARTS:%=src/sql/%.sql))
 	awk -f $^ > $@.tmp
 	mv $@.tmp $@
 
