@@ -153,7 +153,8 @@ def competing(run):
         """Jobs a second between two times, or from one until the last job."""
         return system.db.value("""
             SELECT count(*) / nullif(extract(epoch FROM max(at))::float8 - %s, 0)
-              FROM sink WHERE at BETWEEN to_timestamp(%s) AND to_timestamp(%s)""", start, start, end)
+              FROM sink WHERE at BETWEEN to_timestamp(%s) AND to_timestamp(%s)""",
+            start, start, end)
 
     def measure(script):
         system.stop()

@@ -1,7 +1,7 @@
 """Many schedules that tick at once."""
 
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from harness.database import expect, scratch_database
 from harness.run import Bar, cell, scenario
@@ -31,7 +31,7 @@ def one_tick(db, count, queues, unique_key, seconds_ahead):
         time.sleep(0.01)
     milliseconds = 1000 * (time.time() - tick)
     expect("jobs of the tick", db.value("SELECT count(*) FROM retry_queue.job WHERE run_at = %s",
-                                        datetime.fromtimestamp(tick, timezone.utc)), count)
+                                        datetime.fromtimestamp(tick, UTC)), count)
     return milliseconds, db.wal_position() - wal
 
 
