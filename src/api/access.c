@@ -43,11 +43,18 @@ rq_access_monitors(void)
 	return has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }
 
+/* May the caller see a queue's jobs, and the text that users have put in it? */
+bool
+rq_access_reads(const RqQueue *queue)
+{
+	return rq_access_has(&queue->acl, RQ_MAY_READ);
+}
+
 /* May the caller see a queue's figures? */
 bool
 rq_access_watches(const RqQueue *queue)
 {
-	return rq_access_has(&queue->acl, RQ_MAY_MANAGE) || rq_access_monitors();
+	return rq_access_reads(queue) || rq_access_monitors();
 }
 
 static void
@@ -71,7 +78,8 @@ deny(const char *kind, const char *name, const char *object, int any_of)
 static void
 check_clock(const RqQueue *queue, int any_of)
 {
-	if (rq_clock.as_of != RQ_NEVER && !(any_of & RQ_MAY_ENQUEUE) &&
+	if (rq_clock.as_of != RQ_NEVER &&
+		!(any_of & (RQ_MAY_ENQUEUE | RQ_MAY_READ)) &&
 		!rq_access_has(&queue->acl, RQ_MAY_OWN))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -14,6 +14,7 @@ extern void rq_access_begin_writing(FunctionCallInfo fcinfo);
 
 extern bool rq_access_has(const RqAcl *acl, int any_of);
 extern bool rq_access_monitors(void);
+extern bool rq_access_reads(const RqQueue *queue);
 extern bool rq_access_watches(const RqQueue *queue);
 extern void rq_access_check_queue(const RqQueue *queue, int any_of);
 

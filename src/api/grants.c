@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "api/access.h"
@@ -48,7 +49,8 @@ RQ_SQL_FUNCTION(role_ref_out)
 static Datum
 set_grant(FunctionCallInfo fcinfo, bool on_topic, bool granted)
 {
-	static const char *const of_queues[] = {"enqueue", "consume", "manage"};
+	static const char *const of_queues[] = {"enqueue", "consume", "manage",
+											"read"};
 	static const char *const of_topics[] = {"publish", "subscribe"};
 	const char *const *names = on_topic ? of_topics : of_queues;
 	int count = on_topic ? lengthof(of_topics) : lengthof(of_queues);
@@ -87,20 +89,46 @@ RQ_SQL_FUNCTION(revoke_topic)
 	return set_grant(fcinfo, true, false);
 }
 
+/*
+ * Find the queue or topic that has an id.  Returns the privileges that there are on
+ * such an object, or 0 if there is none.
+ */
+static int
+find_acl(int32 id, RqAcl *acl)
+{
+	RqQueue *queue;
+
+	rq_catalog_enter();
+	if ((queue = rq_queue_by_id(id)) == NULL)
+		return rq_topic_acl_by_id(id, acl) ? RQ_TOPIC_PRIVILEGES | RQ_MAY_OWN
+										   : 0;
+	*acl = queue->acl;
+	return RQ_QUEUE_PRIVILEGES | RQ_MAY_OWN;
+}
+
 RQ_SQL_FUNCTION(has_privilege)
 {
 	char *name = rq_arg_string(fcinfo, 1);
 	bool any = strcmp(name, "any") == 0;
 	int privileges = any ? ~0 : rq_privilege_named(name);
-	RqQueue *queue;
 	RqAcl acl;
 
-	rq_catalog_enter();
-	queue = rq_queue_by_id(PG_GETARG_INT32(0));
-	if (queue != NULL)
-		acl = queue->acl;
-	else if (!rq_topic_acl_by_id(PG_GETARG_INT32(0), &acl))
-		PG_RETURN_BOOL(false);
-	PG_RETURN_BOOL(rq_access_has(&acl, privileges) ||
-				   (any && rq_access_monitors()));
+	PG_RETURN_BOOL(
+		find_acl(PG_GETARG_INT32(0), &acl) != 0 &&
+		(rq_access_has(&acl, privileges) || (any && rq_access_monitors())));
+}
+
+RQ_SQL_FUNCTION(privileges_on)
+{
+	ArrayBuildState *held =
+		initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	RqAcl acl;
+	int possible = find_acl(PG_GETARG_INT32(0), &acl);
+
+	for (int privilege = 1; privilege <= possible; privilege <<= 1)
+		if ((possible & privilege) && rq_access_has(&acl, privilege))
+			accumArrayResult(held,
+							 CStringGetTextDatum(rq_privilege_name(privilege)),
+							 false, TEXTOID, CurrentMemoryContext);
+	return makeArrayResult(held, CurrentMemoryContext);
 }

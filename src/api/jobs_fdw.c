@@ -7,7 +7,7 @@
  * state and key to store/listing.c, which chooses index ranges by them.  The
  * executor still checks every condition.
  *
- * Only the jobs of queues that the current user manages are ever read.
+ * Only the jobs of queues that the current user may read are ever listed.
  */
 #include "postgres.h"
 
@@ -194,12 +194,11 @@ start_listing(ForeignScanState *node)
 }
 
 static const RqQueue *
-managed_queue(int32 id)
+readable_queue(int32 id)
 {
 	RqQueue *queue = rq_queue_by_id(id);
 
-	return queue != NULL && rq_access_has(&queue->acl, RQ_MAY_MANAGE) ? queue
-																	  : NULL;
+	return queue != NULL && rq_access_reads(queue) ? queue : NULL;
 }
 
 /* Have the listing go on with what is next.  Returns false if nothing is. */
@@ -220,7 +219,8 @@ list_more(JobScan *scan)
 
 	if (next >= (int64) list_length(scan->queue_ids) * nkeys)
 		return false;
-	queue = managed_queue(list_nth_int(scan->queue_ids, (int) (next / nkeys)));
+	queue =
+		readable_queue(list_nth_int(scan->queue_ids, (int) (next / nkeys)));
 	if (queue != NULL)
 		rq_listing_by_queue(
 			scan->listing, queue,
@@ -259,6 +259,8 @@ fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 	for (RqJobText which = RQ_LAST_ERROR; which < RQ_JOB_TEXTS; which++)
 		rq_add_pointer(&row, rq_job_text(job, which));
 	rq_add_pointer(&row, rq_job_checkpoint(job));
+	rq_add_time(&row, listed->attempt.started_at);
+	rq_add_pointer(&row, listed->attempt.by);
 	Assert(row.count == RQ_JOBS_COLUMNS);
 
 	memcpy(slot->tts_values, row.values, RQ_JOBS_COLUMNS * sizeof(Datum));
@@ -279,7 +281,7 @@ next_row(ForeignScanState *node)
 	{
 		RqListed *listed = rq_listing_next(scan->listing);
 		const RqQueue *queue =
-			listed ? managed_queue(listed->job->form->queue_id) : NULL;
+			listed ? readable_queue(listed->job->form->queue_id) : NULL;
 
 		if (queue != NULL)
 			fill_slot(slot, queue, listed,

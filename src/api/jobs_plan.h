@@ -22,7 +22,9 @@ enum
 
 	/* This follows the texts from last_error on. */
 	RQ_JOBS_CHECKPOINT = RQ_JOBS_LAST_ERROR + RQ_JOB_TEXTS - RQ_LAST_ERROR,
-	RQ_JOBS_COLUMNS = RQ_JOBS_CHECKPOINT
+	RQ_JOBS_STARTED_AT,
+	RQ_JOBS_ATTEMPTED_BY,
+	RQ_JOBS_COLUMNS = RQ_JOBS_ATTEMPTED_BY
 };
 
 extern void rq_jobs_plan_size(PlannerInfo *root, RelOptInfo *rel, Oid table);

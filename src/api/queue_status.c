@@ -67,7 +67,7 @@ rq_describe_queues(FunctionCallInfo fcinfo, RqDescribe describe)
 		RqQueue *queue = rq_access_find_queue(rq_arg_name(fcinfo, 0));
 
 		if (!rq_access_watches(queue))
-			rq_access_check_queue(queue, RQ_MAY_MANAGE);
+			rq_access_check_queue(queue, RQ_MAY_READ);
 		ids = list_make1_int(queue->id);
 	}
 

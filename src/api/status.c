@@ -35,10 +35,10 @@ RQ_SQL_FUNCTION(job_status)
 	rq_catalog_enter();
 	job = rq_job_find(PG_GETARG_INT64(0));
 	if (job == NULL && rq_history_find(PG_GETARG_INT64(0), &pack))
-		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_MANAGE);
+		rq_access_queue_of_job(pack.jobs[0], RQ_MAY_READ);
 
 	if (job != NULL &&
-		(queue = rq_access_queue_of_job(job, RQ_MAY_MANAGE)) != NULL)
+		(queue = rq_access_queue_of_job(job, RQ_MAY_READ)) != NULL)
 	{
 		int64 blocker = rq_order_blocker(queue, job);
 
@@ -84,7 +84,7 @@ RQ_SQL_FUNCTION(pool_status)
 	return rq_result_datum(fcinfo, &row);
 }
 
-/* A role sees the workers that run as it, and those on a queue that it manages. */
+/* A role sees the workers that run as it, and those on a queue that it may read. */
 RQ_SQL_FUNCTION(worker_status)
 {
 	static const char *const states[] = {[RQ_SLOT_STARTING] = "starting",

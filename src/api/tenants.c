@@ -3,7 +3,7 @@
  *		Changing and watching one tenant of a queue.
  *
  * Tenants' names are users' text, as keys are, so they are shown only to a role
- * that manages the queue.  The functions that only read also work on a standby.
+ * that may read the queue.  The functions that only read also work on a standby.
  */
 #include "postgres.h"
 
@@ -140,7 +140,7 @@ RQ_SQL_FUNCTION(tenant_figures)
 	rq_catalog_enter();
 	rq_result_set_begin(fcinfo);
 	queue = rq_queue_by_name(rq_arg_string(fcinfo, 0));
-	if (queue == NULL || !rq_access_has(&queue->acl, RQ_MAY_MANAGE))
+	if (queue == NULL || !rq_access_reads(queue))
 		PG_RETURN_VOID();
 
 	worker_jobs = rq_pool_worker_jobs();
@@ -206,8 +206,7 @@ RQ_SQL_FUNCTION(tenant_status)
 	rq_catalog_enter();
 	queue = rq_queue_by_name(rq_arg_name(fcinfo, 0));
 	if (queue != NULL &&
-		(PG_ARGISNULL(1) ? rq_access_watches(queue)
-						 : rq_access_has(&queue->acl, RQ_MAY_MANAGE)))
+		(PG_ARGISNULL(1) ? rq_access_watches(queue) : rq_access_reads(queue)))
 		rq_describe_queue(fcinfo, queue, describe_tenant, &row);
 	return rq_result_datum(fcinfo, &row);
 }

@@ -188,11 +188,11 @@ RQ_SQL_FUNCTION(envelope)
 	if (job == NULL)
 		job = rq_run_hidden_job(id);
 	if (job != NULL)
-		queue = rq_access_queue_of_job(
-			job, job->form->state == RQ_LEASED ? RQ_MAY_CONSUME | RQ_MAY_MANAGE
-											   : RQ_MAY_MANAGE);
+		queue = rq_access_queue_of_job(job, job->form->state == RQ_LEASED
+												? RQ_MAY_CONSUME | RQ_MAY_READ
+												: RQ_MAY_READ);
 	else if (rq_history_find(id, &pack))
-		queue = rq_access_queue_of_job(job = pack.jobs[0], RQ_MAY_MANAGE);
+		queue = rq_access_queue_of_job(job = pack.jobs[0], RQ_MAY_READ);
 
 	if (queue == NULL)
 		rq_no_such_job(id);

@@ -34,7 +34,7 @@ find_job(int64 id, RqAwaited *awaited)
 	return found;
 }
 
-/* The job of the first argument, which the caller must be allowed to wait for. */
+/* The job of the first argument, which the caller must be allowed to see. */
 static RqJob *
 read_job(FunctionCallInfo fcinfo)
 {
@@ -44,7 +44,7 @@ read_job(FunctionCallInfo fcinfo)
 	rq_catalog_enter();
 	if (!find_job(id, &awaited))
 		rq_no_such_job(id);
-	rq_awaited_check_visible(awaited.job);
+	rq_awaited_check(awaited.job, RQ_MAY_READ);
 	return awaited.job;
 }
 
@@ -142,7 +142,7 @@ state_of(int64 id, bool visible)
 	RqAwaited awaited;
 
 	if (!find_job(id, &awaited) ||
-		!(visible || rq_awaited_is_visible(awaited.job)))
+		!(visible || rq_awaited_allows(awaited.job, RQ_MAY_READ)))
 		return NULL;
 	return awaited.has_ended ? rq_end_name(awaited.ended.end)
 							 : rq_status_names[rq_job_status(awaited.job)];
@@ -202,7 +202,8 @@ RQ_SQL_FUNCTION(job_graph)
 
 		MemoryContextReset(scratch);
 		memcpy(&id, graph.next.data + graph.next.cursor, sizeof(id));
-		if (!find_job(id, &awaited) || !rq_awaited_is_visible(awaited.job))
+		if (!find_job(id, &awaited) ||
+			!rq_awaited_allows(awaited.job, RQ_MAY_READ))
 			continue;
 		rq_edges_list_predecessors(snapshot, id, add_edge, &graph);
 		if (graph.room > 0)
@@ -263,7 +264,7 @@ RQ_SQL_FUNCTION(wait_status)
 	rq_catalog_enter();
 	if ((job = rq_job_find(PG_GETARG_INT64(0))) != NULL)
 	{
-		rq_awaited_check_visible(job);
+		rq_awaited_check(job, RQ_MAY_READ);
 		rq_add_pointer(&row, rq_job_is_waiting(job) ? rq_job_signal_name(job)
 													: NULL);
 		rq_add_id(&row, root_cause(job));

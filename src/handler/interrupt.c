@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -269,6 +270,8 @@ rq_interrupt_note_call(RqRun *run)
 	ticks_in_call = 0;
 	rq_crash_begin_job(
 		&(RqRunningJob){.job_id = job->id,
+						.started_at = GetCurrentTransactionStartTimestamp(),
+						.pid = MyProcPid,
 						.database = MyDatabaseId,
 						.attempts = job->attempts,
 						.suspect = (job->flags & RQ_JOB_SUSPECT) != 0,

@@ -356,8 +356,7 @@ call_once(RqRun *run)
 
 	run->count = run->handler->resolution.takes_batches ? run->njobs : 1;
 	rq_interrupt_note_call(run);
-	if (jobs[0]->slice != NULL)
-		jobs[0]->called_at = GetCurrentTransactionStartTimestamp();
+	jobs[0]->call.started_at = GetCurrentTransactionStartTimestamp();
 	rq_carry_apply(run->queue, jobs[0]);
 	run->count = rq_handler_set_arguments(run->handler, jobs, run->count);
 	rq_handler_call(run->handler, run->results + run->first, run->count);

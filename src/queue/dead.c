@@ -114,12 +114,14 @@ revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
 {
 	if (payload != NULL)
 	{
+		RqAttempt last = rq_job_attempt(job);
 		RqJobSpec spec;
 
 		rq_job_unpack(job, &spec);
 		rq_job_delete_body(job);
 		spec.payload = payload;
 		job = rq_job_build(&spec);
+		rq_job_set_attempt(job, last);
 	}
 	rq_job_clear_expiry(job);
 	job->form->attempts = 0;

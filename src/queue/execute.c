@@ -29,6 +29,7 @@
 #include "queue/transition.h"
 #include "shared/figures.h"
 #include "shared/slice.h"
+#include "store/attempt.h"
 
 typedef enum Fate
 {
@@ -67,10 +68,31 @@ charge_tenants(const RqRun *run, TimestampTz began, TimestampTz ended)
 	for (int i = run->first; i >= 0; i--)
 	{
 		RqJob *job = run->jobs[i];
-		TimestampTz called_at = Max(job->called_at, began);
+		TimestampTz called_at = Max(job->call.started_at, began);
 
 		job->slice->run_time += Max(ended - called_at, 0);
 		ended = called_at;
+	}
+}
+
+/*
+ * Complete the note of each call that a run has made.  The run has given each the
+ * time of its transaction, which only in a worker is that of the call.
+ */
+static void
+note_calls(const RqRun *run, TimestampTz began)
+{
+	const text *by = rq_attempt_by_this_process(rq_exec(run->mode)->in_worker);
+
+	for (int i = 0; i < run->first + run->count; i++)
+	{
+		RqAttempt *call = &run->jobs[i]->call;
+
+		if (rq_clock.as_of != RQ_NEVER)
+			call->started_at = rq_clock.as_of;
+		else if (call->started_at < began || run->count > 1)
+			call->started_at = began;
+		call->by = by;
 	}
 }
 
@@ -98,6 +120,7 @@ fail_uncharged(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 		rq_failure_raise(failure);
 
 	rq_count(queue, RQ_TOTAL_FAILED, 1);
+	rq_job_record_call(job);
 	rq_job_set_last_error(job, failure->message);
 	if (failure->delay != RQ_NO_DELAY)
 		job->form->run_at = rq_now() + failure->delay;
@@ -277,6 +300,7 @@ run_once(Claimed *claimed, int first, int count, int calls)
 	ending = rq_run(&run);
 	if (run.jobs[0]->slice != NULL)
 		charge_tenants(&run, began, GetCurrentTimestamp());
+	note_calls(&run, began);
 	execution->over |= run.ends_transaction;
 	execution->did_unsafe |= run.did_unsafe;
 	if (ending == RQ_EVICTED)

@@ -72,28 +72,33 @@ rq_awaited_find(RqScan *by_id, int64 id, RqAwaited *awaited)
 	return awaited->job != NULL;
 }
 
-/* May the current user wait for the job, and see its result? */
+/*
+ * Did the current user enqueue the job, or has it this privilege on the queue?  To
+ * see how far a job has come takes RQ_MAY_READ.  To wait for it takes RQ_MAY_MANAGE,
+ * because a waiter keeps a cascade from cancelling it.
+ */
 bool
-rq_awaited_is_visible(const RqJob *job)
+rq_awaited_allows(const RqJob *job, RqPrivilege privilege)
 {
 	const RqQueue *queue = rq_queue_by_id(job->form->queue_id);
 	Oid producer = rq_job_enqueued_by(job);
 
 	return queue != NULL &&
-		   (rq_acl_allows(&queue->acl, GetUserId(), RQ_MAY_MANAGE) ||
+		   (rq_acl_allows(&queue->acl, GetUserId(), privilege) ||
 			(OidIsValid(producer) &&
 			 has_privs_of_role(GetUserId(), producer)));
 }
 
 void
-rq_awaited_check_visible(const RqJob *job)
+rq_awaited_check(const RqJob *job, RqPrivilege privilege)
 {
-	if (!rq_awaited_is_visible(job))
+	if (!rq_awaited_allows(job, privilege))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("permission denied for job " INT64_FORMAT, job->form->id),
 			errhint(
-				"A role may wait for the jobs that it enqueued, and for those of the queues that it manages."));
+				"This is for the role that enqueued the job, and for roles with the privilege \"%s\" on its queue.",
+				rq_privilege_name(privilege)));
 }
 
 /* Record how a predecessor has ended, unless that leaves its edge open. */
@@ -142,7 +147,7 @@ look_first(Linking *linking, int64 id)
 		return;
 	if (!found)
 		rq_no_such_job(id);
-	rq_awaited_check_visible(awaited.job);
+	rq_awaited_check(awaited.job, RQ_MAY_MANAGE);
 
 	queue_id = awaited.job->form->queue_id;
 	if (linking->queue == NULL || linking->queue->id != queue_id)

@@ -18,8 +18,8 @@ typedef struct RqAwaited
 } RqAwaited;
 
 extern bool rq_awaited_find(RqScan *by_id, int64 id, RqAwaited *awaited);
-extern bool rq_awaited_is_visible(const RqJob *job);
-extern void rq_awaited_check_visible(const RqJob *job);
+extern bool rq_awaited_allows(const RqJob *job, RqPrivilege privilege);
+extern void rq_awaited_check(const RqJob *job, RqPrivilege privilege);
 
 extern RqWaiting rq_predecessors_add(const RqJob *waiter,
 									 const RqAfter *after);

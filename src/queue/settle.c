@@ -144,6 +144,7 @@ run_again(const RqQueue *queue, RqJob *job, TimestampTz now,
 {
 	RqState was = job->form->state;
 
+	rq_job_record_call(job);
 	job->form->run_at = run_at;
 	if (!rq_settle_requests(queue, job, rq_requests_of_jobs(&job, 1)))
 		rq_put_waiting(queue, job, now);
@@ -221,12 +222,14 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	job->form->flags &= ~RQ_JOB_ALONE;
 	if (!failure->killed_worker)
 		job->form->flags &= ~RQ_JOB_SUSPECT;
+	rq_job_record_call(job);
 	rq_job_set_last_error(job, failure->message);
 	rq_count(queue, RQ_TOTAL_FAILED, 1);
 	rq_events_add(queue->id, job, now,
 				  &(RqEvent){retry ? "failed" : "dead", failure->sqlstate,
 							 failure->message, failure->detail,
-							 failure->context});
+							 failure->context,
+							 .attempt = rq_job_attempt(job)});
 
 	if (retry)
 		run_again(queue, job, now, now + retry_delay(queue, job, failure));

@@ -21,6 +21,7 @@
 #include "shared/crash_record.h"
 #include "shared/locks.h"
 #include "shared/xact_state.h"
+#include "store/attempt.h"
 
 static bool
 find_death(const RqJob *job, RqRunningJob *death)
@@ -52,6 +53,8 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 
 	find_death(job, &death);
 	rq_xact_at_commit(rq_crash_forget_death, job->form->id);
+	rq_job_set_attempt(
+		job, (RqAttempt){death.started_at, rq_attempt_by_worker(death.pid)});
 	job->form->flags |= RQ_JOB_SUSPECT;
 
 	/* Any job of the call may have done it, so none is charged yet. */
@@ -59,8 +62,13 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 		rq_sharing_note_unknown_culprit(queue->entry, RQ_PACE_MAX_BATCH);
 	if (death.in_batch || (death.cause == RQ_DEATH_UNKNOWN && !death.suspect))
 	{
-		rq_log(queue, job, "interrupted",
-			   "the worker died while running the job; no attempt was spent");
+		rq_events_add(
+			queue->id, job, rq_now(),
+			&(RqEvent){
+				.event = "interrupted",
+				.message =
+					"the worker died while running the job; no attempt was spent",
+				.attempt = rq_job_attempt(job)});
 		rq_put_waiting(queue, job, rq_now());
 		return;
 	}

@@ -131,7 +131,7 @@ look_at_job(void *arg)
 		look_for_reply(look);
 	else
 	{
-		rq_awaited_check_visible(awaited.job);
+		rq_awaited_check(awaited.job, RQ_MAY_MANAGE);
 		look->has_seen_job = true;
 		if (awaited.has_ended)
 			note_end(look, awaited.ended);

@@ -5,6 +5,8 @@
 #ifndef RQ_CRASH_RECORD_H
 #define RQ_CRASH_RECORD_H
 
+#include "datatype/timestamp.h"
+
 typedef enum RqDeathCause
 {
 	RQ_DEATH_UNKNOWN,
@@ -19,6 +21,8 @@ typedef enum RqDeathCause
 typedef struct RqRunningJob
 {
 	int64 job_id; /* 0 for none */
+	TimestampTz started_at;
+	int pid;
 	Oid database;
 	int32 attempts;
 	bool suspect;

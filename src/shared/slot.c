@@ -116,7 +116,8 @@ rq_slot_publish_jobs(const RqWorkerJobs *jobs)
 	if (my_slot->jobs.njobs > 0 && jobs->njobs == 0)
 		my_slot->last_jobs = my_slot->jobs;
 	my_slot->jobs = *jobs;
-	my_slot->since = now;
+	my_slot->jobs.pid = MyProcPid;
+	my_slot->jobs.claimed_at = my_slot->since = now;
 	SpinLockRelease(&rq_pool->mutex);
 }
 

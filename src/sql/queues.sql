@@ -47,7 +47,7 @@ COMMENT ON FUNCTION resume_queue IS
 
 CREATE FUNCTION grant_queue(queue text, role text, privilege text)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_grant_queue';
-COMMENT ON FUNCTION grant_queue IS 'gives a role the privilege enqueue, consume or manage';
+COMMENT ON FUNCTION grant_queue IS 'gives a role the privilege enqueue, consume, manage or read';
 
 CREATE FUNCTION revoke_queue(queue text, role text, privilege text)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_revoke_queue';

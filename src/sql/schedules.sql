@@ -58,7 +58,7 @@ SELECT s.name, s.cron, q.name AS queue, nullif(s.run_as::text, 'none') AS run_as
   FROM schedule s
   JOIN queue q ON q.id = s.queue_id
   LEFT JOIN schedule_state t ON t.name = s.name
- WHERE has_privilege(s.queue_id, 'manage');
+ WHERE has_privilege(s.queue_id, 'read');
 COMMENT ON VIEW schedules IS 'recurring jobs';
 
 GRANT SELECT ON schedules TO PUBLIC;

@@ -123,6 +123,8 @@ ALTER TABLE event REPLICA IDENTITY FULL;
 -- Anyone can see the planner's estimates, which would tell of others' text.
 ALTER TABLE event ALTER key SET STATISTICS 0, ALTER message SET STATISTICS 0,
     ALTER detail SET STATISTICS 0, ALTER context SET STATISTICS 0;
+-- Updates run this too.
+ALTER TABLE event ALTER attempted_by SET STATISTICS 0;
 
 -- What is to be done to a job, or to the ordering or unique key in ordering_key,
 -- once its holder lets go.
@@ -172,6 +174,8 @@ CREATE FOREIGN TABLE job_scan (
     headers      jsonb,
     result       jsonb,
     @{job.TEXT last_error..: %name %type},
-    checkpoint   jsonb
+    checkpoint   jsonb,
+    started_at   timestamptz,
+    attempted_by text
 ) SERVER retry_queue;
 

@@ -8,6 +8,10 @@ CREATE FUNCTION has_privilege(object_id int, privilege text) RETURNS boolean
 COMMENT ON FUNCTION has_privilege IS
     'internal: whether the caller has that privilege, or "any", on a queue or topic';
 
+CREATE FUNCTION privileges_on(object_id int) RETURNS text[]
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'rq_sql_privileges_on';
+COMMENT ON FUNCTION privileges_on IS 'internal: the caller''s privileges on a queue or topic';
+
 CREATE FUNCTION queue_figures(only_queue text DEFAULT NULL)
     RETURNS TABLE (
         queue text,
@@ -60,10 +64,11 @@ COMMENT ON VIEW jobs IS 'unfinished, dead and recently finished jobs';
 
 CREATE VIEW job_events WITH (security_barrier) AS
 SELECT e.job_id, q.name COLLATE "default" AS queue, e.key, e.at, e.event, e.attempt,
-       e.sqlstate, e.message, e.detail, e.context, e.actor, e.tenant
+       e.sqlstate, e.message, e.detail, e.context, e.actor, e.tenant,
+       e.started_at, e.attempted_by
   FROM event e
   JOIN queue q ON q.id = e.queue_id
- WHERE has_privilege(e.queue_id, 'manage');
+ WHERE has_privilege(e.queue_id, 'read');
 COMMENT ON VIEW job_events IS 'each failure and each operator action';
 
 CREATE VIEW dead_letters WITH (security_barrier) AS
@@ -104,8 +109,9 @@ SELECT q.name, nullif(q.owner::text, 'none') AS owner,
        EXISTS (SELECT FROM activation a WHERE a.queue_id = q.id) AS active,
        p.until IS NOT NULL AS paused,
        p.until AS paused_until,
-       CASE WHEN has_privilege(q.id, 'manage') THEN p.reason END AS pause_reason,
-       @{queue.OPTION search_path..: q.%name}
+       CASE WHEN has_privilege(q.id, 'read') THEN p.reason END AS pause_reason,
+       @{queue.OPTION search_path..: q.%name},
+       privileges_on(q.id) AS privileges
   FROM queue q
   LEFT JOIN LATERAL (SELECT until, reason
                        FROM (SELECT q.paused_until, q.pause_reason
@@ -118,7 +124,7 @@ SELECT q.name, nullif(q.owner::text, 'none') AS owner,
 COMMENT ON VIEW queues IS 'queues and their options';
 
 CREATE VIEW topics WITH (security_barrier) AS
-SELECT name, nullif(owner::text, 'none') AS owner
+SELECT name, nullif(owner::text, 'none') AS owner, privileges_on(id) AS privileges
   FROM topic
  WHERE has_privilege(id, 'any');
 COMMENT ON VIEW topics IS 'topics and their owners';
@@ -130,7 +136,7 @@ SELECT q.name AS queue, s.topic, s.resource, s.filter
         SELECT p.queue_id, t.name, p.resource, p.filter
           FROM subscription p, unnest(p.kept_topics) kept JOIN topic t ON t.id = kept) s
   JOIN queue q ON q.id = s.queue_id
- WHERE has_privilege(s.queue_id, 'manage');
+ WHERE has_privilege(s.queue_id, 'read');
 COMMENT ON VIEW subscriptions IS 'which messages each queue gets';
 
 CREATE VIEW grants WITH (security_barrier) AS
@@ -182,10 +188,10 @@ CREATE VIEW tenants WITH (security_barrier) AS
 SELECT q.name COLLATE "default" AS queue, t.tenant,
        @{tenant_override weight..: t.%name},
        t.until AS paused_until, t.reason AS pause_reason
-  FROM ((SELECT * FROM tenant_override WHERE has_privilege(queue_id, 'manage')) o
+  FROM ((SELECT * FROM tenant_override WHERE has_privilege(queue_id, 'read')) o
         FULL JOIN (SELECT DISTINCT ON (queue_id, tenant) *
                      FROM tenant_pause
-                    WHERE has_privilege(queue_id, 'manage') AND until > statement_timestamp()
+                    WHERE has_privilege(queue_id, 'read') AND until > statement_timestamp()
                     ORDER BY queue_id, tenant, until DESC) p USING (queue_id, tenant)) t
   JOIN queue q ON q.id = t.queue_id;
 COMMENT ON VIEW tenants IS 'the tenants that have a weight or limits of their own, or are paused';
@@ -206,7 +212,7 @@ SELECT q.name COLLATE "default" AS queue, t.tenant COLLATE "C" AS tenant,
                   FULL JOIN (SELECT * FROM tenants WHERE queue = q.name COLLATE "default") o
                        USING (tenant)) t,
        tenant_status(q.name, t.tenant) s
- WHERE has_privilege(q.id, 'manage');
+ WHERE has_privilege(q.id, 'read');
 COMMENT ON VIEW tenant_stats IS 'each tenant''s backlog and limits, and what holds it';
 
 GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,

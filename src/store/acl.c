@@ -17,10 +17,10 @@
 typedef struct Grant
 {
 	Oid grantee;
-	int privilege;
+	int privileges;
 } Grant;
 
-static const char *const names[] = {"enqueue", "consume",	"manage",
+static const char *const names[] = {"enqueue", "consume",	"manage", "read",
 									"publish", "subscribe", "own"};
 
 /* 0 if there is none of that name. */
@@ -60,8 +60,10 @@ rq_acl_load(RqAcl *acl, int32 object_id, Oid owner, MemoryContext context)
 
 		grant->grantee = DatumGetObjectId(
 			rq_scan_column(&scan, Anum_privilege_grantee, &isnull));
-		grant->privilege = rq_privilege_named(TextDatumGetCString(
+		grant->privileges = rq_privilege_named(TextDatumGetCString(
 			rq_scan_column(&scan, Anum_privilege_privilege, &isnull)));
+		if (grant->privileges & RQ_MAY_MANAGE)
+			grant->privileges |= RQ_MAY_READ;
 		acl->grants = lappend(acl->grants, grant);
 		MemoryContextSwitchTo(old);
 	}
@@ -83,7 +85,7 @@ rq_acl_allows(const RqAcl *acl, Oid role, int any_of)
 	{
 		Grant *grant = lfirst(cell);
 
-		if ((grant->privilege & any_of) != 0 &&
+		if ((grant->privileges & any_of) != 0 &&
 			(grant->grantee == RQ_ROLE_PUBLIC ||
 			 has_privs_of_role(role, grant->grantee)))
 			return true;

@@ -15,12 +15,14 @@ typedef enum RqPrivilege
 	RQ_MAY_ENQUEUE = 1 << 0,
 	RQ_MAY_CONSUME = 1 << 1,
 	RQ_MAY_MANAGE = 1 << 2,
-	RQ_MAY_PUBLISH = 1 << 3,
-	RQ_MAY_SUBSCRIBE = 1 << 4,
-	RQ_MAY_OWN = 1 << 5 /* cannot be granted */
+	RQ_MAY_READ = 1 << 3, /* a grant of RQ_MAY_MANAGE includes it */
+	RQ_MAY_PUBLISH = 1 << 4,
+	RQ_MAY_SUBSCRIBE = 1 << 5,
+	RQ_MAY_OWN = 1 << 6 /* cannot be granted */
 } RqPrivilege;
 
-#define RQ_QUEUE_PRIVILEGES (RQ_MAY_ENQUEUE | RQ_MAY_CONSUME | RQ_MAY_MANAGE)
+#define RQ_QUEUE_PRIVILEGES                                                   \
+	(RQ_MAY_ENQUEUE | RQ_MAY_CONSUME | RQ_MAY_MANAGE | RQ_MAY_READ)
 #define RQ_TOPIC_PRIVILEGES (RQ_MAY_PUBLISH | RQ_MAY_SUBSCRIBE)
 
 typedef struct RqAcl

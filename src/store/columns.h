@@ -110,6 +110,8 @@
 	COLUMN(job, signal, jsonb, "") /* the payload of the one that woke it */ \
 	TEXT(job, tenant, text, "COLLATE \"C\"", RQ_TENANT) \
 	COLUMN(job, settings, jsonb, "") /* that its queue carries */ \
+	COLUMN(job, started_at, timestamptz, "") /* see RqAttempt for these two */ \
+	COLUMN(job, attempted_by, text, "") \
 	/* end */
 
 /*
@@ -183,6 +185,7 @@
 	COLUMN(history, jobs, job_pack, "NOT NULL") \
 	COLUMN(history, results, jsonb_array, "") \
 	COLUMN(history, result_id, bigint, "") /* in place of results: see results.c */ \
+	COLUMN(history, attempted_by, text, "") /* see history.c */ \
 	/* end */
 
 #define RQ_RESULT_COLUMNS(COLUMN) \
@@ -205,6 +208,8 @@
 	COLUMN(event, context, text, "") \
 	COLUMN(event, actor, text, "") \
 	COLUMN(event, tenant, text, "COLLATE \"C\"") \
+	COLUMN(event, started_at, timestamptz, "") /* of the attempt that it ends */ \
+	COLUMN(event, attempted_by, text, "") \
 	/* end */
 
 #define RQ_REQUEST_COLUMNS(COLUMN) \

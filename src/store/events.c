@@ -48,6 +48,10 @@ rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
 	set_string(&row, Anum_event_actor, event->actor);
 	rq_row_set_pointer(&row, Anum_event_tenant,
 					   job ? rq_job_text(job, RQ_TENANT) : event->tenant);
+	rq_row_set(&row, Anum_event_started_at,
+			   TimestampTzGetDatum(event->attempt.started_at),
+			   event->attempt.by != NULL);
+	rq_row_set_pointer(&row, Anum_event_attempted_by, event->attempt.by);
 	rq_row_insert(RQ_TABLE_EVENT, &row);
 }
 

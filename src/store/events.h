@@ -17,6 +17,7 @@ typedef struct RqEvent
 	const char *context;
 	const char *actor;
 	const text *tenant; /* of an event that has no job */
+	RqAttempt attempt;	/* that it is the end of, if any */
 } RqEvent;
 
 extern void rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,

@@ -10,6 +10,10 @@
  *
  * The results of a pack are an array beside it, unless all its jobs have one that
  * is worth storing once (see results.c).
+ *
+ * Forming each row anew to say when and where its handler was called would slow
+ * quick jobs down.  So such a pack names the process once, in attempted_by, and its
+ * rows have their starts in claim_at, which a finished job has no other use for.
  */
 #include "postgres.h"
 
@@ -132,11 +136,16 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 	RqRow row;
 
 	for (int i = 0; i < njobs; i++)
+	{
 		last_id = Max(last_id, jobs[i]->form->id);
+		if (jobs[i]->call.by != NULL)
+			jobs[i]->form->claim_at = jobs[i]->call.started_at;
+	}
 	for (int i = 0; i < njobs; i++)
 	{
 		Assert(last_id - jobs[i]->form->id < RQ_PACK_WINDOW);
 		Assert(njobs == 1 || rq_job_text(jobs[i], RQ_KEY) == NULL);
+		Assert(jobs[i]->call.by == jobs[0]->call.by);
 	}
 
 	rq_row_set(&row, Anum_history_last_id, Int64GetDatum(last_id), true);
@@ -156,6 +165,7 @@ form_pack(const RqPack *all, int first, int njobs, bool index_unique_key)
 						   : NULL);
 	rq_row_set(&row, Anum_history_result_id, Int64GetDatum(all->result_id),
 			   all->result_id != 0);
+	rq_row_set_pointer(&row, Anum_history_attempted_by, jobs[0]->call.by);
 	return rq_row_form(RQ_TABLE_HISTORY, &row);
 }
 
@@ -250,6 +260,7 @@ read_jobs(const RqScan *scan, RqPack *pack)
 	RqRow row;
 	HeapTupleData *rows;
 	RqJob *jobs;
+	text *by = NULL;
 
 	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_HISTORY), row.values,
 					  row.nulls);
@@ -263,12 +274,17 @@ read_jobs(const RqScan *scan, RqPack *pack)
 			? 0
 			: DatumGetInt64(RQ_COLUMN(row, Anum_history_result_id));
 
+	if (!RQ_IS_NULL(row, Anum_history_attempted_by))
+		by = DatumGetTextPCopy(RQ_COLUMN(row, Anum_history_attempted_by));
+
 	rows = rq_pack_decode(RQ_COLUMN(row, Anum_history_jobs), &pack->njobs);
 	jobs = palloc0(pack->njobs * sizeof(RqJob));
 	pack->jobs = palloc(pack->njobs * sizeof(RqJob *));
 	for (int i = 0; i < pack->njobs; i++)
 	{
 		rq_job_peek(&jobs[i], &rows[i]);
+		if (by != NULL)
+			jobs[i].call = (RqAttempt){jobs[i].form->claim_at, by};
 		pack->jobs[i] = &jobs[i];
 	}
 

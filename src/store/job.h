@@ -50,6 +50,13 @@ typedef enum RqJobText
 
 #define RQ_JOB_TEXTS (0 RQ_JOB_COLUMNS(RQ_SKIP, RQ_SKIP, RQ_PLUS_ONE))
 
+/* When an attempt began and who made it.  Both are zero if that is not known. */
+typedef struct RqAttempt
+{
+	TimestampTz started_at;
+	const text *by;
+} RqAttempt;
+
 /* A copy of a job's row, which may be changed and written again. */
 typedef struct RqJob
 {
@@ -69,9 +76,11 @@ typedef struct RqJob
 	uint64 ordering_hash;
 	uint64 unique_hash;
 
-	/* Set by a claim among tenants, and then by the run that calls its handler. */
+	/* Set by a claim among tenants. */
 	struct RqSlice *slice;
-	TimestampTz called_at; /* in a worker, where each call has its own now() */
+
+	/* A call of its handler that is later than the attempt in its row; see attempt.c. */
+	RqAttempt call;
 } RqJob;
 
 /* Everything about a job, unpacked. */
@@ -147,8 +156,12 @@ extern Oid rq_job_enqueued_by(const RqJob *job);
 extern Jsonb *rq_job_checkpoint(const RqJob *job);
 extern text *rq_job_signal_name(const RqJob *job);
 extern Jsonb *rq_job_signal(const RqJob *job);
+extern RqAttempt rq_job_attempt(const RqJob *job);
 
 extern void rq_job_set_last_error(RqJob *job, const char *message);
+extern void rq_job_set_attempt(RqJob *job, RqAttempt attempt);
+extern void rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
+							 const text *consumer);
 extern void rq_job_set_receipt(RqJob *job, int64 receipt);
 extern void rq_job_clear_expiry(RqJob *job);
 extern void rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint);
@@ -160,5 +173,13 @@ extern bool rq_job_try_take(RqJob *job, bool keep_row);
 extern void rq_job_remove(RqJob *job);
 extern void rq_jobs_insert(RqJob **jobs, int njobs);
 extern void rq_job_delete_body(const RqJob *job);
+
+/* Write a call of the job's handler into its row, which is about to be put. */
+static inline void
+rq_job_record_call(RqJob *job)
+{
+	if (job->call.by != NULL)
+		rq_job_set_attempt(job, job->call);
+}
 
 #endif /* RQ_JOB_H */

@@ -22,11 +22,6 @@
 #define ANY (-1)
 #define UNFINISHED (RQ_ANY_STATUS & ~RQ_ANY_OUTCOME)
 
-const char *const rq_status_names[RQ_STATUSES] = {
-	"done",	   "cancelled", "expired", "scheduled", "ready",	 "blocked",
-	"running", "retrying",	"paused",  "dead",		"suspended",
-};
-
 typedef struct Step
 {
 	RqIndex index;
@@ -56,27 +51,6 @@ struct RqListing
 	int next_in_pack;
 	RqListed listed;
 };
-
-/* -1 if there is none of that name. */
-int
-rq_status_named(const char *name)
-{
-	for (int status = 0; status < RQ_STATUSES; status++)
-		if (strcmp(rq_status_names[status], name) == 0)
-			return status;
-	return -1;
-}
-
-/* Is it leased or in a handler, and not just held by someone who steers it? */
-bool
-rq_job_is_running(const RqJob *job, List *worker_jobs)
-{
-	if (!RQ_IS_CLAIMABLE(job->form->state))
-		return job->form->state == RQ_LEASED;
-	return job->tuple_status == RQ_TUPLE_LOCKED ||
-		   (job->tuple_status == RQ_TUPLE_DELETING &&
-			rq_worker_jobs_of_xact(worker_jobs, job->holder) != NULL);
-}
 
 /* List the jobs with any of these statuses.  Say which next. */
 RqListing *
@@ -277,26 +251,6 @@ end_step(RqListing *listing)
 	listing->steps = list_delete_first(listing->steps);
 }
 
-static RqStatus
-status_of(const RqJob *job, List *worker_jobs, TimestampTz now)
-{
-	if (rq_job_is_running(job, worker_jobs))
-		return RQ_STATUS_RUNNING;
-	if (job->form->state == RQ_TIMED && job->form->claim_at > now)
-		return RQ_STATUS_SCHEDULED;
-	return rq_states[job->form->state].status;
-}
-
-/* The status of a job that was found in the table just now. */
-RqStatus
-rq_job_status(const RqJob *job)
-{
-	return status_of(
-		job,
-		job->tuple_status == RQ_TUPLE_DELETING ? rq_pool_worker_jobs() : NIL,
-		GetCurrentTimestamp());
-}
-
 /*
  * A worker's range of ids also has rows of other queues, and rows that other
  * steps yield.  Is this row that worker's step's to yield?
@@ -327,12 +281,10 @@ static bool
 accept_unfinished(RqListing *listing, const Step *step)
 {
 	RqJob *job = rq_job_copy(&listing->scan);
-	RqStatus status = status_of(job, listing->worker_jobs, listing->now);
 
 	listing->listed =
-		(RqListed){job, status,
-				   status == RQ_STATUS_DEAD ? job->form->claim_at : RQ_NEVER};
-	return wants(listing, RQ_STATUS_BIT(status)) &&
+		rq_listed_unfinished(job, listing->worker_jobs, listing->now);
+	return wants(listing, RQ_STATUS_BIT(listing->listed.status)) &&
 		   (step->worker == NULL ||
 			belongs_to_worker(listing, step->worker, job->form));
 }
@@ -362,9 +314,7 @@ next_of_pack(RqListing *listing)
 
 		if (listing->queue_id == 0 && pack->jobs[i]->form->id != listing->id)
 			continue;
-		listing->listed = (RqListed){pack->jobs[i], (RqStatus) pack->outcome,
-									 pack->finished_at,
-									 pack->results ? pack->results[i] : NULL};
+		listing->listed = rq_listed_finished(pack, i);
 		return true;
 	}
 	return false;

@@ -19,7 +19,7 @@ SELECT nack(receipt, 'secret', give_up => true) FROM receive('q');
 SELECT enqueue('q') AS leased \gset
 SELECT receipt FROM receive('q', lease => '1 hour') \gset
 SELECT enqueue('q', delay => '1 hour') AS waiting, enqueue('q') AS paused \gset
-SELECT pause_job(:paused);
+SELECT pause_job(:paused), alter_tenant('q', 'acme', weight => 2), schedule('nightly', '@daily', 'q');
 SELECT gives('SELECT q.owner a, t.owner b FROM queues q, topics t', 'alice alice', 'the maker is the owner');
 RESET ROLE;
 
@@ -44,14 +44,21 @@ INSERT INTO call VALUES
     (format('resume_job(%s)', :paused), '{manage}'),
     (format('reschedule(%s, now())', :waiting), '{manage}'),
     (format('redrive_job(%s)', :dead), '{manage}'),
-    (format('envelope(%s)', :leased), '{consume,manage}'),
-    (format('envelope(%s)', :dead), '{manage}'),
-    (format('explain_job(%s)', :dead), '{manage}'),
+    (format('envelope(%s)', :leased), '{consume,manage,read}'),
+    (format('envelope(%s)', :dead), '{manage,read}'),
+    (format('explain_job(%s)', :dead), '{manage,read}'),
+    (format('progress(%s)', :waiting), '{manage,read}'),
+    (format('* FROM job_graph(%s)', :waiting), '{manage,read}'),
+    (format('wait_job(%s, ''0'')', :dead), '{manage}'),
+    ($$alter_tenant('q', 'acme', weight => 3)$$, '{manage}'),
+    ($$pause_schedule('nightly')$$, '{manage}'),
+    ($$run_schedule('nightly')$$, '{manage}'),
+    ($$unschedule('nightly')$$, '{manage}'),
     ($$redrive('q')$$, '{manage}'),
     ($$replay('q')$$, '{manage}'),
     ($$purge('q', 'dead')$$, '{manage}'),
     ($$wait_idle('q', '0')$$, '{manage}'),
-    ($$explain_queue('q')$$, '{manage}'),
+    ($$explain_queue('q')$$, '{manage,read}'),
     ($$alter_queue('q', max_attempts => 1)$$, '{}'),
     ($$alter_queue('q', owner => current_user)$$, '{}'),
     ($$drop_queue('q', force => true)$$, '{}'),
@@ -92,7 +99,8 @@ $$;
 
 CREATE FUNCTION visible() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(name, ' '), '')
-      FROM unnest('{queues,queue_stats,topics,jobs,job_events,dead_letters,error_summary,subscriptions,grants}'::text[]) name
+      FROM unnest('{queues,queue_stats,topics,jobs,job_events,dead_letters,error_summary,subscriptions,'
+                  'schedules,tenants,tenant_stats,grants}'::text[]) name
      WHERE has_rows(name)
 $$;
 
@@ -103,19 +111,25 @@ BEGIN
     SET ROLE bob;
     RETURN QUERY SELECT try_calls(privilege);
     RETURN NEXT is(visible(), views, 'the views with ' || privilege);
+    RETURN NEXT gives(format('SELECT privileges::text FROM %ss', kind),
+                      format('{%s}', replace(privilege, 'manage', 'manage,read')), 'which tell of it');
     RESET ROLE;
     EXECUTE format('SELECT revoke_%s($1, $2, $3)', kind) USING object, 'bob', privilege;
 END
 $$;
 SELECT try_privilege('queue', 'q', 'enqueue', 'queues');
 SELECT try_privilege('queue', 'q', 'consume', 'queues');
-SELECT try_privilege('queue', 'q', 'manage',
-                     'queues queue_stats jobs job_events dead_letters error_summary subscriptions');
+SELECT try_privilege('queue', 'q', privilege,
+                     'queues queue_stats jobs job_events dead_letters error_summary subscriptions '
+                     'schedules tenants tenant_stats')
+  FROM unnest('{manage,read}'::text[]) privilege;
 SELECT try_privilege('topic', 't', 'publish', 'topics');
 SELECT try_privilege('topic', 't', 'subscribe', 'topics');
 
 SET ROLE alice;
 SELECT try_calls('ownership');
+SELECT gives('SELECT q.privileges::text a, t.privileges::text b FROM queues q, topics t',
+             '{enqueue,consume,manage,read,own} {publish,subscribe,own}', 'an owner has every privilege');
 SELECT refuses('activate()', '42501');
 SET ROLE bob;
 SELECT try_calls('everything revoked');

@@ -34,7 +34,10 @@ DROP TABLE model;
 
 ALTER TYPE running_job ADD ATTRIBUTE checkpoint jsonb, ADD ATTRIBUTE woken_by text,
     ADD ATTRIBUTE signal jsonb;
-ALTER FOREIGN TABLE job_scan ADD checkpoint jsonb;
+ALTER FOREIGN TABLE job_scan ADD checkpoint jsonb, ADD started_at timestamptz, ADD attempted_by text;
+ALTER TABLE job ADD started_at timestamptz, ADD attempted_by text;
+ALTER TABLE event ADD started_at timestamptz, ADD attempted_by text;
+ALTER TABLE history ADD attempted_by text;
 
 DROP FUNCTION cluster_route;
 

@@ -1,0 +1,11 @@
+/*
+ * attempt.h
+ *		The names of the processes that attempt jobs.
+ */
+#ifndef RQ_ATTEMPT_H
+#define RQ_ATTEMPT_H
+
+extern const text *rq_attempt_by_worker(int pid);
+extern const text *rq_attempt_by_this_process(bool as_worker);
+
+#endif /* RQ_ATTEMPT_H */
