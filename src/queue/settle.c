@@ -172,6 +172,16 @@ rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay)
 	run_again(queue, job, now, now + delay);
 }
 
+/* End the lease of a job that was never started.  It keeps its place in the queue. */
+void
+rq_settle_unstarted(const RqQueue *queue, RqJob *job)
+{
+	Assert(job->form->state == RQ_LEASED);
+
+	job->form->attempts--;
+	run_again(queue, job, job->form->run_at, job->form->run_at);
+}
+
 /* Put back a job whose row says what it waits for.  That ends a step, as a snooze does. */
 void
 rq_settle_suspend(const RqQueue *queue, RqJob *job, TimestampTz timeout_at)

@@ -18,6 +18,7 @@ extern void rq_settle_finish(const RqQueue *queue, RqJob **jobs, int njobs,
 extern void rq_settle_discard(const RqQueue *queue, RqJob *job);
 extern void rq_settle_expired(const RqQueue *queue, RqJob *job);
 extern void rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay);
+extern void rq_settle_unstarted(const RqQueue *queue, RqJob *job);
 extern void rq_settle_suspend(const RqQueue *queue, RqJob *job,
 							  TimestampTz timeout_at);
 extern void rq_settle_failure(const RqQueue *queue, RqJob *job,
