@@ -1,12 +1,13 @@
 /*
  * pull.c
- *		The calls of pull consumers.
+ *		Receipts, and the calls with which pull consumers end or extend leases.
  *
  * A receipt is the job's id and 64 random bits, as 32 hexadecimal digits.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "access/detoast.h"
+#include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/formatting.h"
 
@@ -15,14 +16,11 @@
 #include "api/rows.h"
 #include "policy/errclass.h"
 #include "queue/lease.h"
-#include "queue/receive.h"
 
-#define DEFAULT_LEASE (30 * RQ_SECOND)
-#define MAX_WAIT (30 * RQ_SECOND)
 #define RECEIPT_LENGTH (2 * sizeof(RqReceipt))
 
-static text *
-receipt_text(const RqJob *job)
+text *
+rq_receipt_text(const RqJob *job)
 {
 	uint64 words[] = {pg_hton64(job->form->id),
 					  pg_hton64(rq_job_receipt(job))};
@@ -44,84 +42,26 @@ parse_receipt(Datum datum)
 		rq_refuse("receipt", given, "Pass the receipt that receive returned.");
 	hex_decode(digits, RECEIPT_LENGTH, (char *) words);
 
-	/* ack_batch may pass a great many. */
+	/* A batch may pass a great many. */
 	pfree(given);
 	pfree(digits);
 	return (RqReceipt){(int64) pg_ntoh64(words[0]),
 					   (int64) pg_ntoh64(words[1])};
 }
 
-static void
-deliver(const RqJob *job, void *fcinfo)
+/* An array that is NULL, or has an element for each of the first argument's. */
+RqArray
+rq_arg_parallel_array(FunctionCallInfo fcinfo, int n, int length)
 {
-	RqResultRow row = {0};
+	RqArray array = rq_arg_array(fcinfo, n);
 
-	rq_add_bigint(&row, job->form->id);
-	rq_add_pointer(&row, receipt_text(job));
-	rq_add_int(&row, job->form->attempts);
-	rq_add_pointer(&row, rq_job_payload(job));
-	rq_add_pointer(&row, rq_job_headers(job));
-	rq_add_pointer(&row, rq_job_text(job, RQ_KEY));
-	for (RqJobText which = RQ_ORDERING_KEY; which <= RQ_RESOURCE; which++)
-		rq_add_pointer(&row, rq_job_text(job, which));
-	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
-	rq_add(&row, TimestampTzGetDatum(job->form->claim_at), true);
-	rq_add_pointer(&row, rq_job_text(job, RQ_TENANT));
-	rq_add_pointer(&row, rq_job_checkpoint(job));
-	rq_add_string(&row, rq_woken_by_name(rq_job_woken_by(job)));
-	rq_add_pointer(&row, rq_job_signal(job));
-	rq_result_set_add(fcinfo, &row);
-}
-
-/*
- * A waiter must see the jobs that commit while it sleeps, and must not keep
- * others waiting for rows that it has written.
- */
-static int64
-read_wait(FunctionCallInfo fcinfo, int n)
-{
-	int64 wait = rq_arg_duration(fcinfo, n, 0, 0);
-
-	if (wait > MAX_WAIT)
-		rq_arg_refuse(fcinfo, n,
-					  "Wait for 30 seconds at most, and then call again.");
-	if (wait > 0 && (IsolationUsesXactSnapshot() ||
-					 TransactionIdIsValid(GetTopTransactionIdIfAny())))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"receive can wait only in a READ COMMITTED transaction that has not written"),
-			errhint("Call it in a transaction of its own, or without wait."));
-	return wait;
-}
-
-static RqQueue *
-open_queue(void *fcinfo)
-{
-	RqQueue *queue;
-
-	rq_access_begin_writing(fcinfo);
-	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_CONSUME);
-	rq_access_check_active(queue);
-	if (queue->handler != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("queue \"%s\" has a handler, so workers run its jobs",
-					   queue->name),
-				errhint("Receive from a queue that has none."));
-	return queue;
-}
-
-RQ_SQL_FUNCTION(receive)
-{
-	rq_result_set_begin(fcinfo);
-	rq_receive(&(RqReceive){
-		.max_jobs = rq_arg_int(fcinfo, 1, 1, 1, PG_INT32_MAX),
-		.lease = rq_arg_duration(fcinfo, 2, DEFAULT_LEASE, RQ_MILLISECOND),
-		.wait = read_wait(fcinfo, 3),
-		.open = open_queue,
-		.deliver = deliver,
-		.arg = fcinfo});
-	PG_RETURN_VOID();
+	if (!PG_ARGISNULL(n) && array.length != length)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s has %d elements, but %s has %d",
+					   rq_arg_label(fcinfo, n), array.length,
+					   rq_arg_label(fcinfo, 0), length),
+				errhint("Pass arrays of one length."));
+	return array;
 }
 
 static RqQueue *
@@ -149,60 +89,94 @@ begin_with_receipt(FunctionCallInfo fcinfo)
 	return parse_receipt(PG_GETARG_DATUM(0));
 }
 
+static void
+settle_strictly(RqSettlement settlement)
+{
+	rq_lease_settle(&settlement, 1, queue_of_job, true);
+}
+
 RQ_SQL_FUNCTION(ack)
 {
 	Jsonb *result = rq_arg_payload(fcinfo, 1);
 
-	rq_lease_ack(begin_with_receipt(fcinfo), queue_of_job, result);
+	settle_strictly((RqSettlement){begin_with_receipt(fcinfo), RQ_LEASE_ACK,
+								   .result = result});
 	PG_RETURN_VOID();
+}
+
+/* An ack with no result for each of the receipts. */
+static RqSettlement *
+make_acks(RqArray receipts)
+{
+	RqSettlement *acks = palloc(receipts.length * sizeof(RqSettlement));
+
+	for (int i = 0; i < receipts.length; i++)
+		acks[i] = (RqSettlement){parse_receipt(receipts.values[i]),
+								 RQ_LEASE_ACK, .result = NULL};
+	return acks;
 }
 
 RQ_SQL_FUNCTION(ack_batch)
 {
-	RqArray given;
-	RqReceipt *receipts;
+	RqArray receipts;
+	RqSettlement *acks;
+	int acked = 0;
 
 	rq_access_begin_writing(fcinfo);
-	given = rq_arg_full_array(fcinfo, 0);
-	receipts = palloc(given.length * sizeof(RqReceipt));
-	for (int i = 0; i < given.length; i++)
-		receipts[i] = parse_receipt(given.values[i]);
+	receipts = rq_arg_full_array(fcinfo, 0);
+	acks = make_acks(receipts);
+	rq_lease_settle(acks, receipts.length, queue_of_job,
+					rq_arg_bool(fcinfo, 1, true));
 
-	PG_RETURN_INT32(rq_lease_ack_batch(receipts, given.length, queue_of_job,
-									   rq_arg_bool(fcinfo, 1, true)));
+	for (int i = 0; i < receipts.length; i++)
+		acked += !acks[i].stale;
+	PG_RETURN_INT32(acked);
 }
 
 /* A SQLSTATE, given as one or as a condition name. */
 static const char *
-read_code(FunctionCallInfo fcinfo, int n)
+parse_code(const char *given)
 {
-	char *name = rq_tidy_keyword(rq_arg_string(fcinfo, n));
+	char *name = rq_tidy_keyword(given);
 	const char *code = rq_errclass_sqlstate(name);
 
 	if (code == NULL)
 		code = asc_toupper(name, strlen(name));
 	if (strlen(code) != 5 || !rq_errclass_is_code(code))
-		rq_arg_refuse(fcinfo, n,
-					  "Use five digits or letters, or a condition name.");
+		rq_refuse("code", given,
+				  "Use five digits or letters, or a condition name.");
 	return code;
+}
+
+/* Any of the strings may be NULL. */
+static RqFailure *
+make_failure(const char *error, const char *code, const char *trace,
+			 int64 delay)
+{
+	RqFailure *failure = palloc(sizeof(RqFailure));
+
+	*failure = rq_failure(code ? parse_code(code) : RQ_SQLSTATE_NACK,
+						  error ? error : "the consumer reported a failure");
+	failure->unclassified = code == NULL;
+	failure->context = trace;
+	failure->delay = delay;
+	return failure;
 }
 
 RQ_SQL_FUNCTION(nack)
 {
-	char *error = rq_arg_string(fcinfo, 1);
-	RqFailure failure =
-		rq_failure(PG_ARGISNULL(2) ? RQ_SQLSTATE_NACK : read_code(fcinfo, 2),
-				   error ? error : "the consumer reported a failure");
+	RqFailure *failure = make_failure(
+		rq_arg_string(fcinfo, 1), rq_arg_string(fcinfo, 2),
+		rq_arg_string(fcinfo, 6), rq_arg_duration(fcinfo, 3, RQ_NO_DELAY, 0));
 
-	failure.delay = rq_arg_duration(fcinfo, 3, RQ_NO_DELAY, 0);
-	failure.unclassified = PG_ARGISNULL(2);
-	failure.final = rq_arg_bool(fcinfo, 4, false);
-	failure.pause_tenant = rq_arg_bool(fcinfo, 5, false);
-	if (failure.pause_tenant && PG_ARGISNULL(3))
+	failure->final = rq_arg_bool(fcinfo, 4, false);
+	failure->pause_tenant = rq_arg_bool(fcinfo, 5, false);
+	if (failure->pause_tenant && PG_ARGISNULL(3))
 		rq_arg_refuse(fcinfo, 5,
 					  "Pass retry_in too, which says for how long.");
 
-	rq_lease_nack(begin_with_receipt(fcinfo), queue_of_job, &failure);
+	settle_strictly((RqSettlement){begin_with_receipt(fcinfo), RQ_LEASE_NACK,
+								   .failure = failure});
 	PG_RETURN_VOID();
 }
 
@@ -210,14 +184,139 @@ RQ_SQL_FUNCTION(release)
 {
 	int64 delay = rq_arg_duration(fcinfo, 1, 0, 0);
 
-	rq_lease_release(begin_with_receipt(fcinfo), queue_of_job, delay);
+	settle_strictly((RqSettlement){begin_with_receipt(fcinfo),
+								   RQ_LEASE_RELEASE, .delay = delay});
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(extend_lease)
 {
-	int64 lease = rq_arg_duration(fcinfo, 1, DEFAULT_LEASE, RQ_MILLISECOND);
+	int64 lease = rq_arg_duration(fcinfo, 1, RQ_DEFAULT_LEASE, RQ_MILLISECOND);
 
 	PG_RETURN_TIMESTAMPTZ(
 		rq_lease_extend(begin_with_receipt(fcinfo), queue_of_job, lease));
+}
+
+/* The arguments of settle, which are arrays of one length. */
+enum
+{
+	RECEIPTS,
+	ACTIONS,
+	RESULTS,
+	ERRORS,
+	CODES,
+	DELAYS,
+	TRACES,
+	SETTLE_ARGUMENTS
+};
+
+/* Beyond the actions of a lease, settle has these two kinds of nack. */
+#define GIVE_UP (RQ_LEASE_CHECK + 1)
+#define PAUSE_TENANT (RQ_LEASE_CHECK + 2)
+
+static const char *const action_names[] = {
+	[RQ_LEASE_ACK] = "ack",			[RQ_LEASE_NACK] = "nack",
+	[RQ_LEASE_RELEASE] = "release", [RQ_LEASE_PUT_BACK] = "put_back",
+	[RQ_LEASE_SNOOZE] = "snooze",	[RQ_LEASE_EXTEND] = "extend",
+	[RQ_LEASE_CHECK] = "check",		[GIVE_UP] = "give_up",
+	[PAUSE_TENANT] = "pause_tenant"};
+
+static bool
+has_element(RqArray array, int i)
+{
+	return array.values != NULL && !array.nulls[i];
+}
+
+static char *
+string_element(RqArray array, int i)
+{
+	return has_element(array, i) ? TextDatumGetCString(array.values[i]) : NULL;
+}
+
+int64
+rq_duration_element(const char *label, RqArray array, int i, int64 otherwise,
+					int64 least)
+{
+	if (!has_element(array, i))
+		return otherwise;
+	if (!rq_duration_is_valid(DatumGetIntervalP(array.values[i]), least))
+		rq_refuse(label,
+				  DatumGetCString(
+					  DirectFunctionCall1(interval_out, array.values[i])),
+				  rq_duration_hint(least));
+	return rq_interval_to_duration(DatumGetIntervalP(array.values[i]));
+}
+
+/* Fill in a settlement, which is a plain ack so far, from element i of each array. */
+static void
+read_settlement(RqSettlement *settlement, const RqArray *given, int i)
+{
+	char *name = string_element(given[ACTIONS], i);
+	int action = name ? rq_keyword("actions", name, action_names,
+								   lengthof(action_names))
+					  : RQ_LEASE_ACK;
+
+	settlement->action = action >= GIVE_UP ? RQ_LEASE_NACK : action;
+	if (settlement->action == RQ_LEASE_NACK)
+	{
+		RqFailure *failure = make_failure(
+			string_element(given[ERRORS], i), string_element(given[CODES], i),
+			string_element(given[TRACES], i),
+			rq_duration_element("delays", given[DELAYS], i, RQ_NO_DELAY, 0));
+
+		failure->final = action == GIVE_UP;
+		failure->pause_tenant = action == PAUSE_TENANT;
+		if (failure->pause_tenant && failure->delay == RQ_NO_DELAY)
+			rq_refuse("actions", name,
+					  "Pass a delay too, which says for how long.");
+		settlement->failure = failure;
+	}
+	else if (action == RQ_LEASE_EXTEND)
+		settlement->delay = rq_duration_element(
+			"delays", given[DELAYS], i, RQ_DEFAULT_LEASE, RQ_MILLISECOND);
+	else if (action != RQ_LEASE_ACK)
+		settlement->delay =
+			rq_duration_element("delays", given[DELAYS], i, 0, 0);
+	else if (has_element(given[RESULTS], i))
+	{
+		Datum result = given[RESULTS].values[i];
+
+		rq_check_payload_size("result", toast_raw_datum_size(result));
+		settlement->result = DatumGetJsonbP(result);
+	}
+}
+
+RQ_SQL_FUNCTION(settle)
+{
+	RqArray given[SETTLE_ARGUMENTS];
+	RqSettlement *settlements;
+	int count;
+
+	rq_access_begin_writing(fcinfo);
+	rq_result_set_begin(fcinfo);
+	given[RECEIPTS] = rq_arg_full_array(fcinfo, RECEIPTS);
+	count = given[RECEIPTS].length;
+	for (int n = RECEIPTS + 1; n < SETTLE_ARGUMENTS; n++)
+		given[n] = rq_arg_parallel_array(fcinfo, n, count);
+
+	settlements = make_acks(given[RECEIPTS]);
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		read_settlement(&settlements[i], given, i);
+	}
+	rq_lease_settle(settlements, count, queue_of_job, false);
+
+	for (int i = 0; i < count; i++)
+		if (settlements[i].stale)
+		{
+			RqResultRow row = {0};
+
+			rq_add(&row, given[RECEIPTS].values[i], true);
+			rq_add_string(&row, rq_lease_was_aborted(settlements[i].receipt)
+									? "aborted"
+									: "lost");
+			rq_result_set_add(fcinfo, &row);
+		}
+	PG_RETURN_VOID();
 }

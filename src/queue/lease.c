@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -94,12 +96,20 @@ is_current(const RqJob *job, RqReceipt receipt)
 		   job->form->claim_at > rq_now();
 }
 
+/* What is done with the job of a good receipt. */
+typedef enum Grip
+{
+	TAKE,		  /* waiting for any transaction that holds it */
+	TAKE_IF_FREE, /* or else LOOK */
+	LOOK
+} Grip;
+
 /* The state that is kept between the receipts of one call. */
 typedef struct Redemption
 {
 	RqLeaseAccess access;
 	bool strict;
-	bool only_looks; /* and does not take the job */
+	Grip grip;
 	RqScan by_id;
 	RqQueue *queue; /* of the last job, or NULL */
 } Redemption;
@@ -109,7 +119,7 @@ begin_redemption(Redemption *redemption, RqLeaseAccess access, bool strict)
 {
 	redemption->access = access;
 	redemption->strict = strict;
-	redemption->only_looks = false;
+	redemption->grip = TAKE;
 	redemption->queue = NULL;
 	rq_scan_open(&redemption->by_id, RQ_JOB_BY_ID);
 }
@@ -131,7 +141,10 @@ redeem(Redemption *redemption, RqReceipt receipt)
 			redemption->queue = redemption->access(job);
 		if (redemption->queue == NULL || !is_current(job, receipt))
 			break;
-		if (redemption->only_looks || rq_steer_take(redemption->queue, job))
+		if (redemption->grip == LOOK ||
+			(redemption->grip == TAKE_IF_FREE &&
+			 job->tuple_status != RQ_TUPLE_LIVE) ||
+			rq_steer_take(redemption->queue, job))
 			return job;
 
 		/* Someone changed the row first, but may only have extended the lease. */
@@ -149,32 +162,49 @@ redeem(Redemption *redemption, RqReceipt receipt)
 	return NULL;
 }
 
-/* Take the job of a receipt, which must not be stale. */
-RqJob *
-rq_lease_take(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
+static RqJob *
+redeem_one(RqReceipt receipt, RqLeaseAccess access, bool strict, Grip grip,
+		   RqQueue **queue)
 {
 	Redemption redemption;
 	RqJob *job;
 
-	begin_redemption(&redemption, access, true);
+	begin_redemption(&redemption, access, strict);
+	redemption.grip = grip;
 	job = redeem(&redemption, receipt);
 	rq_scan_close(&redemption.by_id);
 	*queue = redemption.queue;
 	return job;
 }
 
+/* Take the job of a receipt, which must not be stale. */
+RqJob *
+rq_lease_take(RqReceipt receipt, RqLeaseAccess access, RqQueue **queue)
+{
+	return redeem_one(receipt, access, true, TAKE, queue);
+}
+
 /* The same, but the job is not taken. */
 RqJob *
 rq_lease_find(RqReceipt receipt, RqLeaseAccess access)
 {
-	Redemption redemption;
-	RqJob *job;
+	RqQueue *queue;
 
-	begin_redemption(&redemption, access, true);
-	redemption.only_looks = true;
-	job = redeem(&redemption, receipt);
-	rq_scan_close(&redemption.by_id);
-	return job;
+	return redeem_one(receipt, access, true, LOOK, &queue);
+}
+
+/* Was it abort_job that made this receipt stale, as far as the job still shows? */
+bool
+rq_lease_was_aborted(RqReceipt receipt)
+{
+	RqJob *job = rq_job_find(receipt.job_id);
+	text *error = job ? rq_job_text(job, RQ_LAST_ERROR) : NULL;
+
+	/* A lease that has run out keeps the error of the attempt before it. */
+	return error != NULL &&
+		   !(job->form->state == RQ_LEASED &&
+			 rq_job_receipt(job) == receipt.secret) &&
+		   strcmp(text_to_cstring(error), rq_failure_abort().message) == 0;
 }
 
 /* Note how long a consumer took over these jobs, going by the first. */
@@ -189,96 +219,146 @@ note_run_time(const RqQueue *queue, RqJob **jobs, int njobs)
 static void
 finish(const RqQueue *queue, RqJob **jobs, int njobs, Jsonb **results)
 {
-	if (njobs == 0)
-		return;
 	note_run_time(queue, jobs, njobs);
 	rq_outage_note_successes(queue, jobs, njobs);
 	rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
 }
 
-void
-rq_lease_ack(RqReceipt receipt, RqLeaseAccess access, Jsonb *result)
+/* The acks that have been gathered. */
+typedef struct Acks
 {
-	RqQueue *queue;
-	RqJob *job = rq_lease_take(receipt, access, &queue);
+	int count;
+	RqJob *jobs[ACKS_AT_ONCE];
+	Jsonb *results[ACKS_AT_ONCE];
+	RqQueue *queues[ACKS_AT_ONCE];
+} Acks;
 
-	finish(queue, &job, 1, &result);
+/* The jobs of each queue are finished together, to pack their history. */
+static void
+finish_by_queue(Acks *acks)
+{
+	while (acks->count > 0)
+	{
+		RqQueue *queue = acks->queues[0];
+		RqJob *jobs[ACKS_AT_ONCE];
+		Jsonb *results[ACKS_AT_ONCE];
+		int njobs = 0;
+		int left = 0;
+
+		for (int i = 0; i < acks->count; i++)
+			if (acks->queues[i]->id == queue->id)
+			{
+				jobs[njobs] = acks->jobs[i];
+				results[njobs++] = acks->results[i];
+			}
+			else
+			{
+				acks->jobs[left] = acks->jobs[i];
+				acks->results[left] = acks->results[i];
+				acks->queues[left++] = acks->queues[i];
+			}
+		acks->count = left;
+		finish(queue, jobs, njobs, results);
+	}
 }
 
-/* Each run of jobs of one queue is finished together, to pack their history. */
+/* Carry out the acks that these settlements begin with, and return their number. */
 static int
-ack_some(const RqReceipt *receipts, int count, RqLeaseAccess access,
+ack_some(RqSettlement *settlements, int count, RqLeaseAccess access,
 		 bool strict)
 {
 	Redemption redemption;
-	RqJob *jobs[ACKS_AT_ONCE];
-	RqQueue *queue = NULL; /* that of "jobs" */
-	int njobs = 0;
-	int acked = 0;
+	Acks acks;
+	int done = 0;
 
-	Assert(count <= ACKS_AT_ONCE);
-
+	acks.count = 0;
 	begin_redemption(&redemption, access, strict);
-	for (int i = 0; i < count; i++)
+	while (done < Min(count, ACKS_AT_ONCE) &&
+		   settlements[done].action == RQ_LEASE_ACK)
 	{
-		RqJob *job = redeem(&redemption, receipts[i]);
+		RqSettlement *settlement = &settlements[done++];
+		RqJob *job = redeem(&redemption, settlement->receipt);
 
+		settlement->stale = job == NULL;
 		if (job == NULL)
 			continue;
-		if (redemption.queue != queue)
-		{
-			finish(queue, jobs, njobs, NULL);
-			queue = redemption.queue;
-			njobs = 0;
-		}
-		jobs[njobs++] = job;
-		acked++;
+		acks.jobs[acks.count] = job;
+		acks.results[acks.count] = settlement->result;
+		acks.queues[acks.count++] = redemption.queue;
 	}
 	rq_scan_close(&redemption.by_id);
-	finish(queue, jobs, njobs, NULL);
-	return acked;
+	finish_by_queue(&acks);
+	return done;
 }
 
-/* Returns how many of the receipts were not stale. */
-int
-rq_lease_ack_batch(const RqReceipt *receipts, int count, RqLeaseAccess access,
-				   bool strict)
+static Grip
+grip_for(RqLeaseAction action)
+{
+	if (action == RQ_LEASE_CHECK)
+		return LOOK;
+	return action == RQ_LEASE_EXTEND ? TAKE_IF_FREE : TAKE;
+}
+
+/* Carry out anything but an ack. */
+static void
+settle_one(RqSettlement *settlement, RqLeaseAccess access, bool strict)
+{
+	RqQueue *queue;
+	RqJob *job = redeem_one(settlement->receipt, access, strict,
+							grip_for(settlement->action), &queue);
+
+	settlement->stale = job == NULL;
+	if (job == NULL || !job->taken)
+		return;
+
+	switch (settlement->action)
+	{
+		case RQ_LEASE_NACK:
+			note_run_time(queue, &job, 1);
+			rq_settle_failure(queue, job, settlement->failure);
+			break;
+		case RQ_LEASE_RELEASE:
+			rq_settle_later(queue, job, settlement->delay);
+			break;
+		case RQ_LEASE_PUT_BACK:
+			rq_settle_later(queue, job, 0);
+			break;
+		case RQ_LEASE_SNOOZE:
+			/* It ends a step, like a suspension that waits for nothing else. */
+			note_run_time(queue, &job, 1);
+			rq_outage_note_successes(queue, &job, 1);
+			rq_job_set_woken(job, RQ_NOT_WOKEN, NULL);
+			rq_settle_suspend(queue, job, rq_now() + settlement->delay);
+			break;
+		case RQ_LEASE_EXTEND:
+			rq_put(queue, job, RQ_LEASED, rq_now() + settlement->delay);
+			break;
+		case RQ_LEASE_ACK:
+		case RQ_LEASE_CHECK:
+			pg_unreachable();
+	}
+}
+
+/* Carry these out in order.  A stale receipt is noted or, if strict, an error. */
+void
+rq_lease_settle(RqSettlement *settlements, int count, RqLeaseAccess access,
+				bool strict)
 {
 	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "retry_queue acks", ALLOCSET_DEFAULT_SIZES);
+		CurrentMemoryContext, "retry_queue settle", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(scratch);
-	int acked = 0;
 
-	for (int i = 0; i < count; i += ACKS_AT_ONCE)
+	for (int i = 0; i < count;)
 	{
-		acked += ack_some(receipts + i, Min(count - i, ACKS_AT_ONCE), access,
-						  strict);
+		CHECK_FOR_INTERRUPTS();
+		if (settlements[i].action == RQ_LEASE_ACK)
+			i += ack_some(settlements + i, count - i, access, strict);
+		else
+			settle_one(&settlements[i++], access, strict);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
-	return acked;
-}
-
-void
-rq_lease_nack(RqReceipt receipt, RqLeaseAccess access,
-			  const RqFailure *failure)
-{
-	RqQueue *queue;
-	RqJob *job = rq_lease_take(receipt, access, &queue);
-
-	note_run_time(queue, &job, 1);
-	rq_settle_failure(queue, job, failure);
-}
-
-/* Give a job back, with no attempt spent. */
-void
-rq_lease_release(RqReceipt receipt, RqLeaseAccess access, int64 delay)
-{
-	RqQueue *queue;
-	RqJob *job = rq_lease_take(receipt, access, &queue);
-
-	rq_settle_later(queue, job, delay);
 }
 
 /* Make a lease end so long from now, and return when.  Its receipt stays good. */

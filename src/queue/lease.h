@@ -21,6 +21,33 @@ typedef struct RqReceipt
 	int64 secret;
 } RqReceipt;
 
+typedef enum RqLeaseAction
+{
+	RQ_LEASE_ACK,
+	RQ_LEASE_NACK,
+	RQ_LEASE_RELEASE,  /* no attempt is spent, and it goes to the back */
+	RQ_LEASE_PUT_BACK, /* it was never started, and keeps its place */
+	RQ_LEASE_SNOOZE,
+
+	/* The lease goes on after these two, and they wait for no transaction. */
+	RQ_LEASE_EXTEND,
+	RQ_LEASE_CHECK
+} RqLeaseAction;
+
+/* What a consumer has to say about one lease. */
+typedef struct RqSettlement
+{
+	RqReceipt receipt;
+	RqLeaseAction action;
+	bool stale; /* set by rq_lease_settle */
+	union
+	{
+		Jsonb *result;			  /* of an ack, or NULL */
+		const RqFailure *failure; /* of a nack */
+		int64 delay;			  /* of the rest */
+	};
+} RqSettlement;
+
 /* The queue of a job if the caller may end its lease; NULL if it is gone. */
 typedef RqQueue *(*RqLeaseAccess)(const RqJob *job);
 
@@ -31,14 +58,9 @@ extern TimestampTz rq_lease_lapse(const RqQueue *queue);
 extern RqJob *rq_lease_take(RqReceipt receipt, RqLeaseAccess access,
 							RqQueue **queue);
 extern RqJob *rq_lease_find(RqReceipt receipt, RqLeaseAccess access);
-extern void rq_lease_ack(RqReceipt receipt, RqLeaseAccess access,
-						 Jsonb *result);
-extern int rq_lease_ack_batch(const RqReceipt *receipts, int count,
-							  RqLeaseAccess access, bool strict);
-extern void rq_lease_nack(RqReceipt receipt, RqLeaseAccess access,
-						  const RqFailure *failure);
-extern void rq_lease_release(RqReceipt receipt, RqLeaseAccess access,
-							 int64 delay);
+extern void rq_lease_settle(RqSettlement *settlements, int count,
+							RqLeaseAccess access, bool strict);
+extern bool rq_lease_was_aborted(RqReceipt receipt);
 extern TimestampTz rq_lease_extend(RqReceipt receipt, RqLeaseAccess access,
 								   int64 duration);
 

@@ -8,18 +8,30 @@
 #include "store/job.h"
 #include "store/queues.h"
 
-typedef struct RqReceive
+/* One of the queues that a consumer asks for. */
+typedef struct RqSource
 {
+	const char *name;
 	int max_jobs;
 	int64 lease;
+	const RqQueue *queue; /* in use, or NULL if it is to be passed over */
+} RqSource;
+
+typedef struct RqReceive
+{
+	RqSource *sources; /* with distinct names */
+	int nsources;
+	int max_jobs;
 	int64 wait;
+	const text *consumer; /* or NULL */
 
 	/*
-	 * "open" checks the caller's rights and returns the queue, in use.  It is a
-	 * callback so that the locks which it takes can be let go while we sleep.
+	 * "open" checks the caller's rights, sets the queue of each source, and
+	 * returns how many it has found.  It is a callback so that the locks which it
+	 * takes can be let go while we sleep.
 	 */
-	RqQueue *(*open)(void *arg);
-	void (*deliver)(const RqJob *job, void *arg);
+	int (*open)(const struct RqReceive *receive, bool first_look);
+	void (*deliver)(const RqQueue *queue, const RqJob *job, void *arg);
 	void *arg;
 } RqReceive;
 

@@ -276,24 +276,13 @@ wake_processes(RqQueueEntry *entry, RqGroupKey workers, RqLaunchStatus status)
 						  rq_entry_keeper_at(entry));
 }
 
-/* NULL if no consumer waits. */
-Latch *
-rq_entry_first_waiter(RqQueueEntry *entry)
-{
-	Assert(LWLockHeldByMe(&entry->lock));
-
-	if (dlist_is_empty(&entry->waiters))
-		return NULL;
-	return dlist_head_element(RqWaiter, link, &entry->waiters)->latch;
-}
-
 /* Release it after a change that may have given someone something to do. */
 void
 rq_entry_unlock_and_wake(RqQueueEntry *entry)
 {
 	RqGroupKey workers = workers_of(entry);
 	RqLaunchStatus status = entry->launch_status;
-	Latch *waiter = rq_entry_first_waiter(entry);
+	Latch *waiter = entry->first_waiter;
 
 	pg_atomic_write_u32(&entry->wakeups,
 						pg_atomic_read_u32(&entry->wakeups) + 1);

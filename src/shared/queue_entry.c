@@ -155,7 +155,6 @@ unused_entry(void)
 	pg_atomic_init_u32(&entry->generation, 0);
 	pg_atomic_init_u32(&entry->profile_generation, 0);
 	rq_lwlock_init(&entry->lock);
-	dlist_init(&entry->waiters);
 	dlist_init(&entry->scanners);
 
 	/* Others go through the entries without the table's lock. */

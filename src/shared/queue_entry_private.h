@@ -51,7 +51,7 @@ struct RqQueueEntry
 	LWLock lock;
 
 	/* This outlasts the queue: waiters hold no lock that would keep it. */
-	dlist_head waiters;
+	Latch *first_waiter; /* or NULL; see waiters.c */
 
 	/* Marks and counts are known if their own epoch is the current one. */
 	uint32 epoch;
@@ -110,13 +110,6 @@ struct RqQueueEntry
 StaticAssertDecl(offsetof(RqQueueEntry, key) == 0,
 				 "rq_entry_is relies on this");
 
-/* A backend in receive(wait), in its entry's "waiters".  See waiters.c. */
-typedef struct RqWaiter
-{
-	dlist_node link;
-	Latch *latch;
-} RqWaiter;
-
 /*
  * The sum of all entries' demands, in all databases.  The databases that are yet
  * to be probed count, together, as one more unreserved queue.
@@ -153,6 +146,5 @@ extern void rq_entry_change_config(RqQueueEntry *entry);
 extern void rq_entry_note_time(RqQueueEntry *entry, TimestampTz now);
 extern TimestampTz rq_entry_first_due(const RqQueueEntry *entry);
 extern RqGateWorkers rq_entry_workers(RqQueueEntry *entry);
-extern Latch *rq_entry_first_waiter(RqQueueEntry *entry);
 
 #endif /* RQ_QUEUE_ENTRY_PRIVATE_H */

@@ -7,7 +7,7 @@
 
 #include "shared/queue_entry.h"
 
-/* What a consumer learned from a look that found nothing. */
+/* What a consumer learned from a look at one queue that found nothing. */
 typedef struct RqWait
 {
 	RqQueueEntry *entry;
@@ -16,7 +16,7 @@ typedef struct RqWait
 	TimestampTz next; /* when to look again, short of a wake-up */
 } RqWait;
 
-extern void rq_waiters_sleep(const RqWait *wait, int64 deadline);
+extern void rq_waiters_sleep(const RqWait *waits, int nwaits, int64 deadline);
 extern void rq_waiters_leave(void);
 extern void rq_waiters_abort(int level);
 

@@ -119,6 +119,7 @@ my $RECEIPT = q{(SELECT receipt FROM receive('pulled') LIMIT 1)};
 my %SOUND = (
 	name => [ literals(qw(pulled q t fresh)) ],
 	queue => [ literals(qw(pulled q bulk)) ],
+	queues => [ literals('{pulled}', '{q,pulled,absent}') ],
 	topic => [ literals('t') ],
 	role => [ literals('bob') ],
 	privilege => [ literals(qw(enqueue publish)) ],

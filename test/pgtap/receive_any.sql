@@ -1,0 +1,113 @@
+-- receive_any and settle.
+
+SELECT create_queue(name, max_attempts => 3, backoff => fixed_backoff('0'))
+  FROM unnest('{a,b,c,idle}'::text[]) name;
+SELECT create_queue('pushed', 'work');
+
+CREATE FUNCTION shares(queues text[], max_jobs int, limits int[] DEFAULT NULL) RETURNS text
+    LANGUAGE sql AS $$
+    SELECT string_agg(queue || n, ' ' ORDER BY queue)
+      FROM (SELECT queue, count(*) AS n
+              FROM receive_any(queues, max_jobs, '1h', max_per_queue => limits) GROUP BY queue) s
+$$;
+
+SELECT is_empty($$SELECT * FROM receive_any('{a,b}', 10)$$, 'empty queues give no rows');
+SELECT enqueue('b', '"x"', priority => 2, timeout => '7s') AS id \gset
+SELECT nack(receipt, 'first', trace => 'its trace') FROM receive('b');
+SELECT is(context, 'its trace', 'nack keeps a trace') FROM job_events WHERE job_id = :id;
+SELECT gives($$SELECT queue, job_id, attempt, payload, max_attempts, priority, timeout = '7s', last_error
+                 FROM receive_any('{a,b}', 10, '1h')$$,
+             'b ' || :id || ' 2 x 3 2 true first', 'a row names its queue');
+
+-- Fairness
+SELECT cardinality(enqueue_batch(name, array_fill('1'::jsonb, '{3000}'))) FROM unnest('{a,b,c}'::text[]) name;
+SELECT is(shares('{a,b,c}', 9), 'a3 b3 c3', 'a call shares evenly');
+SELECT is(shares('{a,idle,c}', 10), 'a5 c5', 'and what one queue lacks, between the rest');
+SELECT is(shares('{a,b,c}', 10, '{1,NULL,0}'), 'a1 b9', 'max_per_queue');
+SELECT is(shares('{a,b,a}', 10), 'a5 b5', 'a queue that is named twice counts once');
+SELECT is(shares('{a,b,a}', 10, '{1,0,2}'), 'a3', 'with the sum of its limits');
+SELECT gives($$SELECT string_agg(queue, '') FILTER (WHERE lease_until > now() + '90 min')
+                 FROM receive_any('{a,b}', 2, '1h', lease_per_queue => '{NULL,2h}')$$, 'b', 'lease_per_queue');
+SELECT is(shares('{a,b}', 0), NULL, 'max_jobs may be 0');
+
+CREATE FUNCTION spread(queues text[], max_jobs int) RETURNS text LANGUAGE sql AS $$
+    SELECT count(*) || ' ' || max(n) - min(n)
+      FROM (SELECT count(*) AS n
+              FROM generate_series(1, 12) call, receive_any(queues, max_jobs + 0 * call, '1h')
+             GROUP BY queue) s
+$$;
+SELECT is(spread(queues, max_jobs), '3 0', format('12 calls for %s of %s come out even', max_jobs, queues))
+  FROM (VALUES ('{a,b,c}'::text[]), ('{c,idle,b,a}')) v (queues), generate_series(1, 11) max_jobs;
+
+-- Queues that cannot be used
+SELECT pause_queue('a');
+SET client_min_messages = error;
+SELECT is(shares('{a,absent,b,pushed}', 4), 'b4', 'paused, missing and pushed queues do not stop the rest');
+RESET client_min_messages;
+SELECT resume_queue('a');
+SELECT refuses($$receive_any('{absent,gone}')$$, '42704');
+SELECT refuses($$receive_any('{pushed}', 0)$$, '55000');
+SELECT refuses(call, '22023')
+  FROM unnest(ARRAY[$$receive_any('{}')$$, $$receive_any('{{a},{b}}')$$, $$receive_any('{a}', -1)$$,
+                    $$receive_any('{a}', max_per_queue => '{-1}')$$,
+                    $$receive_any('{a}', max_per_queue => '{1,1}')$$,
+                    $$receive_any(array_fill('a'::text, '{10001}'))$$]) call;
+SELECT refuses($$receive_any('{a,NULL}')$$, '22004');
+SELECT refuses($$receive_any('{a}', consumer => repeat('x', 1025))$$, '54000');
+
+-- settle
+SELECT create_queue(name, max_attempts => 3, backoff => fixed_backoff('1h')) FROM unnest('{s,t}'::text[]) name;
+CREATE TABLE cases (n serial, queue text, action text, result jsonb, error text, code text, delay interval,
+                    expected text, id bigint, receipt text);
+INSERT INTO cases (queue, action, result, error, code, delay, expected) VALUES
+    ('s', 'ack', '1', NULL, NULL, NULL, 'done 1 1 -'),
+    ('t', NULL, '2', NULL, NULL, NULL, 'done 1 2 -'),
+    ('s', ' ACK ', NULL, NULL, NULL, NULL, 'done 1 - -'),
+    ('s', 'nack', NULL, 'boom', 'division_by_zero', NULL, 'retrying 1 - boom'),
+    ('t', 'ack', '3', NULL, NULL, NULL, 'done 1 3 -'),
+    ('s', 'give_up', NULL, 'never', NULL, NULL, 'dead 1 - never'),
+    ('s', 'release', NULL, NULL, NULL, '1h', 'scheduled 0 - -'),
+    ('s', 'put_back', NULL, NULL, NULL, NULL, 'ready 0 - -'),
+    ('s', 'snooze', NULL, NULL, NULL, '1h', 'scheduled 0 - -'),
+    ('s', 'extend', NULL, NULL, NULL, '2h', 'running 1 - -'),
+    ('s', 'check', NULL, NULL, NULL, NULL, 'running 1 - -');
+UPDATE cases SET id = enqueue(queue);
+UPDATE cases SET receipt = r.receipt FROM receive_any('{s,t}', 100, '1h') r WHERE r.job_id = id;
+CREATE VIEW settling AS
+    SELECT s.* FROM (SELECT array_agg(receipt) AS r, array_agg(action) AS a, array_agg(result) AS v,
+                            array_agg(error) AS e, array_agg(code) AS c, array_agg(delay) AS d
+                       FROM (SELECT * FROM cases ORDER BY n) ordered) given, settle(r, a, v, e, c, d, e) s;
+SELECT is_empty('SELECT * FROM settling', 'settle says nothing of good receipts');
+SELECT is(words((j.state, j.attempts, j.result, j.last_error)), expected, format('settle: %s', action))
+  FROM cases c, job(c.id) j ORDER BY n;
+SELECT gives($$SELECT sqlstate, context FROM job_events WHERE message = 'boom'$$, '22012 boom',
+             'a nack has its code and trace');
+
+SELECT abort_job(id) FROM cases WHERE action = 'extend';
+SELECT gives($$SELECT reason, count(*) FROM settling GROUP BY 1 HAVING reason = 'lost'$$, 'lost 9',
+             'ended leases are lost');
+SELECT gives($$SELECT action FROM settling JOIN cases USING (receipt) WHERE reason = 'aborted'$$, 'extend',
+             'and one was aborted');
+
+SELECT receipt FROM cases WHERE action = 'check' \gset
+BEGIN;
+SELECT count(*) FROM settle(ARRAY[:'receipt'], '{check}');
+SELECT is(pg_current_xact_id_if_assigned(), NULL, 'a check writes nothing');
+COMMIT;
+SELECT refuses(format(call, ARRAY[:'receipt']), '22023')
+  FROM unnest(ARRAY[$$settle(%L, '{finish}')$$, $$settle(%L, '{ack,ack}')$$, $$settle(%L, '{}')$$,
+                    $$settle(%L, '{pause_tenant}')$$, $$settle(%L, '{nack}', codes => '{no}')$$,
+                    $$settle(%L, '{extend}', delays => '{0}')$$,
+                    $$settle(%L, '{release}', delays => '{-1s}')$$]) call;
+SELECT is(count(*), 2::bigint, 'a receipt may come more than once')
+  FROM settle(array_fill(:'receipt'::text, '{5}'), '{extend,extend,ack,ack,check}');
+
+SELECT create_queue('u', backoff => fixed_backoff('0'));
+SELECT enqueue('u', tenant => 'x') AS id \gset
+SELECT nack(receipt) FROM receive('u');
+SELECT count(*) FROM receive('u') r, settle(ARRAY[r.receipt], '{snooze}');
+SELECT * FROM receive('u') \gset
+SELECT is(:attempt, 1, 'a snooze starts the attempts afresh');
+SELECT count(*) FROM settle(ARRAY[:'receipt'], '{pause_tenant}', delays => '{1h}');
+SELECT enqueue('u', tenant => 'x'), enqueue('u', tenant => 'y');
+SELECT gives($$SELECT tenant FROM receive('u', 10)$$, 'y', 'pause_tenant holds the tenant');
