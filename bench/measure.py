@@ -27,7 +27,7 @@ def pattern(text):
     try:
         return re.compile(text)
     except re.error as error:
-        raise argparse.ArgumentTypeError(error)
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def setting(text):
