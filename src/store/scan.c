@@ -43,6 +43,7 @@ rq_scan_open_visible(RqScan *scan, RqIndex index, Snapshot snapshot)
 	scan->context = CurrentMemoryContext;
 	scan->desc = NULL;
 	scan->slot = NULL;
+	scan->direction = ForwardScanDirection;
 	scan->all_rows = scan->show_gone = scan->floored = false;
 	rq_scan_reset(scan);
 }
@@ -158,8 +159,7 @@ fetch(RqScan *scan)
 {
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) scan->slot;
-	bool found =
-		index_getnext_slot(scan->desc, ForwardScanDirection, scan->slot);
+	bool found = index_getnext_slot(scan->desc, scan->direction, scan->slot);
 
 	MemoryContextSwitchTo(old);
 	if (!found)

@@ -25,8 +25,9 @@ typedef struct RqScan
 	TransactionId holder; /* who is inserting, locking or deleting it */
 	bool mine;			  /* inserted by this transaction */
 
-	/* The caller may set this. */
+	/* The caller may set these. */
 	bool show_gone; /* also return rows that are gone or self-deleted */
+	ScanDirection direction; /* not of a scan from a floor */
 
 	RqIndex which;
 	Relation heap;
