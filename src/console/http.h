@@ -1,0 +1,13 @@
+/*
+ * http.h
+ *		The HTTP server.
+ */
+#ifndef HTTP_H
+#define HTTP_H
+
+#include "listen.h"
+
+extern void rq_http_start(const Listener *listener, const Settings *settings);
+extern void rq_http_stop(void);
+
+#endif /* HTTP_H */
