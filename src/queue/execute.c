@@ -147,6 +147,7 @@ fail(Claimed *claimed, int number, const RqFailure *failure)
 	/* The jobs that are still to run may be ones that must not start now. */
 	execution->over |=
 		failure->pause_queue || failure->pause_tenant ||
+		claimed->jobs[number]->next_of_key != NULL ||
 		rq_outage_is_on(execution->queue, claimed->jobs[number]);
 }
 
@@ -163,7 +164,10 @@ keep(Claimed *claimed, const RqRun *run, int first)
 		claimed->fates[i] = DONE;
 	}
 	if (rq_suspend_end_step(run))
+	{
 		claimed->fates[first + run->first] = SETTLED;
+		claimed->execution->over |= run->jobs[run->first]->next_of_key != NULL;
+	}
 
 	claimed->execution->kept_runs++;
 	claimed->execution->over |= run->mode == RQ_EXEC_BATCH_ALONE;
@@ -183,7 +187,7 @@ redo_earlier_calls(Claimed *claimed, const RqRun *run, int first)
 		return true;
 	run_all(claimed, first, run->first, run->first);
 	return claimed->failures == failures &&
-		   claimed->fates[first + run->first - 1] != NOT_RUN;
+		   claimed->fates[first + run->first - 1] == DONE;
 }
 
 /* End the transaction before the jobs of the run's last call. */

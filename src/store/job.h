@@ -75,6 +75,7 @@ typedef struct RqJob
 	bool is_head;
 	uint64 ordering_hash;
 	uint64 unique_hash;
+	struct RqJob *next_of_key; /* if that was claimed with it; see order.c */
 
 	/* Set by a claim among tenants. */
 	struct RqSlice *slice;
