@@ -22,6 +22,7 @@
 #ifndef RQ_COLUMNS_H
 #define RQ_COLUMNS_H
 
+#include "store/endpoint_tables.h"
 #include "store/schedule_tables.h"
 #include "store/tenant_tables.h"
 #include "store/workflow_tables.h"
@@ -71,6 +72,7 @@
 	OPTION(queue, carry_settings, text_array, "", setting_names, 0) \
 	OPTION(queue, breaker_failures, int, "", count, 2) \
 	OPTION(queue, breaker_wait, backoff, "NOT NULL DEFAULT exponential_backoff('1s', max_delay => '30s', jitter => 0.1)", any_value, 0) \
+	OPTION(queue, to_endpoints, boolean, "NOT NULL DEFAULT false", any_value, 0) \
 	/* end */
 
 /*
@@ -241,6 +243,7 @@
 	RQ_TENANT_TABLES(CONFIG, DATA, X) \
 	RQ_WORKFLOW_TABLES(CONFIG, DATA, X) \
 	RQ_SCHEDULE_TABLES(CONFIG, DATA, X) \
+	RQ_ENDPOINT_TABLES(CONFIG, DATA, X) \
 	/* end */
 
 /*
@@ -277,6 +280,7 @@
 	RQ_TENANT_INDEXES(INDEX, FLOORED) \
 	RQ_WORKFLOW_INDEXES(INDEX, FLOORED) \
 	RQ_SCHEDULE_INDEXES(INDEX, FLOORED) \
+	RQ_ENDPOINT_INDEXES(INDEX, FLOORED) \
 	/* end */
 
 /* clang-format on */

@@ -162,6 +162,8 @@ rq_define_drop_queue(int32 id)
 		"DELETE FROM retry_queue.subscription WHERE queue_id = $1",
 		"DELETE FROM retry_queue.tenant_override WHERE queue_id = $1",
 		"DELETE FROM retry_queue.tenant_pause WHERE queue_id = $1",
+		"DELETE FROM retry_queue.endpoint WHERE queue_id = $1",
+		"DELETE FROM retry_queue.endpoint_state WHERE queue_id = $1",
 		"DELETE FROM retry_queue.activation WHERE queue_id = $1",
 		"DELETE FROM retry_queue.privilege WHERE object_id = $1",
 		"UPDATE retry_queue.queue SET on_dead = NULL WHERE on_dead = $1",
