@@ -1,6 +1,6 @@
 -- When each attempt began, and who made it.  test/t/060_attempts.pl has the workers'.
 
-SELECT format('session %s', pg_backend_pid()) AS me \gset
+SELECT format('session %s', pg_backend_pid()) AS me, later('1 hour') AS "then" \gset
 SELECT create_queue('q', 'work', max_attempts => 2), create_queue('pulled', max_attempts => 2);
 
 SELECT enqueue('q', '{"fail": "22012"}') AS failing \gset
@@ -10,16 +10,16 @@ SELECT dispatch('q');
 SELECT ok(started_at > :'before' AND started_at < updated_at AND attempted_by = :'me',
           'a failed job keeps its last attempt') FROM job(:failing);
 SELECT started_at AS first FROM job(:failing) \gset
-SELECT dispatch('q', as_of => later('1 hour'));
+SELECT dispatch('q', as_of => :'then');
 SELECT results_eq(format('SELECT event, started_at, attempted_by FROM job_events WHERE job_id = %s ORDER BY at', :failing),
-                  format($$VALUES ('failed', %L::timestamptz, %L), ('dead', later('1 hour'), %2$L)$$, :'first', :'me'),
+                  format($$VALUES ('failed', %L::timestamptz, %L), ('dead', %3$L, %2$L)$$, :'first', :'me', :'then'),
                   'each failure names its own attempt, by the clock of as_of if there is one');
 SELECT redrive_job(:failing, '1');
-SELECT is(started_at, later('1 hour'), 'a new payload leaves the last attempt') FROM job(:failing);
+SELECT is(started_at, :'then', 'a new payload leaves the last attempt') FROM job(:failing);
 SELECT gives($$SELECT started_at, attempted_by FROM job_events WHERE event = 'redriven'$$, '- -',
              'an operator''s action is no attempt');
 SELECT cancel(:failing);
-SELECT is(started_at, later('1 hour'), 'and history keeps it') FROM job(:failing);
+SELECT is(started_at, :'then', 'and history keeps it') FROM job(:failing);
 
 SELECT enqueue('q', delay => '1 hour') AS unstarted \gset
 SELECT cancel(:unstarted);
