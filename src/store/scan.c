@@ -104,10 +104,15 @@ rq_scan_where(RqScan *scan, int column, StrategyNumber strategy, Datum value)
 	init_key(scan, &scan->keys[scan->nkeys++], 0, column, strategy, value);
 }
 
-/* This column and the next are at or after a position. */
+/* This column and the next are at a position, or past it in that direction. */
 void
-rq_scan_from(RqScan *scan, int column, RqPosition position)
+rq_scan_onward(RqScan *scan, int column, RqPosition position,
+			   ScanDirection direction)
 {
+	StrategyNumber strategy = ScanDirectionIsForward(direction)
+								  ? BTGreaterEqualStrategyNumber
+								  : BTLessEqualStrategyNumber;
+
 	Assert(scan->nkeys < RQ_SCAN_MAX_KEYS);
 
 	for (int i = 0; i < 2; i++)
@@ -117,14 +122,13 @@ rq_scan_from(RqScan *scan, int column, RqPosition position)
 		/* The members of a row comparison use the three-way function. */
 		ScanKeyEntryInitialize(
 			key, SK_ROW_MEMBER | (i == 1 ? SK_ROW_END : 0),
-			(AttrNumber) (column + i), BTGreaterEqualStrategyNumber,
-			InvalidOid, InvalidOid, F_BTINT8CMP,
-			Int64GetDatum(i == 0 ? position.at : position.id));
+			(AttrNumber) (column + i), strategy, InvalidOid, InvalidOid,
+			F_BTINT8CMP, Int64GetDatum(i == 0 ? position.at : position.id));
 	}
 	scan->keys[scan->nkeys++] = (ScanKeyData){
 		.sk_flags = SK_ROW_HEADER,
 		.sk_attno = (AttrNumber) column,
-		.sk_strategy = BTGreaterEqualStrategyNumber,
+		.sk_strategy = strategy,
 		.sk_argument = PointerGetDatum(scan->row_keys),
 	};
 }
@@ -154,12 +158,15 @@ start(RqScan *scan, bool index_only)
 	MemoryContextSwitchTo(old);
 }
 
-static bool
-fetch(RqScan *scan)
+/* Get the next row, or else that of the index entry which the scan is at. */
+static pg_attribute_always_inline bool
+fetch(RqScan *scan, bool next)
 {
 	MemoryContext old = MemoryContextSwitchTo(scan->context);
 	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) scan->slot;
-	bool found = index_getnext_slot(scan->desc, scan->direction, scan->slot);
+	bool found =
+		next ? index_getnext_slot(scan->desc, scan->direction, scan->slot)
+			 : index_fetch_heap(scan->desc, scan->slot);
 
 	MemoryContextSwitchTo(old);
 	if (!found)
@@ -222,7 +229,7 @@ rq_scan_next(RqScan *scan)
 	{
 		CHECK_FOR_INTERRUPTS();
 
-		if (!fetch(scan))
+		if (!fetch(scan, true))
 			scan->exhausted = true;
 		else
 		{
@@ -243,16 +250,36 @@ rq_scan_next(RqScan *scan)
 bool
 rq_scan_next_entry(RqScan *scan, ScanDirection direction, int64 *value)
 {
-	bool isnull;
+	MemoryContext old;
+	bool found;
 
 	if (!scan->started)
 		start(scan, true);
-	if (index_getnext_tid(scan->desc, direction) == NULL)
-		return false;
-	*value = DatumGetInt64(index_getattr(scan->desc->xs_itup,
-										 scan->desc->xs_itupdesc->natts,
-										 scan->desc->xs_itupdesc, &isnull));
-	return true;
+	old = MemoryContextSwitchTo(scan->context);
+	found = index_getnext_tid(scan->desc, direction) != NULL;
+	MemoryContextSwitchTo(old);
+	if (found)
+		*value = DatumGetInt64(
+			rq_scan_entry_column(scan, scan->desc->xs_itupdesc->natts));
+	return found;
+}
+
+/* A column of that entry, which must not be NULL. */
+Datum
+rq_scan_entry_column(const RqScan *scan, int column)
+{
+	bool isnull;
+
+	return index_getattr(scan->desc->xs_itup, column, scan->desc->xs_itupdesc,
+						 &isnull);
+}
+
+/* Make that entry's row the current one.  Returns false if the snapshot sees none. */
+bool
+rq_scan_entry_row(RqScan *scan)
+{
+	Assert(!scan->all_rows);
+	return fetch(scan, false);
 }
 
 Datum

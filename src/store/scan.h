@@ -60,10 +60,13 @@ extern void rq_scan_open_visible(RqScan *scan, RqIndex index,
 								 Snapshot snapshot);
 extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
 						  Datum value);
-extern void rq_scan_from(RqScan *scan, int column, RqPosition position);
+extern void rq_scan_onward(RqScan *scan, int column, RqPosition position,
+						   ScanDirection direction);
 extern bool rq_scan_next(RqScan *scan);
 extern bool rq_scan_next_entry(RqScan *scan, ScanDirection direction,
 							   int64 *value);
+extern Datum rq_scan_entry_column(const RqScan *scan, int column);
+extern bool rq_scan_entry_row(RqScan *scan);
 extern Datum rq_scan_column(const RqScan *scan, int attnum, bool *isnull);
 extern bool rq_scan_row_is_new(const RqScan *scan, Snapshot snapshot);
 extern void rq_scan_reset(RqScan *scan);
@@ -83,6 +86,12 @@ rq_scan_between(RqScan *scan, int column, int64 low, int64 high)
 				  Int64GetDatum(low));
 	rq_scan_where(scan, column, BTLessEqualStrategyNumber,
 				  Int64GetDatum(high));
+}
+
+static inline void
+rq_scan_from(RqScan *scan, int column, RqPosition position)
+{
+	rq_scan_onward(scan, column, position, ForwardScanDirection);
 }
 
 /* For RQ_JOB_BY_LANE. */
