@@ -18,6 +18,7 @@
 #include "queue/dispatch_rotation.h"
 #include "queue/settle.h"
 #include "queue/suspect.h"
+#include "queue/transition.h"
 #include "shared/locks.h"
 #include "store/requests.h"
 #include "store/tenants.h"
@@ -97,14 +98,19 @@ heed_requests(RqClaim *claim)
 	{
 		RqJob *job = claim->jobs[i];
 
+		if (!job->taken)
+			continue; /* put back, with the rest of its key's chain */
 		if (!rq_settle_requests(claim->queue, job, requests))
-			claim->jobs[kept++] = job;
-		else
 		{
-			rq_order_unlock(job);
-			claim->diverted++;
-			claim->more = true;
+			claim->jobs[kept++] = job;
+			continue;
 		}
+
+		rq_order_unlock(job);
+		while ((job = job->next_of_key) != NULL)
+			rq_put_back(claim->queue, job);
+		claim->diverted++;
+		claim->more = true;
 	}
 	claim->njobs = kept;
 }

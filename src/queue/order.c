@@ -10,14 +10,22 @@
  * A lower id may commit while a higher one is running.  So whoever runs a job
  * holds its key's lock (shared/key_locks.c), which others only try.  A lease
  * outlasts its transaction, so it is looked for in an index of its own.
+ *
+ * A claim for each job would cost several times what a quick job does.  So a
+ * claim whose jobs run one after another may take a key's next jobs along with
+ * its head, under the head's lock, and links them by next_of_key.  Whoever does
+ * not finish a job of such a chain must put the rest of it back.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
+#include "utils/snapmgr.h"
 
 #include "queue/order.h"
 #include "queue/transition.h"
 #include "shared/key_locks.h"
+#include "store/find.h"
 
 static RqScan *
 scan_key(RqScan **scan, RqIndex index, const RqQueue *queue, const text *key)
@@ -115,6 +123,56 @@ rq_order_follows(const RqJob *job, const RqJob *claimed)
 
 	return key != NULL &&
 		   rq_key_hash(job->form->queue_id, key) == claimed->ordering_hash;
+}
+
+/* Does the key have a job, committed or not, whose id lies between these? */
+static bool
+has_job_between(RqOrder *order, const text *key, int64 low, int64 high)
+{
+	RqScan *scan = order->jobs;
+	bool found;
+
+	if (high - low < 2)
+		return false;
+	rq_scan_equal(scan, 1, Int32GetDatum(order->queue->id));
+	rq_scan_equal(scan, 2, PointerGetDatum(key));
+	rq_scan_between(scan, 3, low + 1, high - 1);
+	found = rq_scan_next(scan);
+	rq_scan_reset(scan);
+	return found;
+}
+
+/*
+ * The claimed job that this one comes right after in its key, or NULL.
+ *
+ * The look that found the chain's head to have its turn ignored uncommitted jobs.
+ * So this one must have been committed by then, or one of those might be due first.
+ */
+RqJob *
+rq_order_previous(RqOrder *order, RqJob *job, RqJob **claimed, int nclaimed)
+{
+	text *key = rq_job_text(job, RQ_ORDERING_KEY);
+	RqJob *last;
+
+	if (key == NULL)
+		return NULL;
+
+	job->ordering_hash = rq_key_hash(order->queue->id, key);
+	while (nclaimed > 0 &&
+		   claimed[nclaimed - 1]->ordering_hash != job->ordering_hash)
+		nclaimed--;
+	if (nclaimed == 0)
+		return NULL;
+
+	last = claimed[nclaimed - 1];
+	if (last->form->id > job->form->id ||
+		!rq_keys_equal(key, rq_job_text(last, RQ_ORDERING_KEY)) ||
+		(!job->mine &&
+		 XidInMVCCSnapshot(HeapTupleHeaderGetXmin(job->tuple.t_data),
+						   order->jobs->snapshot)) ||
+		has_job_between(order, key, last->form->id, job->form->id))
+		return NULL;
+	return last;
 }
 
 /*
@@ -274,7 +332,8 @@ rq_order_removed(const RqQueue *queue, const RqJob *job)
 	text *key = rq_job_text(job, RQ_ORDERING_KEY);
 	RqOrder order = {queue};
 
-	if (key == NULL)
+	/* In a chain, the next job becomes the head, and it is not parked. */
+	if (key == NULL || job->next_of_key != NULL)
 		return;
 
 	/* Spare the next look a walk over this row, unless it may yet come back. */

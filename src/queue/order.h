@@ -25,6 +25,8 @@ typedef struct RqOrder
 } RqOrder;
 
 extern bool rq_order_follows(const RqJob *job, const RqJob *claimed);
+extern RqJob *rq_order_previous(RqOrder *order, RqJob *job, RqJob **claimed,
+								int nclaimed);
 extern bool rq_order_is_backed_up(const RqQueue *queue, const RqJob *job);
 extern RqTurn rq_order_ask(RqOrder *order, RqJob *job, RqJob **claimed,
 						   int nclaimed);

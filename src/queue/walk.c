@@ -186,6 +186,7 @@ consider(RqWalk *walk, RqJob *job)
 {
 	RqClaim *claim = walk->claim;
 	int njobs = claim->njobs;
+	RqJob *previous;
 	Verdict verdict;
 	RqTurn turn;
 
@@ -209,6 +210,15 @@ consider(RqWalk *walk, RqJob *job)
 
 	if (!has_call_for(walk, job))
 		return STOP;
+
+	if (claim->mode == RQ_EXEC_SHARED &&
+		(previous = rq_order_previous(&walk->order, job, claim->jobs, njobs)))
+	{
+		verdict = take_to_run(walk, job);
+		if (claim->njobs > njobs)
+			previous->next_of_key = job;
+		return verdict;
+	}
 
 	/* A key's jobs often come a few in a row.  Look past them for other keys. */
 	if (walk->exec->in_worker && njobs > 0 &&
