@@ -24,6 +24,11 @@
 #define MULTIXACT_MEMORY 1000	  /* transactions */
 #define MULTIXACT_PROBATION 20000 /* jobs */
 
+/* In jobs.  One claim counts for at most the first, so one batch is no stream. */
+#define STREAM_STEP 16
+#define STREAM_BEGINS 40
+#define STREAM_MAX 64
+
 /* A handler ran that many jobs in that time. */
 void
 rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed)
@@ -78,6 +83,27 @@ void
 rq_pace_run_alone(RqPace *pace, int njobs)
 {
 	pace->alone_jobs = Max(pace->alone_jobs, njobs);
+}
+
+/*
+ * A claim took so many jobs, and left none that is due.
+ *
+ * Workers that keep up with a stream would commit every job or two, which costs
+ * as much as the producers' own commits.  So they wait for more.  The stream is a
+ * leaky bucket, which drains by a job for each gap.  Should the producers be
+ * waiting for the jobs, gathering slows them, and the bucket runs dry.
+ */
+void
+rq_pace_caught_up(RqPace *pace, int njobs, TimestampTz now)
+{
+	int64 left = pace->stream - Max(now - pace->caught_up_at, 0);
+
+	pace->stream =
+		Min(Max(left, 0) + Min(njobs, STREAM_STEP) * RQ_PACE_STREAM_GAP,
+			STREAM_MAX * RQ_PACE_STREAM_GAP);
+	pace->caught_up_at = now;
+	if (pace->stream >= STREAM_BEGINS * RQ_PACE_STREAM_GAP)
+		pace->gather_until = now + RQ_PACE_GATHERING;
 }
 
 /*

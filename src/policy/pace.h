@@ -22,6 +22,12 @@
 /* A shared transaction claims no more jobs after this long. */
 #define RQ_PACE_TRANSACTION (4 * RQ_MILLISECOND)
 
+/* While jobs stream in, workers let them gather for this long. */
+#define RQ_PACE_GATHERING (2 * RQ_MILLISECOND)
+
+/* Jobs stream in if they come, on average, at least this close together. */
+#define RQ_PACE_STREAM_GAP INT64CONST(250)
+
 /* All zeroes is a queue of which nothing is known. */
 typedef struct RqPace
 {
@@ -32,6 +38,10 @@ typedef struct RqPace
 	int unsafe_batches; /* positive if a recent batch could not be tentative */
 	float run_time;		/* of one job, a moving average */
 	float subxids;		/* that one job used lately */
+
+	int64 stream;			  /* how far jobs have lately outrun the gap */
+	TimestampTz caught_up_at; /* when a claim last left no job due */
+	TimestampTz gather_until; /* no worker need come before */
 } RqPace;
 
 extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);
@@ -39,6 +49,7 @@ extern void rq_pace_batch_ran(RqPace *pace, bool unsafe);
 extern void rq_pace_cut_short(RqPace *pace);
 extern void rq_pace_disturbed(RqPace *pace);
 extern void rq_pace_run_alone(RqPace *pace, int njobs);
+extern void rq_pace_caught_up(RqPace *pace, int njobs, TimestampTz now);
 extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
 
 extern bool rq_pace_may_share(const RqPace *pace);

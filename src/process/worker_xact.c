@@ -70,6 +70,11 @@ note_claimed(Work *work)
 	}
 	rq_slot_publish_jobs(published);
 
+	if (claim->next_due > claim->horizon && !claim->more)
+		rq_sharing_note_caught_up(claim->queue, claim->mode,
+								  work->claimed.njobs + claim->njobs,
+								  claim->horizon);
+
 	/* We may be a while, so wake others for whatever else is due. */
 	if (work->claimed.njobs == 0)
 	{
@@ -203,10 +208,13 @@ work_on_queue(void *arg)
 	first_multixact = ReadNextMultiXactId();
 	claim_and_run(work);
 	if (work->claimed.njobs > 0)
+	{
+		rq_sharing_note_follow_ups(queue);
 		rq_sharing_note_multixacts(queue, mode, began,
 								   rq_transaction_used_multixacts() &&
 									   ReadNextMultiXactId() !=
 										   first_multixact);
+	}
 
 	/* A claim may have charged a job for a crash, which must outlive the next. */
 	if (queue->relaxed && work->diverted == 0)

@@ -28,7 +28,9 @@
 #include "policy/pace.h"
 #include "queue/order.h"
 #include "queue/sharing.h"
+#include "shared/job_waiters.h"
 #include "shared/sharing_state.h"
+#include "shared/xact_state.h"
 
 /* A shared transaction starts no job later than this, and evicts any slow one. */
 #define LONGEST_SHARED (5 * RQ_PACE_SLOW)
@@ -209,6 +211,33 @@ rq_sharing_note_run(const RqRun *run, TimestampTz began, int64 elapsed,
 	rq_sharing_state_unlock(entry);
 
 	has_run_a_job = true;
+}
+
+/*
+ * A worker's claim, in a transaction that began then, took so many jobs and left
+ * none due.  Gathering more is of no use to jobs that run alone, and would hold up
+ * a session that waits for its job before it enqueues the next.
+ */
+void
+rq_sharing_note_caught_up(const RqQueue *queue, RqExecMode mode, int njobs,
+						  TimestampTz began)
+{
+	if (mode == RQ_EXEC_ALONE || rq_job_waiters_exist())
+		return;
+	rq_pace_caught_up(rq_sharing_state_lock(queue->entry), njobs, began);
+	rq_sharing_state_unlock(queue->entry);
+}
+
+/* Nor is it a stream if this transaction's jobs make their queue's next ones. */
+void
+rq_sharing_note_follow_ups(const RqQueue *queue)
+{
+	const RqQueueChanges *changes = rq_xact_changes(queue->entry);
+
+	if (changes->written.lanes == 0 && changes->totals[RQ_TOTAL_ENQUEUED] == 0)
+		return;
+	rq_sharing_state_lock(queue->entry)->gather_until = RQ_ALWAYS;
+	rq_sharing_state_unlock(queue->entry);
 }
 
 /*

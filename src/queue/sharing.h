@@ -32,6 +32,9 @@ extern bool rq_sharing_jobs_are_quick(const RqQueue *queue);
 /* What they are learned from. */
 extern void rq_sharing_note_run(const RqRun *run, TimestampTz began,
 								int64 elapsed, int subxids, bool failed);
+extern void rq_sharing_note_caught_up(const RqQueue *queue, RqExecMode mode,
+									  int njobs, TimestampTz began);
+extern void rq_sharing_note_follow_ups(const RqQueue *queue);
 extern void rq_sharing_note_undone(const RqRun *run);
 extern void rq_sharing_note_multixacts(const RqQueue *queue, RqExecMode mode,
 									   TimestampTz began, bool made);

@@ -147,6 +147,44 @@ only_multixacts_of_sharing_stop_it(void)
 	EXPECT(rq_pace_may_share(&pace) == also_alone);
 }
 
+/* Jobs that come further apart than the gap never wait, even after a batch. */
+static void
+only_a_stream_is_gathered(void)
+{
+	RqPace pace = {0};
+	TimestampTz now = RQ_DAY;
+
+	rq_pace_caught_up(&pace, (int) draw_magnitude(100000), now);
+	for (int i = 0; i < 200; i++)
+	{
+		int njobs = draw_int(1, 30);
+
+		now += njobs * RQ_PACE_STREAM_GAP + draw_int(0, 100);
+		rq_pace_caught_up(&pace, njobs, now);
+		EXPECT(pace.gather_until <= now);
+	}
+
+	for (int i = 0; i < 200; i++)
+		rq_pace_caught_up(&pace, 1, now += draw_int(0, 150));
+	EXPECT(pace.gather_until == now + RQ_PACE_GATHERING);
+}
+
+/* Few producers, each of which waits for its job, are not held up for long. */
+static void
+a_stream_runs_dry(void)
+{
+	RqPace pace = {0};
+	TimestampTz now = RQ_DAY;
+	int producers = draw_int(1, 4);
+	int waits = 0;
+
+	for (int i = 0; i < 100; i++)
+		rq_pace_caught_up(&pace, 100, now++);
+	for (; pace.gather_until > now && waits < 100; waits++)
+		rq_pace_caught_up(&pace, producers, now = pace.gather_until);
+	EXPECT(waits > 0 && waits < 10);
+}
+
 void
 test_pace(void)
 {
@@ -159,4 +197,6 @@ test_pace(void)
 	RUN(jobs_in_doubt_run_alone, 2000);
 	RUN(a_failure_shortens_runs, 2000);
 	RUN(only_multixacts_of_sharing_stop_it, 100);
+	RUN(only_a_stream_is_gathered, 200);
+	RUN(a_stream_runs_dry, 20);
 }
