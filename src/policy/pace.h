@@ -5,6 +5,8 @@
 #ifndef RQ_PACE_H
 #define RQ_PACE_H
 
+#include "datatype/timestamp.h"
+
 #include "policy/states.h"
 
 #define RQ_PACE_MAX_CLAIM 100 /* jobs claimed at once to share */
