@@ -12,8 +12,6 @@
 #include <string.h>
 #include <sysexits.h>
 
-#include <openssl/crypto.h>
-
 #include "deadline.h"
 #include "files.h"
 #include "http.h"
@@ -27,7 +25,7 @@
 #define CONNECTION_MEMORY_BYTES (32 << 10)
 
 /* A body that is announced as longer is not worth reading to its end. */
-#define MAX_DISCARDED_BYTES (8ULL * MAX_BODY_BYTES)
+#define MAX_DISCARDED_BYTES (2ULL * MAX_BODY_BYTES)
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -84,7 +82,8 @@ handle_request(void *settings, struct MHD_Connection *connection,
 	{
 		if (request->body.length + *piece_length > request->max_body)
 			refuse_body(request);
-		if (request->reply.status == 0)
+		if (request->reply.status == 0 &&
+			rq_request_reserve(request, *piece_length))
 			rq_buffer_add(&request->body, piece, *piece_length);
 		*piece_length = 0;
 		return MHD_YES;
@@ -108,11 +107,7 @@ end_request(void *unused, struct MHD_Connection *connection, void **context,
 	if (request == NULL)
 		return;
 	rq_deadline_restart(connection);
-	rq_session_release(request->session);
-	OPENSSL_cleanse(request->body.data, request->body.length);
-	rq_buffer_free(&request->body);
-	rq_buffer_free(&request->reply.body);
-	free(request);
+	rq_request_free(request);
 	*context = NULL;
 }
 

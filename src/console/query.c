@@ -18,7 +18,7 @@
 #include "query.h"
 
 #define JSONB_OID 3802
-#define MAX_ANSWER_MB 32
+#define MAX_ANSWER_MB 64
 #define READ_TIMEOUT_S 30
 #define WRITE_TIMEOUT_S 300
 
@@ -218,9 +218,10 @@ check_answer(const Query *query, const PGresult *result)
 	if (PQntuples(result) == 1 && PQgetlength(result, 0, 0) > MAX_ANSWER_MB
 																  << 20)
 		return rq_reply_error(reply, MHD_HTTP_CONTENT_TOO_LARGE, "too_large",
-							  "the answer is larger than 32 MB", NULL,
+							  "the answer is larger than 64 MB", NULL,
 							  "Ask for less, or use psql.");
-	return true;
+	return rq_request_reserve(query->request,
+							  (size_t) PQgetlength(result, 0, 0));
 }
 
 /* Returns the result, once committed, or NULL with an error in the reply. */

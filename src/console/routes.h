@@ -7,7 +7,7 @@
 
 #include "request.h"
 
-#define MAX_BODY_BYTES (2 << 20)
+#define MAX_BODY_BYTES (32 << 20)
 
 extern void rq_route_admit(Request *request, const Settings *settings);
 extern void rq_route_answer(Request *request, const Settings *settings);
