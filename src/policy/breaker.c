@@ -98,6 +98,16 @@ rq_breaker_wait(RqBreaker *breaker, int64 length, int64 now)
 	breaker->number += breaker->number < PG_INT32_MAX - 1;
 }
 
+/* The queue's waits may have changed.  Make the current one no longer than they allow. */
+void
+rq_breaker_shorten_wait(RqBreaker *breaker, const RqBackoff *waits)
+{
+	if (breaker->state == RQ_BREAKER_OPEN)
+		breaker->length =
+			Min(breaker->length,
+				rq_backoff_delay(waits, Max(breaker->number, 1), 1));
+}
+
 /* This job is the probe.  One that has been before begins another round of them. */
 void
 rq_breaker_note_probe(RqBreaker *breaker, int64 job_id)

@@ -5,7 +5,7 @@
 #ifndef RQ_BREAKER_H
 #define RQ_BREAKER_H
 
-#include "policy/states.h"
+#include "policy/backoff.h"
 
 /* A few jobs, by their ids.  It may seem to have one that it does not. */
 typedef struct RqJobSet
@@ -48,6 +48,8 @@ extern bool rq_breaker_count_failure(RqBreaker *breaker, int64 job_id,
 									 int64 last_failed_by, int threshold,
 									 int64 now);
 extern void rq_breaker_wait(RqBreaker *breaker, int64 length, int64 now);
+extern void rq_breaker_shorten_wait(RqBreaker *breaker,
+									const RqBackoff *waits);
 extern void rq_breaker_note_probe(RqBreaker *breaker, int64 job_id);
 extern bool rq_breaker_succeeded(RqBreaker *breaker, int64 now);
 

@@ -8,7 +8,8 @@
  *
  * The facts are passed in and not looked up, so the same question can be put
  * for any set of jobs that has rules and a load of its own.  A new reason needs
- * a value in RqBlockReason, a line here, and a name in api/queue_status.c.
+ * a value in RqBlockReason, a line here, and a name in api/queue_status.c, or for
+ * a tenant's in queue/tenant.c.
  */
 #include "c.h"
 
@@ -56,6 +57,11 @@ rq_gate_decide(const RqGateRules *rules, const RqGateLoad *load,
 	if (!rules->active)
 		block(&gate, RQ_BLOCK_INACTIVE, RQ_NEVER, now);
 	block(&gate, RQ_BLOCK_PAUSED, rules->paused_until, now);
+	if (rules->limits.needs_endpoint && rules->endpoint != RQ_ENDPOINT_ENABLED)
+		block(&gate,
+			  rules->endpoint == RQ_ENDPOINT_NONE ? RQ_BLOCK_NO_ENDPOINT
+												  : RQ_BLOCK_ENDPOINT_DISABLED,
+			  RQ_NEVER, now);
 
 	if (load != NULL)
 		apply_limits(&gate, &rules->limits, load, now);

@@ -13,7 +13,15 @@ typedef struct RqLimits
 	int max_concurrency; /* 0 for none */
 	int rate_limit;		 /* 0 for none */
 	int64 rate_period;
+	bool needs_endpoint; /* no job starts without an enabled one */
 } RqLimits;
+
+typedef enum RqEndpointStatus
+{
+	RQ_ENDPOINT_NONE,
+	RQ_ENDPOINT_ENABLED,
+	RQ_ENDPOINT_DISABLED
+} RqEndpointStatus;
 
 typedef enum RqBlockReason
 {
@@ -23,8 +31,10 @@ typedef enum RqBlockReason
 	RQ_BLOCK_CONCURRENCY,
 	RQ_BLOCK_RATE,
 
-	/* These hold back only a tenant. */
-	RQ_BLOCK_BREAKER, /* or the jobs that have none */
+	/* These hold back only a tenant; the first two also the jobs that have none. */
+	RQ_BLOCK_BREAKER,
+	RQ_BLOCK_NO_ENDPOINT,
+	RQ_BLOCK_ENDPOINT_DISABLED,
 	RQ_BLOCK_NO_ROOM, /* its starts could not be recorded */
 
 	/* These hold back only workers. */
@@ -41,6 +51,7 @@ typedef struct RqGateRules
 	bool active;
 	int64 paused_until;
 	RqLimits limits;
+	RqEndpointStatus endpoint; /* of a tenant */
 } RqGateRules;
 
 /* What counts against the queue's limits. */

@@ -18,6 +18,7 @@
 #include "utils/builtins.h"
 
 #include "policy/errclass.h"
+#include "queue/delivery.h"
 #include "queue/outage.h"
 #include "queue/transition.h"
 #include "shared/tenant_state.h"
@@ -58,6 +59,7 @@ bool
 rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
 					   const RqFailure *failure, TimestampTz now)
 {
+	const RqQueue *current;
 	RqTenantChanges *changes;
 	RqBreaker *breaker;
 	TimestampTz last_failure;
@@ -69,6 +71,8 @@ rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
 	if (queue->breaker_failures == 0 || !is_evidence(failure))
 		return false;
 
+	/* The job may have run for so long that breaker_wait has changed meanwhile. */
+	current = rq_queue_use(queue->id);
 	changes = rq_tenant_changes(queue->entry, rq_job_tenant(job));
 	last_failure = last_failed_by(job);
 	breaker = rq_tenant_lock_breaker(queue->entry, changes->id, true);
@@ -82,7 +86,7 @@ rq_outage_note_failure(const RqQueue *queue, const RqJob *job,
 		opens = rq_breaker_count_failure(breaker, job->form->id, last_failure,
 										 queue->breaker_failures, now);
 	if (opens || is_probe)
-		begin_wait(queue, breaker, now);
+		begin_wait(current ? current : queue, breaker, now);
 	rq_tenant_unlock_breaker(queue->entry);
 
 	changes->failed = true;
@@ -118,6 +122,8 @@ rq_outage_note_successes(const RqQueue *queue, RqJob **jobs, int njobs)
 {
 	RqTenantId last = -1;
 
+	if (queue->to_endpoints)
+		rq_delivery_note_successes(queue, jobs, njobs);
 	for (int i = 0; queue->breaker_failures > 0 && i < njobs; i++)
 	{
 		RqTenantId id = rq_job_tenant(jobs[i]);

@@ -12,10 +12,12 @@
 #include "utils/timestamp.h"
 
 #include "handler/run.h"
+#include "queue/outage.h"
 #include "queue/tenant.h"
 #include "shared/slice.h"
 #include "shared/tenant_state.h"
 #include "shared/tenant_xact.h"
+#include "store/endpoints.h"
 
 /* Get a tenant's rules.  Returns the version that they are at least as new as. */
 uint32
@@ -31,6 +33,7 @@ rq_tenant_rules(const RqQueue *queue, RqTenantId id, RqTenantRules *rules)
 		return version;
 
 	any = rq_tenant_rules_read(queue->id, id, rules);
+	any |= rq_endpoint_status(queue->id, id, &rules->endpoint);
 	if (cacheable)
 		rq_tenant_cache_rules(
 			entry, id,
@@ -55,40 +58,76 @@ count_jobs(const RqQueue *queue, RqTenantId id, RqTenantCount kind)
 RqGate
 rq_tenant_gate(const RqQueue *queue, RqTenantId id)
 {
-	RqGateRules rules = {true, RQ_ALWAYS};
+	RqTenantRules own = RQ_NO_TENANT_RULES;
+	RqGateRules rules;
 	int64 leases = 0;
 
 	if (id != RQ_NO_TENANT)
-	{
-		RqTenantRules own;
-
 		rq_tenant_rules(queue, id, &own);
-		rules = rq_tenant_gate_rules(&own, queue->tenant_limits);
-	}
+	rules = rq_tenant_gate_rules(
+		&own, rq_tenant_default_limits(id, queue->tenant_limits));
 	if (rules.limits.max_concurrency > 0)
 		leases = count_jobs(queue, id, RQ_TENANT_LEASED);
 	return rq_slice_ask(queue->entry, id, &rules, queue->breaker_failures > 0,
 						leases);
 }
 
+/*
+ * The name of what holds a tenant, or NULL, and in *until how long that lasts.  An
+ * open breaker is named even while it would let a probe through.
+ */
+const char *
+rq_tenant_held_by(const RqQueue *queue, RqTenantId id, TimestampTz *until)
+{
+	RqGate gate = rq_tenant_gate(queue, id);
+
+	*until = gate.reasons != 0 ? gate.until : RQ_NEVER;
+	if (rq_gate_has_reason(gate, RQ_BLOCK_NO_ENDPOINT))
+		return "no_endpoint";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_ENDPOINT_DISABLED))
+		return "endpoint_disabled";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_PAUSED))
+		return "paused";
+	if (rq_outage_state(queue, id) == RQ_BREAKER_OPEN)
+		return "breaker";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_CONCURRENCY))
+		return "max_concurrency";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_RATE))
+		return "rate_limit";
+	if (rq_gate_has_reason(gate, RQ_BLOCK_NO_ROOM))
+		return "max_tenants";
+	return rq_gate_has_reason(gate, RQ_BLOCK_BREAKER) ? "recovering" : NULL;
+}
+
+/*
+ * How many more jobs a tenant may have, and in *limit how many in all.  That is 0
+ * if it has no limit.
+ */
+int64
+rq_tenant_headroom(const RqQueue *queue, RqTenantId id, int64 *limit)
+{
+	RqTenantRules rules;
+
+	rq_tenant_rules(queue, id, &rules);
+	*limit = rules.max_backlog > 0 ? rules.max_backlog : queue->tenant_backlog;
+	return *limit > 0 ? *limit - count_jobs(queue, id, RQ_TENANT_UNFINISHED)
+					  : PG_INT64_MAX;
+}
+
 /* Refuse if so many more jobs would take a tenant, if any, past its backlog. */
 void
 rq_tenant_check_backlog(const RqQueue *queue, const text *tenant, int adding)
 {
-	RqTenantId id = rq_tenant_named(tenant);
-	RqTenantRules rules;
 	int64 limit;
 	int64 headroom;
 
 	if (tenant == NULL)
 		return;
-	rq_tenant_rules(queue, id, &rules);
-	limit = rules.max_backlog > 0 ? rules.max_backlog : queue->tenant_backlog;
+	headroom = rq_tenant_headroom(queue, rq_tenant_named(tenant), &limit);
 	if (limit == 0)
 		return;
 
 	/* The count leaves out the jobs that this process has claimed together. */
-	headroom = limit - count_jobs(queue, id, RQ_TENANT_UNFINISHED);
 	if (adding + rq_run_hidden_count(queue->id) > headroom)
 		rq_run_peek(queue->id, NULL);
 

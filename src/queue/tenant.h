@@ -12,6 +12,10 @@
 extern uint32 rq_tenant_rules(const RqQueue *queue, RqTenantId id,
 							  RqTenantRules *rules);
 extern RqGate rq_tenant_gate(const RqQueue *queue, RqTenantId id);
+extern const char *rq_tenant_held_by(const RqQueue *queue, RqTenantId id,
+									 TimestampTz *until);
+extern int64 rq_tenant_headroom(const RqQueue *queue, RqTenantId id,
+								int64 *limit);
 extern void rq_tenant_check_backlog(const RqQueue *queue, const text *tenant,
 									int adding);
 

@@ -32,6 +32,7 @@ typedef struct RqProfile
 	RqLimits limits;
 	int reserved_workers;
 	bool has_breaker;
+	bool to_endpoints;
 	TimestampTz paused_until;
 	int64 priority_aging;
 } RqProfile;

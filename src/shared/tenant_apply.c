@@ -176,6 +176,6 @@ rq_tenant_apply_early(const RqTenantChanges *changes,
 	if (!lock_queue_of(changes))
 		return;
 	lower_marks(changes->entry, changes->id, written);
-	if (changes->configured || changes->counts[RQ_TENANT_LEASED] < 0)
+	if (changes->configured || changes->ended_lease)
 		rouse(rotation, rq_tenant_find(rotation, changes->id));
 }

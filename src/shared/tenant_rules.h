@@ -20,6 +20,7 @@ typedef struct RqTenantRules
 	int rate_limit;
 	int64 max_backlog;
 	TimestampTz paused_until;
+	RqEndpointStatus endpoint;
 } RqTenantRules;
 
 #define RQ_NO_TENANT_RULES                                                    \
@@ -42,7 +43,16 @@ rq_tenant_gate_rules(const RqTenantRules *rules, RqLimits limits)
 		limits.max_concurrency = rules->max_concurrency;
 	if (rules->rate_limit > 0)
 		limits.rate_limit = rules->rate_limit;
-	return (RqGateRules){true, rules->paused_until, limits};
+	return (RqGateRules){true, rules->paused_until, limits, rules->endpoint};
+}
+
+/* What is left of the queue's defaults for the jobs that have no tenant. */
+static inline RqLimits
+rq_tenant_default_limits(RqTenantId id, RqLimits limits)
+{
+	return id != RQ_NO_TENANT
+			   ? limits
+			   : (RqLimits){.needs_endpoint = limits.needs_endpoint};
 }
 
 #endif /* RQ_TENANT_RULES_H */

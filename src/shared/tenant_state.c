@@ -226,6 +226,25 @@ rq_tenant_unlock_breaker(RqQueueEntry *entry)
 	}
 }
 
+/*
+ * Apply the queue's breaker_wait to the waits that are under way.  A change of
+ * options has every held tenant judged afresh, so nobody needs rousing.
+ */
+void
+rq_tenants_shorten_waits(RqQueueEntry *entry, const RqBackoff *waits)
+{
+	RqRotation *rotation = &entry->rotation;
+	dlist_iter iter;
+
+	LWLockAcquire(rq_tenants_lock, LW_EXCLUSIVE);
+	rq_breaker_shorten_wait(&rotation->plain.breaker, waits);
+	if (rotation->open_breakers > 0)
+		dlist_foreach (iter, &rotation->tenants)
+			rq_breaker_shorten_wait(
+				&dlist_container(RqTenant, link, iter.cur)->breaker, waits);
+	LWLockRelease(rq_tenants_lock);
+}
+
 /* Have this transaction's claims judge every held tenant afresh. */
 void
 rq_tenants_rouse(RqQueueEntry *entry)
@@ -241,9 +260,11 @@ rq_tenants_holds(RqQueueEntry *entry)
 	RqRotation *rotation = &entry->rotation;
 	TimestampTz now = GetCurrentTimestamp();
 	RqTenantHolds holds = {0};
+	bool to_endpoints;
 	dlist_iter iter;
 
 	LWLockAcquire(&entry->lock, LW_SHARED);
+	to_endpoints = entry->profile.to_endpoints;
 	holds.others_due = rq_entry_first_due(entry);
 	LWLockRelease(&entry->lock);
 
@@ -254,10 +275,14 @@ rq_tenants_holds(RqQueueEntry *entry)
 	{
 		RqTenant *tenant = dlist_container(RqTenant, held_link, iter.cur);
 
-		holds.held_tenants += tenant->id != RQ_NO_TENANT &&
-							  tenant->held_until > now &&
-							  (tenant->held_until != RQ_NEVER ||
-							   tenant->rules.paused_until > now);
+		if (tenant->held_until <= now)
+			continue;
+		if (tenant->held_until != RQ_NEVER)
+			holds.held_tenants += tenant->id != RQ_NO_TENANT;
+		else
+			holds.held_tenants += tenant->rules.paused_until > now ||
+								  (to_endpoints && tenant->rules.endpoint !=
+													   RQ_ENDPOINT_ENABLED);
 	}
 	LWLockRelease(rq_tenants_lock);
 	return holds;

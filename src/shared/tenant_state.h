@@ -36,6 +36,8 @@ extern RqBreaker *rq_tenant_lock_breaker(RqQueueEntry *entry, RqTenantId id,
 										 bool create);
 extern void rq_tenant_unlock_breaker(RqQueueEntry *entry);
 
+extern void rq_tenants_shorten_waits(RqQueueEntry *entry,
+									 const RqBackoff *waits);
 extern void rq_tenants_rouse(RqQueueEntry *entry);
 extern RqTenantHolds rq_tenants_holds(RqQueueEntry *entry);
 extern void rq_tenants_first_marks(RqQueueEntry *entry, RqPosition *marks);

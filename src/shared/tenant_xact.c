@@ -198,7 +198,10 @@ rq_tenant_note_take(RqTenantChanges *changes, RqState state, int priority,
 		add_positions(&changes->held,
 					  (RqTenantPositions){1U << priority, position});
 	else if (state == RQ_LEASED)
+	{
+		changes->ended_lease = true;
 		show_later((Pending *) changes, (RqTenantPositions){0});
+	}
 }
 
 /* The tenant's stored rules have changed. */
@@ -329,6 +332,7 @@ add_changes(Pending *sum, const Pending *pending)
 	const RqTenantChanges *changes = &pending->changes;
 
 	sum->changes.configured |= changes->configured;
+	sum->changes.ended_lease |= changes->ended_lease;
 	sum->changes.failed |= changes->failed;
 	sum->changes.opened_breaker |= changes->opened_breaker;
 	for (int kind = 0; kind < RQ_TENANT_COUNTS; kind++)

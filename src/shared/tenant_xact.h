@@ -24,6 +24,8 @@ typedef struct RqTenantChanges
 	bool configured;	 /* its rules changed */
 	bool failed;		 /* a failure was counted by its breaker */
 	bool opened_breaker; /* and that one opened it */
+	bool
+		ended_lease; /* also one that it began, which the counts do not show */
 	RqTenantId id;
 	int64 counts[RQ_TENANT_COUNTS];
 	RqTenantPositions written; /* rows that a commit makes claimable */

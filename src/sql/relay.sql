@@ -132,12 +132,13 @@ SELECT coalesce((SELECT q.name FROM queue q WHERE q.id = r.target_id),
                 (SELECT t.name FROM topic t WHERE t.id = r.target_id)) AS target,
        r.*, false AS forget
   FROM relay_reject r
- WHERE has_privilege(r.target_id, 'manage') OR has_privilege(r.target_id, 'own');
+ WHERE has_privilege(r.target_id, 'read') OR has_privilege(r.target_id, 'own');
 COMMENT ON VIEW relay_rejects IS 'Kafka records that could not become jobs, and why';
 
 CREATE RULE forget AS ON UPDATE TO relay_rejects DO INSTEAD
 DELETE FROM relay_reject r
  WHERE NEW.forget
+   AND (has_privilege(r.target_id, 'manage') OR has_privilege(r.target_id, 'own'))
    AND (r.target_id, r.rejected_at, r.partition, r.record_offset)
        = (OLD.target_id, OLD.rejected_at, OLD.partition, OLD.record_offset);
 
@@ -213,7 +214,8 @@ CREATE TYPE relay_message AS (
     headers      bytea,
     key          bytea,
     ordering_key bytea,
-    place        bigint     -- in its batch
+    place        bigint,    -- in its batch
+    tenant       bytea
 );
 COMMENT ON TYPE relay_message IS 'internal: a message on its way into a queue or topic';
 
@@ -245,11 +247,12 @@ CREATE FUNCTION relay_add(kind text, target text, messages relay_message[], unpa
 BEGIN
     PERFORM CASE WHEN kind = 'queue'
             THEN retry_queue.enqueue(target, payload, key => key, ordering_key => ordering_key,
-                                     headers => headers)
+                                     headers => headers, tenant => tenant)
             ELSE (retry_queue.publish(target, payload, headers ->> 'rq-resource',
                       headers ->> 'rq-message-id', key => key, ordering_key => ordering_key,
                       headers => nullif(headers - '{rq-message-id,rq-topic,rq-resource}'::text[],
-                                        '{}'))).jobs
+                                        '{}'),
+                      tenant => tenant)).jobs
             END
        FROM (SELECT CASE WHEN packed THEN body #> '{data,content}' ELSE body END AS payload,
                     CASE WHEN packed THEN
@@ -260,11 +263,12 @@ BEGIN
                                'rq-topic', body #>> '{header,to}',
                                'rq-resource', body #>> '{data,resource}'))
                     ELSE headers END AS headers,
-                    key, ordering_key
+                    key, ordering_key, tenant
                FROM (SELECT convert_from(coalesce(m.body, ''), 'UTF8')::jsonb AS body,
                             convert_from(m.headers, 'UTF8')::jsonb AS headers,
                             convert_from(m.key, 'UTF8') AS key,
-                            convert_from(m.ordering_key, 'UTF8') AS ordering_key
+                            convert_from(m.ordering_key, 'UTF8') AS ordering_key,
+                            convert_from(m.tenant, 'UTF8') AS tenant
                        FROM unnest(messages) m
                      OFFSET 0) parsed,  -- or each use would parse again
                     LATERAL (SELECT unpack AND body #>> '{header,body}' = 'event'
@@ -358,7 +362,7 @@ BEGIN
     SELECT id, group_id, topic, partitions[r.place], offsets[r.place], keys[r.place],
            header_sets[r.place], bodies[r.place], r.code, r.error
       FROM retry_queue.relay_add_or_refuse(kind, target,
-               ARRAY(SELECT m::retry_queue.relay_message
+               ARRAY(SELECT ROW(m.*, NULL)::retry_queue.relay_message
                        FROM unnest(bodies, header_sets,
                                    CASE WHEN key_use = 'key' THEN keys END,
                                    CASE WHEN key_use = 'ordering_key' THEN keys END)
@@ -398,9 +402,40 @@ $$;
 COMMENT ON FUNCTION relay_note_partition IS
     'internal: stores where a Kafka partition starts, or why it halts; false if its offset has moved';
 
+CREATE FUNCTION relay_tenant_capacity(queue text, tenant text) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_relay_tenant_capacity';
+COMMENT ON FUNCTION relay_tenant_capacity IS
+    'internal: how many more jobs of one tenant a queue takes; NULL if it has no max_backlog';
+
+-- These are left for later, since an error would hold up every other tenant too.
+CREATE FUNCTION relay_surplus(queue text, messages relay_message[]) RETURNS SETOF bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name   bytea;
+    places bigint[];
+    room   bigint;
+BEGIN
+    FOR name, places IN
+        SELECT tenant, array_agg(place ORDER BY place)
+          FROM unnest(messages) WHERE tenant IS NOT NULL GROUP BY tenant
+    LOOP
+        BEGIN
+            room := retry_queue.relay_tenant_capacity(queue, convert_from(name, 'UTF8'));
+        EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+            room := NULL;  -- relay_add will refuse that name
+        END;
+        IF room < cardinality(places) THEN
+            RETURN QUERY SELECT unnest(places[room + 1:]);
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION relay_surplus IS
+    'internal: the places of the messages for which their tenants have no room';
+
 CREATE FUNCTION relay_forward(
     kind text, target text, remember interval, fingerprints text[], bodies bytea[],
-    header_sets bytea[], keys bytea[], ordering_keys bytea[])
+    header_sets bytea[], keys bytea[], ordering_keys bytea[], tenants bytea[] DEFAULT NULL)
     RETURNS TABLE (place bigint, code text, error text)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -413,11 +448,13 @@ BEGIN
         SELECT id, now() + remember, f FROM unnest(fingerprints) f ORDER BY f COLLATE "C"
             ON CONFLICT DO NOTHING
         RETURNING fingerprint)
-    SELECT ARRAY(SELECT (m.body, m.headers, m.key, m.ordering_key, m.n)::retry_queue.relay_message
+    SELECT ARRAY(SELECT (m.body, m.headers, m.key, m.ordering_key, m.n,
+                         m.tenant)::retry_queue.relay_message
                    -- A job whose lease lapsed can be here twice.  The last copy is the live one.
                    FROM (SELECT DISTINCT ON (u.fingerprint) u.*
-                           FROM unnest(fingerprints, bodies, header_sets, keys, ordering_keys)
-                                WITH ORDINALITY u (fingerprint, body, headers, key, ordering_key, n)
+                           FROM unnest(fingerprints, bodies, header_sets, keys, ordering_keys,
+                                       tenants) WITH ORDINALITY
+                                u (fingerprint, body, headers, key, ordering_key, tenant, n)
                           ORDER BY u.fingerprint, u.n DESC) m
                   WHERE m.fingerprint COLLATE "C" IN (SELECT fingerprint FROM noted)
                   ORDER BY m.n)
@@ -432,7 +469,12 @@ BEGIN
     END IF;
 
     FOR place, code, error IN
-        SELECT * FROM retry_queue.relay_add_or_refuse(kind, target, fresh, false)
+        WITH surplus AS (
+            SELECT * FROM retry_queue.relay_surplus(target, fresh) s (place) WHERE kind = 'queue')
+        SELECT s.place, '53400', 'its tenant is at its max_backlog' FROM surplus s
+        UNION ALL
+        SELECT * FROM retry_queue.relay_add_or_refuse(kind, target,
+            ARRAY(SELECT m FROM unnest(fresh) m WHERE m.place NOT IN (TABLE surplus)), false)
     LOOP
         UPDATE retry_queue.relay_fingerprints SET forget = true
          WHERE target_id = id AND fingerprint = fingerprints[place];

@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "shared/queue_locks.h"
+#include "shared/tenant_state.h"
 #include "shared/xact_state.h"
 #include "store/layout.h"
 #include "store/queues.h"
@@ -138,7 +139,7 @@ read_options(RqQueue *queue, const RqRow *row)
 	queue->limits.rate_period = queue->rate_period;
 	queue->tenant_limits =
 		(RqLimits){queue->tenant_concurrency, queue->tenant_rate_limit,
-				   queue->rate_period};
+				   queue->rate_period, queue->to_endpoints};
 	queue->relaxed = strcmp(queue->durability, "relaxed") == 0;
 }
 
@@ -304,6 +305,7 @@ publish_profile(const RqQueue *queue)
 		.limits = queue->limits,
 		.reserved_workers = queue->reserved_workers,
 		.has_breaker = queue->breaker_failures > 0,
+		.to_endpoints = queue->to_endpoints,
 		.paused_until = queue->paused_until,
 		.priority_aging = queue->priority_aging,
 	};
@@ -333,6 +335,12 @@ use(int32 id)
 		if (queue == NULL)
 			return NULL;
 	}
+
+	/* Before the profile, so that nobody holds a tenant for the longer wait. */
+	if (queue->entry == NULL && queue->breaker_failures > 0 &&
+		(!rq_entry_has_profile(entry, queue->generation) ||
+		 rq_xact_changed_config(entry)))
+		rq_tenants_shorten_waits(entry, queue->breaker_wait);
 
 	queue->entry = entry;
 	if (!rq_entry_has_profile(entry, queue->generation) &&

@@ -98,6 +98,22 @@ rq_front_scan_next(RqFrontScan *scan)
 	}
 }
 
+/* Is any job of the queue claimable, now or later, that this index does not have? */
+bool
+rq_has_jobs_without_tenant(int32 queue_id)
+{
+	RqScan scan;
+	bool any;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
+	rq_scan_where(&scan, 2, BTLessStrategyNumber,
+				  Int16GetDatum(RQ_PRIORITIES));
+	any = rq_scan_next(&scan);
+	rq_scan_close(&scan);
+	return any;
+}
+
 /*
  * Count a tenant's jobs as they were committed when the snapshot was taken, so
  * without regard to what this transaction has done to them.

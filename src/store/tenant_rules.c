@@ -85,12 +85,6 @@ rq_tenant_rules_read(int32 queue_id, RqTenantId id, RqTenantRules *rules)
 		   any;
 }
 
-static RqParameter
-name_parameter(const text *tenant)
-{
-	return (RqParameter){TEXTOID, PointerGetDatum(tenant)};
-}
-
 /* Change some of a tenant's overrides.  A tenant that has none has no row. */
 void
 rq_tenant_rules_set(int32 queue_id, const text *tenant,
@@ -102,7 +96,7 @@ rq_tenant_rules_set(int32 queue_id, const text *tenant,
 
 	Assert(count > 0 && count + 2 <= lengthof(parameters));
 	parameters[0] = RQ_INT(queue_id);
-	parameters[1] = name_parameter(tenant);
+	parameters[1] = rq_tenant_parameter(tenant);
 	initStringInfo(&columns);
 	initStringInfo(&values);
 	for (int i = 0; i < count; i++)
@@ -138,13 +132,13 @@ rq_tenant_rules_pause(int32 queue_id, const text *tenant, TimestampTz until,
 		RQ_SQL("DELETE FROM retry_queue.tenant_pause WHERE ctid = ANY (ARRAY("
 			   "SELECT ctid FROM retry_queue.tenant_pause" THIS_TENANT
 			   " AND until <= $3 FOR UPDATE SKIP LOCKED))",
-			   RQ_INT(queue_id), name_parameter(tenant), time);
+			   RQ_INT(queue_id), rq_tenant_parameter(tenant), time);
 	else
 		RQ_SQL("DELETE FROM retry_queue.tenant_pause" THIS_TENANT,
-			   RQ_INT(queue_id), name_parameter(tenant));
+			   RQ_INT(queue_id), rq_tenant_parameter(tenant));
 
 	if (until != RQ_ALWAYS)
 		RQ_SQL("INSERT INTO retry_queue.tenant_pause VALUES ($1, $2, $3, $4)",
-			   RQ_INT(queue_id), name_parameter(tenant), time,
+			   RQ_INT(queue_id), rq_tenant_parameter(tenant), time,
 			   RQ_TEXT(reason));
 }

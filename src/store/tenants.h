@@ -24,6 +24,12 @@ rq_job_tenant(const RqJob *job)
 	return rq_tenant_named(rq_job_text(job, RQ_TENANT));
 }
 
+static inline RqParameter
+rq_tenant_parameter(const text *name)
+{
+	return (RqParameter){TEXTOID, PointerGetDatum(name)};
+}
+
 /* tenant_rules.c */
 extern bool rq_tenant_rules_read(int32 queue_id, RqTenantId id,
 								 RqTenantRules *rules);
@@ -49,6 +55,7 @@ extern void rq_tenant_scan_lane(RqScan *scan, int32 queue_id,
 extern void rq_front_scan_open(RqFrontScan *scan, int32 queue_id,
 							   const RqTenantFront *after);
 extern bool rq_front_scan_next(RqFrontScan *scan);
+extern bool rq_has_jobs_without_tenant(int32 queue_id);
 extern int64 rq_tenant_count_jobs(int32 queue_id, RqTenantId id,
 								  RqTenantCount kind, Snapshot snapshot);
 

@@ -119,6 +119,17 @@ SELECT is(count(*), 9::bigint, 'turning the breaker off lets every job go') FROM
 SELECT alter_queue('probed', breaker_failures => 2), enqueue('probed');
 SELECT isnt_empty($$SELECT * FROM receive('probed')$$, 'and it is closed when it is turned on again');
 
+SELECT create_queue('waited', backoff => fixed_backoff('0'), breaker_failures => 2, breaker_wait => fixed_backoff('1 hour'));
+SELECT enqueue('waited', tenant => t) FROM unnest('{a,NULL}'::text[]) t, generate_series(1, 2);
+SELECT nack(receipt) FROM receive('waited', 4);
+SELECT alter_queue('waited', breaker_wait => fixed_backoff('2 hours'));
+SELECT is_empty($$SELECT * FROM receive('waited', 4)$$, 'two breakers wait');
+SELECT ok(held_until < later('61 min'), 'a longer breaker_wait leaves the wait under way') FROM tenant_stats WHERE queue = 'waited';
+SELECT alter_queue('waited', breaker_wait => stepped_backoff('{1 ms, 1 hour}'));
+SELECT eventually($$(SELECT count(*) >= 0 FROM receive('waited', 4)) AND
+                    (SELECT count(DISTINCT coalesce(tenant, '')) = 2 FROM jobs WHERE queue = 'waited' AND state = 'running')$$,
+                  'a shorter one shortens it');
+
 SELECT create_queue('retried', backoff => fixed_backoff('0')), enqueue_batch('retried', numbers(1, 30));
 SELECT nack(receipt, retry_in => (payload::int || 'ms')::interval) FROM receive('retried', 30);
 SELECT alter_queue('retried', breaker_failures => 20, backoff => fixed_backoff('1 hour'));
