@@ -10,7 +10,7 @@ OBJS = $(SOURCES:.c=.o)
 # The install script is these files, in this order.
 SQL_PARTS = schema types tables tenant_tables workflow_tables schedule_tables \
 	history_tables endpoint_tables triggers queues enqueue steering topics pull views \
-	tenants workflows schedules schedules_convert search errors queue_history endpoints \
+	tenants workflows schedules schedules_convert changes search errors queue_history endpoints \
 	privileges restore \
 	relay explain health metrics cluster cluster_calls
 TABLE_HEADERS = src/store/columns.h $(sort $(wildcard src/store/*_tables.h))

@@ -94,7 +94,7 @@ rq_pace_run_alone(RqPace *pace, int njobs)
  * waiting for the jobs, gathering slows them, and the bucket runs dry.
  */
 void
-rq_pace_caught_up(RqPace *pace, int njobs, TimestampTz now)
+rq_pace_caught_up(RqPace *pace, int njobs, int64 now)
 {
 	int64 left = pace->stream - Max(now - pace->caught_up_at, 0);
 

@@ -5,8 +5,6 @@
 #ifndef RQ_PACE_H
 #define RQ_PACE_H
 
-#include "datatype/timestamp.h"
-
 #include "policy/states.h"
 
 #define RQ_PACE_MAX_CLAIM 100 /* jobs claimed at once to share */
@@ -41,9 +39,9 @@ typedef struct RqPace
 	float run_time;		/* of one job, a moving average */
 	float subxids;		/* that one job used lately */
 
-	int64 stream;			  /* how far jobs have lately outrun the gap */
-	TimestampTz caught_up_at; /* when a claim last left no job due */
-	TimestampTz gather_until; /* no worker need come before */
+	int64 stream;		/* how far jobs have lately outrun the gap */
+	int64 caught_up_at; /* when a claim last left no job due */
+	int64 gather_until; /* no worker need come before */
 } RqPace;
 
 extern void rq_pace_ran(RqPace *pace, int njobs, int64 elapsed, bool failed);
@@ -51,7 +49,7 @@ extern void rq_pace_batch_ran(RqPace *pace, bool unsafe);
 extern void rq_pace_cut_short(RqPace *pace);
 extern void rq_pace_disturbed(RqPace *pace);
 extern void rq_pace_run_alone(RqPace *pace, int njobs);
-extern void rq_pace_caught_up(RqPace *pace, int njobs, TimestampTz now);
+extern void rq_pace_caught_up(RqPace *pace, int njobs, int64 now);
 extern void rq_pace_multixacts(RqPace *pace, bool shared, bool made);
 
 extern bool rq_pace_may_share(const RqPace *pace);

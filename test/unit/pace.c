@@ -152,7 +152,7 @@ static void
 only_a_stream_is_gathered(void)
 {
 	RqPace pace = {0};
-	TimestampTz now = RQ_DAY;
+	int64 now = RQ_DAY;
 
 	rq_pace_caught_up(&pace, (int) draw_magnitude(100000), now);
 	for (int i = 0; i < 200; i++)
@@ -174,7 +174,7 @@ static void
 a_stream_runs_dry(void)
 {
 	RqPace pace = {0};
-	TimestampTz now = RQ_DAY;
+	int64 now = RQ_DAY;
 	int producers = draw_int(1, 4);
 	int waits = 0;
 
