@@ -6,7 +6,7 @@ import typescript from 'typescript-eslint';
 const BROWSER = ['src/console/**/*.js', 'console/**/*.js'];
 
 export default defineConfig(
-  { ignores: ['build/', '**/dist/'] },
+  { ignores: ['build/', '**/dist/', 'src/console/pages/lib/'] },
   js.configs.recommended,
   {
     rules: {

@@ -1,0 +1,1 @@
+/usr/share/nodejs/dagre/dist/dagre.min.js
