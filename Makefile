@@ -12,7 +12,7 @@ SQL_PARTS = schema types tables tenant_tables workflow_tables schedule_tables \
 	history_tables endpoint_tables triggers queues enqueue steering topics pull views \
 	tenants workflows schedules schedules_convert changes search errors queue_history endpoints \
 	privileges restore \
-	relay explain health metrics cluster cluster_calls
+	relay explain health metrics cluster cluster_calls cluster_endpoints
 TABLE_HEADERS = src/store/columns.h $(sort $(wildcard src/store/*_tables.h))
 EXTENSION_SQL = $(EXTENSION)--$(EXTVERSION).sql
 

@@ -223,9 +223,8 @@ admit(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant, int wanted)
 
 	if (!find_rules(slicer, slice, tenant))
 		return RQ_SLICE_NEEDS_RULES;
-	rules = rq_tenant_gate_rules(&slice->rules, tenant->id != RQ_NO_TENANT
-													? slicer->limits
-													: (RqLimits){0});
+	rules = rq_tenant_gate_rules(
+		&slice->rules, rq_tenant_default_limits(tenant->id, slicer->limits));
 
 	if (rules.limits.max_concurrency > 0)
 	{
