@@ -37,7 +37,8 @@
 
 /* Put claimed jobs back as leased, each with a new receipt. */
 void
-rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs, int64 duration)
+rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs, int64 duration,
+			  const text *consumer)
 {
 	TimestampTz now = rq_now();
 	int64 secrets[RQ_MAX_LENT_AT_ONCE];
@@ -50,7 +51,7 @@ rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs, int64 duration)
 
 	for (int i = 0; i < njobs; i++)
 	{
-		rq_job_set_receipt(jobs[i], secrets[i]);
+		rq_job_set_lease(jobs[i], secrets[i], now, consumer);
 		jobs[i]->form->attempts++;
 		rq_stage(queue, jobs[i], RQ_LEASED, now + duration);
 	}
@@ -321,7 +322,7 @@ settle_one(RqSettlement *settlement, RqLeaseAccess access, bool strict)
 			rq_settle_later(queue, job, settlement->delay);
 			break;
 		case RQ_LEASE_PUT_BACK:
-			rq_settle_later(queue, job, 0);
+			rq_settle_unstarted(queue, job);
 			break;
 		case RQ_LEASE_SNOOZE:
 			/* It ends a step, like a suspension that waits for nothing else. */

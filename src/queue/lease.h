@@ -52,7 +52,7 @@ typedef struct RqSettlement
 typedef RqQueue *(*RqLeaseAccess)(const RqJob *job);
 
 extern void rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs,
-						  int64 duration);
+						  int64 duration, const text *consumer);
 extern TimestampTz rq_lease_lapse(const RqQueue *queue);
 
 extern RqJob *rq_lease_take(RqReceipt receipt, RqLeaseAccess access,

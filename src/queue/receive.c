@@ -91,7 +91,8 @@ lend(Consumer *consumer, const RqClaim *claim, int64 lease)
 {
 	const RqReceive *receive = consumer->receive;
 
-	rq_lease_lend(claim->queue, claim->jobs, claim->njobs, lease);
+	rq_lease_lend(claim->queue, claim->jobs, claim->njobs, lease,
+				  receive->consumer);
 	for (int i = 0; i < claim->njobs; i++)
 	{
 		rq_order_unlock(claim->jobs[i]);

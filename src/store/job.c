@@ -410,12 +410,6 @@ rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
 }
 
 void
-rq_job_set_receipt(RqJob *job, int64 receipt)
-{
-	rq_job_set_lease(job, receipt, GetCurrentTimestamp(), NULL);
-}
-
-void
 rq_job_clear_expiry(RqJob *job)
 {
 	set_column(job, Anum_job_expires_at, 0, true);

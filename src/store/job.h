@@ -163,7 +163,6 @@ extern void rq_job_set_last_error(RqJob *job, const char *message);
 extern void rq_job_set_attempt(RqJob *job, RqAttempt attempt);
 extern void rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
 							 const text *consumer);
-extern void rq_job_set_receipt(RqJob *job, int64 receipt);
 extern void rq_job_clear_expiry(RqJob *job);
 extern void rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint);
 extern void rq_job_set_suspended(RqJob *job, bool for_jobs,

@@ -111,3 +111,12 @@ SELECT is(:attempt, 1, 'a snooze starts the attempts afresh');
 SELECT count(*) FROM settle(ARRAY[:'receipt'], '{pause_tenant}', delays => '{1h}');
 SELECT enqueue('u', tenant => 'x'), enqueue('u', tenant => 'y');
 SELECT gives($$SELECT tenant FROM receive('u', 10)$$, 'y', 'pause_tenant holds the tenant');
+
+SELECT create_queue('v');
+SELECT enqueue_batch('v', '{1,2,3,4}');
+SELECT count(*) FROM settle(ARRAY(SELECT receipt FROM receive('v', 2)), '{release,put_back}');
+SELECT gives($$SELECT payload FROM receive_any('{v}', 3, consumer => 'host:1')$$, '2 | 3 | 4',
+             'a job that is put back keeps its place, and a released one does not');
+SELECT count(*) FROM receive('v', consumer => 'host:2');
+SELECT gives($$SELECT attempted_by FROM jobs WHERE queue = 'v' ORDER BY id$$,
+             'host:2 | host:1 | host:1 | host:1', 'a job shows its consumer');
