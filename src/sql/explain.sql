@@ -226,6 +226,9 @@ BEGIN
 
     RETURN concat_ws(E'\n',
         format('Job %s of queue "%s" is %s. %s', job_id, j.queue, j.state, why),
+        CASE WHEN j.state IN ('scheduled', 'retrying') AND j.run_at > clock_timestamp() THEN
+            retry_queue.explain_endpoint(j.queue, j.tenant)
+        END,
         'A request to ' || s.request || ' it takes effect when its holder lets go.',
         'It expires at ' || s.expires_at::text || '.');
 END

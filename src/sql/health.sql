@@ -86,6 +86,9 @@ WITH pool AS (
     UNION ALL
     SELECT 'schedules', format('schedule "%s": %s', name, problem)
       FROM retry_queue.schedule_problems()
+    UNION ALL
+    SELECT 'endpoints', format('queue "%s": %s; see retry_queue.held_tenants', queue, problem)
+      FROM retry_queue.endpoint_problems()
 ), checks (place, check_name, all_well) AS (
     VALUES (1, 'launcher',
                CASE WHEN pg_is_in_recovery() THEN 'starts on promotion' ELSE 'running' END),
@@ -98,7 +101,8 @@ WITH pool AS (
            (8, 'relay_partitions', 'the relay has halted no Kafka partition'),
            (9, 'held_jobs', 'no job waits for a dead one'),
            (10, 'breakers', 'every breaker is closed'),
-           (11, 'schedules', 'every schedule can fire')
+           (11, 'schedules', 'every schedule can fire'),
+           (12, 'endpoints', 'no job waits for an endpoint')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -10,6 +10,7 @@ ALTER TABLE queue ADD tenant_concurrency int, ADD tenant_rate_limit int,
     ADD tenant_backlog bigint, ADD carry_settings text[], ADD breaker_failures int,
     ADD breaker_wait backoff NOT NULL
         DEFAULT exponential_backoff('1s', max_delay => '30s', jitter => 0.1);
+ALTER TABLE queue ADD to_endpoints boolean NOT NULL DEFAULT false;
 ALTER TABLE job ADD tenant text COLLATE "C", ADD settings jsonb;
 ALTER TABLE event ADD tenant text COLLATE "C";
 ALTER FOREIGN TABLE job_scan ADD tenant text;
@@ -19,6 +20,7 @@ ALTER TABLE history ADD result_id bigint;
 ALTER TABLE schedule ALTER command DROP NOT NULL, ADD time_zone text, ADD catch_up text,
     ADD payload jsonb, ADD options jsonb;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
+ALTER TYPE relay_message ADD ATTRIBUTE tenant bytea;
 
 -- These predicates differ from the old ones only for states that no row has yet.
 -- So the indexes keep their entries, and get the predicates from empty models.

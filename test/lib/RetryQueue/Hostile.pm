@@ -95,6 +95,7 @@ sub hostile_values
 	my @values;
 
 	return map { hostile_values($_) } qw(integer text jsonb) if $type eq 'anyelement';
+	return map { hostile_values($_) } qw(integer text text[]) if $type eq 'anycompatible';
 
 	if (my ($element) = $type =~ /^(.*)\[\]$/)
 	{
@@ -124,6 +125,8 @@ my %SOUND = (
 	role => [ literals('bob') ],
 	privilege => [ literals(qw(enqueue publish)) ],
 	key => [ literals('k') ],
+	url => [ literals('https://a.example') ],
+	secrets => ['NULL'],
 	state => [ literals(qw(dead done)) ],
 	actions => [ literals('{release}') ],
 	kind => [ literals('queue') ],
