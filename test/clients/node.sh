@@ -53,5 +53,5 @@ link_node_modules() (
 
 build_node_client() {
 	link_node_modules || return
-	flock "$CHECKOUT/clients/node" tsc --build "$CHECKOUT/clients/node" --noCheck >&2
+	flock "$CHECKOUT/clients/node" tsc --project "$CHECKOUT/clients/node" --noCheck >&2
 }

@@ -1,0 +1,140 @@
+/** One run of a handler, in a transaction or not.  Workers and the test helper share this. */
+import { context, propagation } from '@opentelemetry/api';
+import type { ClientBase } from 'pg';
+
+import type { Job, LeasedJob } from './job.js';
+import { type Logger, explain } from './log.js';
+import { type Connection, isTransient, toJson } from './sql.js';
+import { SETTLE, type Verdict, amend, failure, settleArguments } from './verdict.js';
+
+/** What it returns, or resolves to, is the job's result. */
+export type Handler<Payload = unknown> = (job: Job<Payload>) => unknown;
+
+/** What it writes through the client commits with the job's ack, or not at all. */
+export type TransactionalHandler<Payload = unknown> = (job: Job<Payload>, client: ClientBase) => unknown;
+
+export type Registration =
+  | { transactional: false; handler: Handler }
+  | { transactional: true; handler: TransactionalHandler };
+
+/** A transaction that has begun, or a savepoint. */
+export interface Transaction {
+  client: ClientBase;
+  commit(): Promise<unknown>;
+  /** Never fails. */
+  rollback(): Promise<unknown>;
+}
+
+const ACK: Verdict = { action: 'ack' };
+
+function inTraceOf(job: LeasedJob, work: () => unknown): unknown {
+  return job.hasHeaders ? context.with(propagation.extract(context.active(), job.headers), work) : work();
+}
+
+/** The verdict on a handler that has returned; none if the job has been suspended instead. */
+function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict | Promise<undefined> {
+  if (job.next !== undefined && 'snooze' in job.next) return { action: 'snooze', delay: job.next.snooze };
+  if (job.next !== undefined) {
+    job.ending = true;
+    return job.call('suspend', job.next.suspend).then(() => undefined);
+  }
+  if (value == null) return ACK;
+  try {
+    return { action: 'ack', result: toJson(value) };
+  } catch (error) {
+    log.warn(`${job.toString()} is done, but its result is not JSON: ${explain(error)}`);
+    return ACK;
+  }
+}
+
+/** Returns the verdict that is still to be sent, if any.  Never rejects. */
+export async function runPlain(job: LeasedJob, handler: Handler, log: Logger): Promise<Verdict | undefined> {
+  try {
+    const value = await inTraceOf(job, () => handler(job));
+
+    return job.failure ?? (await verdictOn(job, value, log));
+  } catch (error) {
+    return job.failure ?? failure(error);
+  }
+}
+
+/** Returns false if the receipt is stale. */
+async function settleOne(connection: Connection, job: LeasedJob, verdict: Verdict): Promise<boolean> {
+  const { rows } = await connection.query(`SELECT FROM ${SETTLE}`, settleArguments([{ job, verdict }]));
+
+  return rows.length === 0;
+}
+
+export function reportRefusal(job: LeasedJob, verdict: Verdict, refusal: unknown, log: Logger): void {
+  const what = verdict.result === undefined ? verdict.action : 'result';
+
+  log.warn(`the server refused the ${what} of ${job.toString()}: ${explain(refusal)}`);
+}
+
+/** Settles a job in an open transaction, which a refused verdict does not spoil. */
+export async function settleWithin(
+  connection: Connection,
+  job: LeasedJob,
+  verdict: Verdict,
+  log: Logger,
+): Promise<boolean> {
+  await connection.query('SAVEPOINT retry_queue_settle', []);
+  try {
+    const current = await settleOne(connection, job, verdict);
+
+    await connection.query('RELEASE retry_queue_settle', []);
+    return current;
+  } catch (error) {
+    const amended = amend(verdict, error);
+
+    if (isTransient(error) || amended === undefined) throw error;
+    reportRefusal(job, verdict, error, log);
+    await connection.query('ROLLBACK TO retry_queue_settle; RELEASE retry_queue_settle', []);
+    return settleOne(connection, job, amended);
+  }
+}
+
+/** As runPlain, but a success is settled in the transaction, and anything else rolls that back. */
+export async function runTransactional(
+  job: LeasedJob,
+  handler: TransactionalHandler,
+  transaction: Transaction,
+  log: Logger,
+): Promise<Verdict | undefined> {
+  const { client } = transaction;
+
+  job.connection = client;
+  job.inTransaction = true;
+  try {
+    const value = await inTraceOf(job, () => handler(job, client));
+
+    if (job.failure !== undefined) throw new Error(job.failure.error);
+    if (client.getTransactionStatus() === 'I')
+      throw new Error('the handler ended its transaction; leave COMMIT and ROLLBACK to the worker');
+    job.ending = true;
+    if (job.heldCheckpoint !== undefined) await job.call('checkpoint', { value: job.heldCheckpoint });
+
+    const verdict = await verdictOn(job, value, log);
+
+    if (verdict !== undefined) {
+      const settle = verdict.result === undefined ? settleOne : settleWithin;
+
+      if (!(await settle(client, job, verdict, log))) throw new Error('the lease was lost before the commit');
+    }
+    await transaction.commit();
+    return undefined;
+  } catch (error) {
+    // If it was only the answer to COMMIT that got lost, this nack is stale and does nothing.
+    await transaction.rollback();
+    return job.failure ?? failure(error);
+  }
+}
+
+export function reportFailure(job: LeasedJob, { error, trace }: Verdict, log: Logger): void {
+  if (error === undefined) return;
+
+  // An error's stack begins with the message that it had when it was made.
+  const text = trace?.startsWith(error.slice(0, 200)) ? trace : [error, trace].filter(Boolean).join('\n');
+
+  log.error(`${job.toString()} failed in attempt ${job.attempt} of ${job.maxAttempts}: ${text}`);
+}

@@ -1,0 +1,82 @@
+/**
+ * The jobs that a worker has taken ahead of a free slot.
+ *
+ * Batches are what make a worker fast, but a job held here is one that no other
+ * worker can start.  So the worker takes only what it expects to start within
+ * HORIZON, going by its recent jobs, and with slow handlers that is nothing.  If
+ * the guess proves wrong, the jobs go back after PATIENCE and it starts from nothing.
+ */
+import type { LeasedJob } from './job.js';
+
+const HORIZON = 25;
+const PATIENCE = 100;
+const MAX_JOBS = 1000;
+const MAX_BYTES = 8 << 20;
+
+/** How many jobs may be taken ahead for each that has been timed. */
+const GROWTH = 4;
+/** The averages follow about this many jobs. */
+const MEMORY = 64;
+
+export class Prefetch {
+  #jobs: LeasedJob[] = [];
+  #timed = 0;
+  #duration = 0;
+  #bytes = 0;
+  /**
+   * The last batch had a job on its last attempt, so none is to be held.  A killed worker
+   * costs each job that it holds an attempt, and that one would die without having run.
+   */
+  cautious = false;
+  readonly #concurrency: number;
+
+  constructor(concurrency: number) {
+    this.#concurrency = concurrency;
+  }
+
+  get length(): number {
+    return this.#jobs.length;
+  }
+
+  /** How many jobs are worth holding. */
+  get target(): number {
+    if (this.#timed === 0 || this.cautious) return 0;
+
+    const soon = (this.#concurrency * HORIZON) / this.#duration;
+
+    return Math.floor(Math.min(soon, GROWTH * this.#timed, MAX_BYTES / this.#bytes, MAX_JOBS));
+  }
+
+  noteFinished(job: LeasedJob, now: number): void {
+    const weight = 1 / Math.min(++this.#timed, MEMORY);
+
+    this.#duration += (now - job.startedAt - this.#duration) * weight;
+    this.#bytes += (job.payloadJson.length - this.#bytes) * weight;
+  }
+
+  add(jobs: LeasedJob[], now: number): void {
+    for (const job of jobs) {
+      job.receivedAt = now;
+      this.#jobs.push(job);
+    }
+    if (jobs.length > 0) this.cautious = jobs.some((job) => job.attempt >= job.maxAttempts);
+  }
+
+  /** The job that has been held longest. */
+  next(): LeasedJob | undefined {
+    return this.#jobs.shift();
+  }
+
+  takeAll(): LeasedJob[] {
+    return this.#jobs.splice(0);
+  }
+
+  /** Removes all the jobs if the first has been held for too long. */
+  takeOverdue(now: number): LeasedJob[] {
+    const first = this.#jobs[0];
+
+    if (first === undefined || now - first.receivedAt <= PATIENCE) return [];
+    this.#timed = 0;
+    return this.takeAll();
+  }
+}

@@ -1,0 +1,77 @@
+/** What a worker says about a lease, and how that is sent to retry_queue.settle. */
+import { inspect } from 'node:util';
+
+import { explain } from './log.js';
+import { sqlstate } from './sql.js';
+
+/** One element of each of settle's arrays.  The result is JSON, and the delay an interval. */
+export interface Verdict {
+  action: 'ack' | 'nack' | 'give_up' | 'pause_tenant' | 'release' | 'put_back' | 'snooze' | 'extend' | 'check';
+  result?: string | undefined;
+  error?: string | undefined;
+  code?: string | undefined;
+  delay?: string | undefined;
+  trace?: string | undefined;
+  /** It stands in for one that the server refused. */
+  amended?: boolean;
+}
+
+export interface Settlement {
+  job: { receipt: string };
+  verdict: Verdict;
+}
+
+export const SETTLE = 'retry_queue.settle($1, $2, $3, $4, $5, $6, $7)';
+
+const FIELDS = ['action', 'result', 'error', 'code', 'delay', 'trace'] as const;
+const MAX_TEXT = 8192;
+const MAX_CAUSES = 8;
+
+export function settleArguments(settlements: readonly Settlement[]): unknown[] {
+  return [
+    settlements.map(({ job }) => job.receipt),
+    ...FIELDS.map((field) =>
+      settlements.some(({ verdict }) => verdict[field] !== undefined)
+        ? settlements.map(({ verdict }) => verdict[field] ?? null)
+        : null,
+    ),
+  ];
+}
+
+/** Text that the server can store, which rules out NUL and half a surrogate pair. */
+export function storable(text: string): string {
+  return text
+    .slice(0, MAX_TEXT)
+    .replace(/[\0\p{Surrogate}]/gu, (character) => JSON.stringify(character).slice(1, -1));
+}
+
+/** The nack for whatever a handler threw.  A database error, even a wrapped one, gives it its code. */
+export function failure(thrown: unknown): Verdict {
+  const chain: Error[] = [];
+
+  for (let link = thrown; link instanceof Error && chain.length < MAX_CAUSES; link = link.cause) chain.push(link);
+  if (chain[0] === undefined)
+    return { action: 'nack', error: storable(typeof thrown === 'string' ? thrown : inspect(thrown)) };
+
+  // Only stacks go into the trace: an error's other properties may hold a request with its secrets.
+  const share = MAX_TEXT / chain.length;
+
+  return {
+    action: 'nack',
+    error: storable(`${chain[0].name}: ${chain[0].message}`),
+    code: chain.map(sqlstate).find(Boolean),
+    trace: storable(chain.map((error) => String(error.stack).slice(0, share)).join('\nCaused by: ')),
+  };
+}
+
+/**
+ * What to send in place of a verdict that the server has refused, if anything.
+ * Work that is done must not run again for the sake of its result.
+ */
+export function amend(verdict: Verdict, refusal: unknown): Verdict | undefined {
+  const { action } = verdict;
+
+  if (verdict.amended || action === 'extend' || action === 'check') return undefined;
+  if (action === 'ack') return { action, amended: true };
+  return { action: action === 'give_up' ? action : 'nack', error: storable(explain(refusal)), amended: true };
+}
