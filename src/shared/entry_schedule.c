@@ -194,7 +194,7 @@ next_for_worker(RqQueueEntry *entry)
 	if (!OidIsValid(profile->run_as))
 		return RQ_NEVER;
 
-	due = rq_entry_first_due(entry);
+	due = Max(rq_entry_first_due(entry), entry->pace.gather_until);
 
 	/* An outdated profile holds nobody back: a worker should come and renew it. */
 	if (pg_atomic_read_u32(&entry->profile_generation) ==
@@ -392,6 +392,7 @@ rewind_times(RqQueueEntry *entry, TimestampTz now)
 	entry->started_at = Min(entry->started_at, now);
 	entry->stuck_since = Min(entry->stuck_since, now);
 	entry->throttled_until = entry->narrow_until = RQ_ALWAYS;
+	entry->pace.gather_until = RQ_ALWAYS;
 	entry->timers[RQ_TIMER_SWEEP] = RQ_ALWAYS;
 	rq_rate_rewind(&entry->rate, now);
 	rq_meter_rewind(&entry->meter, now);
