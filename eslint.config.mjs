@@ -17,7 +17,8 @@ export default defineConfig(
     },
   },
   { ignores: BROWSER, languageOptions: { globals: globals.node } },
-  { files: BROWSER, languageOptions: { globals: globals.browser } },
+  // The browser's tests hand functions to the page.
+  { files: [...BROWSER, 'test/browser/*.mjs'], languageOptions: { globals: globals.browser } },
   {
     files: ['clients/node/src/**/*.ts'],
     extends: [typescript.configs.strictTypeChecked],

@@ -21,6 +21,7 @@ WITH found AS (
                max_jobs => ($1->>'limit')::int,
                cursor => $1->>'cursor',
                oldest_first => ($1->'oldest_first')::boolean,
+               timeout => ($1->>'timeout')::interval,
                payloads => NOT $1 ? 'brief') WITH ORDINALITY
 ), last AS (
     SELECT cursor, at FROM found WHERE id IS NULL OR ordinality = ($1->>'limit')::int

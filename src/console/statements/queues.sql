@@ -100,15 +100,33 @@ SELECT coalesce(json_agg(c ORDER BY at), '[]')
                                        since => now() - ($1->>'hours')::int * interval '1 hour')) c;
 
 -- read: tenants
-WITH matching AS (
-    SELECT tenant, waiting, running, dead, extract(epoch FROM oldest_due_age) AS oldest_due_age,
-           held_by, held_until, weight, max_concurrency, rate_limit, max_backlog::text,
-           row_number() OVER (ORDER BY held_by IS NULL, waiting DESC, tenant) AS place
-      FROM retry_queue.tenant_stats
+-- tenant_stats reads every unfinished job.  So a large queue, unless "count" asks
+-- for that, lists only the tenants that are held or have rules, without counts.
+WITH size AS MATERIALIZED (
+    SELECT $1 ? 'count' OR coalesce(sum(ready + running + scheduled + retrying + blocked
+                                        + suspended + paused + dead) <= 100000, false) AS counted
+      FROM retry_queue.queue_stats
      WHERE queue = $1->>'queue'
-       AND strpos(lower(tenant COLLATE "default"), lower(coalesce($1->>'search', ''))) > 0
+), listed AS (
+    SELECT tenant, waiting, running, dead, extract(epoch FROM oldest_due_age) AS oldest_due_age,
+           held_by, held_until, weight, max_concurrency, rate_limit, max_backlog::text
+      FROM retry_queue.tenant_stats
+     WHERE queue = $1->>'queue' AND (SELECT counted FROM size)
+    UNION ALL
+    SELECT tenant, NULL, NULL, NULL, NULL,
+           coalesce(held_by, CASE WHEN paused_until IS NOT NULL THEN 'paused' END),
+           coalesce(held_until, paused_until), coalesce(weight, 1), max_concurrency, rate_limit,
+           max_backlog::text
+      FROM (SELECT * FROM retry_queue.held_tenants WHERE queue = $1->>'queue') h
+      FULL JOIN (SELECT * FROM retry_queue.tenants WHERE queue = $1->>'queue') t USING (tenant)
+     WHERE NOT (SELECT counted FROM size)
+), matching AS (
+    SELECT *, row_number() OVER (ORDER BY held_by IS NULL, waiting DESC, tenant) AS place
+      FROM listed
+     WHERE strpos(lower(tenant COLLATE "default"), lower(coalesce($1->>'search', ''))) > 0
 )
 SELECT json_build_object(
+    'counted', (SELECT counted FROM size),
     'total', count(*),
     'rows', coalesce(json_agg(m ORDER BY place) FILTER (
                 WHERE place - ($1->>'skip')::bigint BETWEEN 1 AND ($1->>'limit')::int), '[]'))

@@ -183,7 +183,7 @@ async function collect(verb, filter, tally, { signal, redraw }) {
     /** @type {{ rows: Target[], cursor: string | null }} */
     const found = await call(
       'find_jobs',
-      { ...filter, state, cursor, limit: BATCH, brief: true },
+      { ...filter, state, cursor, limit: BATCH, timeout: '500 ms', brief: true },
       signal,
     );
 

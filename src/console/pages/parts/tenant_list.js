@@ -2,16 +2,17 @@
 import { changeTenantLimits, pauseQueue, resumeQueue } from '../actions/queue.js';
 import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
-import { read } from '../core/live.js';
-import { href } from '../core/route.js';
+import { NEVER, OFTEN, read } from '../core/live.js';
+import { href, hrefWith } from '../core/route.js';
 import { button } from './button.js';
 import { card, empty, when } from './frame.js';
 import { ago, amount, nothing, span, troubleBadges } from './labels.js';
-import { filterField, filters, pager, paging, table } from './table.js';
+import { filterField, filters, footer, pager, paging, table } from './table.js';
 
 /**
  * @typedef {Record<'waiting' | 'running' | 'dead' | 'oldest_due_age' | 'max_concurrency' | 'rate_limit', number | null>
  *   & Record<'held_by' | 'held_until' | 'max_backlog', string | null> & { tenant: string, weight: number }} Tenant
+ * @typedef {import('./table.js').Page<Tenant> & { counted: boolean }} Tenants
  */
 
 const PAGE_SIZE = 10;
@@ -47,9 +48,9 @@ function buttons(queue, { tenant, held_by }) {
 
 /**
  * @param {string} queue
- * @param {Tenant[]} rows
+ * @param {Tenants} tenants
  */
-function tenantTable(queue, rows) {
+function tenantTable(queue, { rows, counted }) {
   return table(rows, (row) => row.tenant, [
     {
       label: 'Tenant',
@@ -66,38 +67,51 @@ function tenantTable(queue, rows) {
           h('p.below', held_by === 'breaker' ? 'next probe' : 'ends', ago(held_until)),
       ],
     },
-    { label: 'Waiting', look: 'number', cell: (row) => amount(row.waiting) },
-    { label: 'Running', look: 'number', cell: (row) => amount(row.running) },
-    {
+    counted && { label: 'Waiting', look: 'number', cell: (row) => amount(row.waiting) },
+    counted && { label: 'Running', look: 'number', cell: (row) => amount(row.running) },
+    counted && {
       label: 'Dead',
       look: 'number',
       cell: ({ tenant, dead }) =>
         amount(dead, href('jobs', { queue, tenant, state: 'dead' }), 'bad'),
     },
-    { label: 'Oldest due', look: 'number minor', cell: (row) => span(row.oldest_due_age) },
+    counted && {
+      label: 'Oldest due',
+      look: 'number minor',
+      cell: (row) => span(row.oldest_due_age),
+    },
     { label: 'Limits', look: 'minor', cell: limits },
     { label: 'Actions', look: 'buttons', cell: (row) => buttons(queue, row) },
   ]);
 }
 
 /**
- * Nothing, for a queue that has no tenants.
+ * Nothing, for a queue that is known to have no tenants.
  *
  * @param {string} queue
- * @param {string | undefined} search
+ * @param {import('../core/route.js').Query} query
  */
-export function tenantCard(queue, search) {
-  /** @type {import('../core/live.js').Source<import('./table.js').Page<Tenant>>} */
-  const tenants = read('tenants', { queue, search, ...paging(PAGE_SIZE) });
+export function tenantCard(queue, { search, count: mustCount }) {
+  /** @type {import('../core/live.js').Source<Tenants>} */
+  const source = read(
+    'tenants',
+    { queue, search, count: mustCount, ...paging(PAGE_SIZE) },
+    mustCount ? NEVER : 2 * OFTEN,
+  );
+  const total = source.data?.total ?? 0;
 
-  if (tenants.data?.total === 0 && !search) return null;
+  if (source.data?.counted && total === 0 && !search && !mustCount) return null;
   return card('Tenants', [
-    (search || (tenants.data?.total ?? 0) > PAGE_SIZE) &&
-      filters(filterField('Tenant contains', 'search')),
-    when(tenants, (page) =>
-      page.total === 0
-        ? empty('search', 'No tenant matches')
-        : [tenantTable(queue, page.rows), page.total > PAGE_SIZE && pager(page, PAGE_SIZE)],
-    ),
+    (search || total > PAGE_SIZE) && filters(filterField('Tenant contains', 'search')),
+    when(source, (tenants) => [
+      total > 0 && tenantTable(queue, tenants),
+      total > PAGE_SIZE && pager(tenants, PAGE_SIZE),
+      tenants.counted
+        ? total === 0 && empty('search', 'No tenant found')
+        : footer(
+            'This queue is large, so only tenants that are held or have limits of their own are listed.',
+            [['Count the jobs of every tenant', hrefWith({ count: 'all' })]],
+          ),
+    ]),
   ]);
 }

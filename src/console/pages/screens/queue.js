@@ -178,7 +178,9 @@ function history(queue, range) {
 }
 
 /** @type {import('../parts/frame.js').Screen} */
-export function queueScreen({ name = '', range = '1h', search }) {
+export function queueScreen(query) {
+  const { name = '', range = '1h' } = query;
+
   return () => {
     /** @type {Source<Queue | null>} */
     const source = read('queue', { queue: name });
@@ -196,7 +198,7 @@ export function queueScreen({ name = '', range = '1h', search }) {
     const findings = read('queue_explanation', { queue: name });
     const figures = [figureTiles(name), history(name, range)];
     const [tenants, errors, changes] = may('read', name)
-      ? [tenantCard(name, search), errorsCard(name), changesCard(name)]
+      ? [tenantCard(name, query), errorsCard(name), changesCard(name)]
       : [];
 
     return when(
