@@ -1,4 +1,4 @@
--- What the Python, Node.js and Java examples share.
+-- The table and the queue of java/Receipts.java.
 CREATE EXTENSION IF NOT EXISTS retry_queue;
 
 CREATE TABLE orders (

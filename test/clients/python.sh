@@ -30,3 +30,12 @@ need_python() {
 			--channel conda-forge "${PYTHON_PACKAGES[@]}" >&2 </dev/null && touch "$prefix/installed"
 	)
 }
+
+# In the sandbox: build the wheel from its sdist, and install it into a new
+# environment outside the checkout, whose interpreter is then PYTHON.
+install_python_client() {
+	export PYTHON=$TMPDIR/venv/bin/python
+	"$PYTHON_BIN/python" -m build --no-isolation --outdir "$TMPDIR/dist" "$CHECKOUT/clients/python" &&
+		"$PYTHON_BIN/python" -m venv --system-site-packages --without-pip "$TMPDIR/venv" &&
+		"$PYTHON" -m pip install --no-index "$TMPDIR"/dist/retry_queue-*.whl
+} >&2

@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class RetryQueueConfig(AppConfig):
+    name = "retry_queue.django"
+    label = "retry_queue"

@@ -1,0 +1,219 @@
+"""The worker: concurrency, leases, fairness to other workers, starting and stopping."""
+
+import signal
+import time
+
+from harness import eventually, same
+from middlemen import Pooler
+
+
+def outlast_a_lease(case, job_id, seconds):
+    """Waits until the job has been running for longer than a lease lasts."""
+    case.until(
+        "SELECT clock_timestamp() > %s + %s * interval '1.2 s'",
+        case.job(job_id).started_at,
+        seconds,
+    )
+
+
+def test_concurrency(case):
+    """a worker runs so many jobs at once over a few connections, and leaves the rest to others"""
+    gate = case.gate()
+    case.enqueue_many("a", 30, gate.step)
+    case.enqueue_many("b", 30, gate.step)
+    first = case.worker("--concurrency", 20)
+    first.reports("start", times=20)
+    same(case.states(), {"running": 20, "ready": 40})
+    same({start["queue"] for start in first.events("start")}, {"a", "b"})
+    assert case.sessions() <= 3
+
+    second = case.worker("--concurrency", 3, "--queue", "b")
+    second.reports("start", times=3)
+    same(case.states(), {"running": 23, "ready": 37})
+    gate.open()
+    eventually(lambda: case.states() == {"done": 60}, "every job to be done")
+    for worker in (first, second):
+        worker.stop()
+    same({start["queue"] for start in second.events("start")}, {"b"})
+    same(len(first.events("start")) + len(second.events("start")), 60)
+
+
+def test_no_hoarding(case):
+    """jobs that were taken ahead go back, uncharged, when the ones before them turn out slow"""
+    gate = case.gate()
+    case.enqueue_many("a", 1000)
+    slow = case.enqueue_many("a", 100, gate.step)
+    worker = case.worker("--concurrency", 2)
+    worker.reports("start", slow[1])
+    eventually(lambda: case.states() == {"done": 1000, "running": 2, "ready": 98}, "two to be held")
+    same(case.value("SELECT sum(attempts) FROM retry_queue.jobs WHERE state = 'ready'"), 0)
+    gate.open()
+    eventually(lambda: case.states() == {"done": 1100}, "every job to be done")
+    worker.stop()
+    same(len(worker.events("start")), 1100)
+
+
+def test_renewal(case):
+    """leases are renewed while jobs run, whatever the role's isolation level and timeouts"""
+    case.rows(f"ALTER DATABASE {case.name} SET default_transaction_isolation = 'repeatable read'")
+    case.rows(f"ALTER DATABASE {case.name} SET statement_timeout = '3s'")
+    worker, gate = case.worker("--lease", 3), case.gate()
+    case.until_idle()
+    jobs = [
+        case.enqueue("a", gate.step),
+        case.enqueue("tx", case.write("once"), ["checkpoint", 1], gate.step),
+    ]
+    worker.reports("start", times=2)
+    outlast_a_lease(case, jobs[1], 3)
+    gate.open()
+    same([case.reaches(job_id, "done").attempts for job_id in jobs], [1, 1])
+    same(case.effects(), ["once"])
+    case.reaches(case.enqueue("a"), "done")
+
+
+def test_blocking(case):
+    """a handler that blocks its thread or event loop for longer than the lease loses no job"""
+    gate = case.gate()
+    blocker = case.enqueue("a", gate.blocking_step, later=[])
+    worker = case.worker("--lease", 3, "--concurrency", 2)
+    worker.reports("start")
+    others = case.enqueue_many("b", 5)
+    outlast_a_lease(case, blocker, 3)
+    gate.open()
+    attempts = [case.reaches(job_id, "done").attempts for job_id in (blocker, *others)]
+    if case.library.renews_while_blocked:
+        same(attempts, [1] * 6)
+    worker.stop()
+    same([len(worker.events("start", job_id)) for job_id in others], [1] * 5)
+
+
+def test_locked_job(case):
+    """an open transaction that has locked one job holds up no other"""
+    worker, gate = case.worker(), case.gate()
+    locked = case.enqueue("a", gate.step, ["mark"])
+    worker.reports("start")
+    operator = case.connect()
+    operator.execute("SELECT retry_queue.abort_job(%s::bigint)", [locked])
+    gate.open()
+    worker.reports("mark")
+    for _ in range(3):
+        case.reaches(case.enqueue("b"), "done")
+    operator.rollback()
+    same(case.reaches(locked, "done").attempts, 1)
+
+
+def test_pgbouncer(case):
+    """everything works through PgBouncer's transaction mode"""
+    through = Pooler(case, size=4).environment
+    worker = case.worker("--concurrency", 4, "--lease", 9, environment=through)
+    produce = case.producer(through)
+    for n in range(12):
+        produce("enqueue", "tx", {"steps": [case.write(n), ["checkpoint", n], ["return", n]]}, {})
+        produce("enqueue", "a", {"steps": [["checkpoint", n], ["raise", ""]], "later": []}, {})
+    case.enqueue_many("b", 300)
+    eventually(lambda: case.states() == {"done": 324}, "every job to be done")
+    same(case.effects(), sorted(map(str, range(12))))
+    same(case.value("SELECT sum(attempts) FROM retry_queue.jobs"), 336)
+
+    aborted = case.enqueue("a", ["await_abort"], later=[])
+    worker.reports("start", aborted)
+    case.rows("SELECT retry_queue.abort_job(%s::bigint)", aborted)
+    worker.reports("aborted")
+    case.reaches(aborted, "done")
+    worker.stop()
+    same(case.job(case.enqueue("a")).attempts, 0)
+
+
+def test_bad_start(case):
+    """a missing queue, right or extension, or a bad option, ends the worker with the reason"""
+    case.rows("SELECT retry_queue.drop_queue('b')")
+    case.rows(f"CREATE ROLE {case.name} LOGIN")
+    for arguments, environment, reason in (
+        ((), {}, 'queue "b" does not exist'),
+        (("--queue", "a"), {"PGUSER": case.name}, "permission denied"),
+        (("--database", "postgresql:///postgres"), {}, "retry_queue"),
+        (("--queue", "unheard_of"), {}, "unheard_of"),
+        (("--concurrency", 0), {}, "concurrency"),
+    ):
+        worker = case.worker(*arguments, environment=environment)
+        assert worker.exit_status() in (1, 2) and reason in worker.log, reason
+
+
+def test_dropped_queue(case):
+    """a queue that is dropped under a worker does not stop the others, and may come back"""
+    url = {"DATABASE_URL": f"postgresql:///{case.name}", "PGDATABASE": "postgres"}
+    worker, gate = case.worker(environment=url), case.gate()
+    worker.reports("start", case.enqueue("b", gate.step, ["mark"]))
+    case.rows("SELECT retry_queue.drop_queue('b', force => true)")
+    gate.open()
+    worker.reports("mark")
+    case.reaches(case.enqueue("a"), "done")
+    case.rows("SELECT retry_queue.create_queue('b')")
+    case.reaches(case.enqueue("b"), "done")
+
+
+def test_idle_stop(case):
+    """SIGTERM stops an idle worker without waiting out its wait, and leaves no session"""
+
+    def stops_promptly():
+        worker = case.worker()
+        case.until_idle()
+        start = time.monotonic()
+        worker.stop()
+        return time.monotonic() - start < 2.5
+
+    # A wait lasts for seconds.  A busy machine may slow one stop, but not all of them.
+    assert any(stops_promptly() for _ in range(5))
+    eventually(lambda: case.sessions() == 0, "its sessions to end")
+
+
+def test_graceful_stop(case):
+    """after SIGTERM running jobs finish and no other starts; a second signal ends the grace"""
+    gate, never = case.gate(), case.gate()
+    finishing = [case.enqueue("a", gate.step), case.enqueue("tx", case.write("kept"), gate.step)]
+    stuck = case.enqueue("a", never.step)
+    worker = case.worker("--grace", 600)
+    worker.reports("start", times=3)
+    case.until_idle()
+    worker.send(signal.SIGTERM)
+    eventually(lambda: case.sessions("state = 'active'") == 0, "its wait to end")
+    late = case.enqueue("a")
+    gate.open()
+    for job_id in finishing:
+        case.reaches(job_id, "done")
+    same((worker.alive, case.job(stuck).state), (True, "running"))
+
+    worker.send(signal.SIGINT)
+    same(worker.exit_status(), 0)
+    same([(job.state, job.attempts) for job in map(case.job, (stuck, late))], [("ready", 0)] * 2)
+    same((case.effects(), len(worker.events("start"))), (["kept"], 3))
+
+
+def test_end_of_grace(case):
+    """at the end of the grace handlers are told, and their jobs released uncharged"""
+    case.enqueue("a", ["await_abort"])
+    case.enqueue("a", case.gate().step)
+    case.enqueue("tx", case.write("undone"), ["mark"], ["sql", "SELECT pg_sleep(999)"])
+    worker = case.worker("--grace", 0.2)
+    worker.reports("start", times=3)
+    eventually(lambda: case.sessions("wait_event = 'PgSleep'"), "the handler's query")
+    worker.stop()
+    worker.reports("aborted")
+    same(case.rows("SELECT DISTINCT state, attempts FROM retry_queue.jobs"), [("ready", 0)])
+    eventually(lambda: case.sessions() == 0, "its sessions to end")
+    same(case.effects(), [])
+
+
+def test_stop_under_load(case):
+    """workers that are stopped under load leave no job leased, charged or run twice"""
+    case.enqueue_many("a", 10_000)
+    started = []
+    for _ in range(2):
+        worker = case.worker()
+        eventually(lambda: len(worker.lines) > 500, "the worker to be busy")  # noqa: B023
+        worker.stop()
+        started += [start["id"] for start in worker.events("start")]
+        assert "running" not in case.states()
+    same(len(set(started)), len(started))
+    same(case.states()["done"], len(started))
+    same(case.value("SELECT sum(attempts) FROM retry_queue.jobs"), len(started))
