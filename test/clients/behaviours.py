@@ -1,6 +1,6 @@
 """The one list of behaviours that every client library must have.
 
-Usage: behaviours.py [LIBRARY...], by way of test/suites/clients.
+Usage: behaviours.py LIBRARY..., by way of test/suites/clients.
 
 The list is the tests of the modules named in AREAS.  Each library brings two small programs.
 
@@ -163,6 +163,6 @@ if __name__ == "__main__":
         harness.run(
             (name, test, partial(Behaviour, LIBRARIES[name]))
             for test in harness.tests_of(*AREAS)
-            for name in sys.argv[1:] or LIBRARIES
+            for name in sys.argv[1:]
         )
     )
