@@ -26,6 +26,7 @@
 #include "shared/locks.h"
 #include "shared/settings.h"
 #include "store/define.h"
+#include "store/endpoints.h"
 
 #define MAX_ERROR_CLASSES 1000
 
@@ -355,6 +356,10 @@ check_result(const RqQueue *before, const RqQueue *after, bool handler_given)
 	if (after->reserved_workers > 0 && after->handler == NULL)
 		rq_refuse("reserved_workers", psprintf("%d", after->reserved_workers),
 				  "Workers run only a queue that has a handler.");
+	if (after->to_endpoints && after->handler != NULL)
+		rq_refuse(
+			"handler", after->handler,
+			"A queue with to_endpoints is for the relay. Pass to_endpoints => false, or no handler.");
 }
 
 /* Change a queue, which the caller owns and has locked, to match the call. */
@@ -379,14 +384,17 @@ rq_queue_options_apply(FunctionCallInfo fcinfo, const RqQueue *queue,
 			value = options[i].read(fcinfo, argument_of(i), options[i].least);
 		else if (i == OPTION_search_path && handler_given && !reset[i])
 			value = RQ_TEXT(search_path_to_keep());
-		else if (!omitted_are_reset && !reset[i])
-			continue;
+		else if (!reset[i] && (!omitted_are_reset || i == OPTION_to_endpoints))
+			continue; /* set_endpoint sets that one, so a deployment may not know */
 		settings[count++] = (RqSetting){options[i].name, value};
 	}
 	if (omitted_are_reset || !PG_ARGISNULL(RQ_QUEUE_OWNER_ARGUMENT))
 		settings[count++] =
 			(RqSetting){"owner", RQ_OID(rq_queue_options_owner(fcinfo))};
 	rq_define_options(queue->id, settings, count);
+
+	if (rq_queue_by_id(queue->id)->to_endpoints)
+		rq_endpoints_turn_on(queue->id);
 
 	after = rq_queue_by_id(queue->id);
 	check_result(queue, after, handler_given);

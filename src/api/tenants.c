@@ -17,7 +17,6 @@
 #include "api/queue_status.h"
 #include "api/rows.h"
 #include "handler/run.h"
-#include "queue/outage.h"
 #include "queue/tenant.h"
 #include "queue/transition.h"
 #include "shared/tenant_state.h"
@@ -171,31 +170,14 @@ RQ_SQL_FUNCTION(tenant_figures)
 	PG_RETURN_VOID();
 }
 
-/* An open breaker is named even while it would let a probe through. */
-static const char *
-held_by(RqGate gate, RqBreakerState breaker)
-{
-	if (rq_gate_has_reason(gate, RQ_BLOCK_PAUSED))
-		return "paused";
-	if (breaker == RQ_BREAKER_OPEN)
-		return "breaker";
-	if (rq_gate_has_reason(gate, RQ_BLOCK_CONCURRENCY))
-		return "max_concurrency";
-	if (rq_gate_has_reason(gate, RQ_BLOCK_RATE))
-		return "rate_limit";
-	if (rq_gate_has_reason(gate, RQ_BLOCK_NO_ROOM))
-		return "max_tenants";
-	return rq_gate_has_reason(gate, RQ_BLOCK_BREAKER) ? "recovering" : NULL;
-}
-
 static void
 describe_tenant(FunctionCallInfo fcinfo, const RqQueue *queue, void *row)
 {
 	RqTenantId id = rq_tenant_named(rq_arg_key(fcinfo, 1));
-	RqGate gate = rq_tenant_gate(queue, id);
+	TimestampTz until;
 
-	rq_add_string(row, held_by(gate, rq_outage_state(queue, id)));
-	rq_add_time(row, gate.reasons != 0 ? gate.until : RQ_NEVER);
+	rq_add_string(row, rq_tenant_held_by(queue, id, &until));
+	rq_add_time(row, until);
 }
 
 RQ_SQL_FUNCTION(tenant_status)

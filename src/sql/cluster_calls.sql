@@ -132,7 +132,8 @@ DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY ARRAY['jobs', 'job_events', 'dead_letters', 'error_summary',
-                                'queue_stats', 'tenant_stats', 'workers'] LOOP
+                                'queue_stats', 'tenant_stats', 'held_tenants', 'endpoints',
+                                'workers'] LOOP
         EXECUTE format($sql$
             CREATE OR REPLACE VIEW retry_queue_cluster.%1$I AS
             SELECT g.node, r.*
@@ -268,6 +269,7 @@ BEGIN
 
     PERFORM retry_queue.cluster_send(id)
        FROM (SELECT id FROM retry_queue.queue UNION SELECT id FROM retry_queue.topic) o;
+    PERFORM retry_queue.cluster_setup_endpoints();
 
     PERFORM retry_queue.cluster_make_views();
     FOR view_name IN SELECT viewname FROM pg_views WHERE schemaname = 'retry_queue_cluster' LOOP

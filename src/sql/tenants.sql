@@ -14,6 +14,8 @@ COMMENT ON FUNCTION alter_tenant IS
 CREATE FUNCTION explain_tenant(queue text, tenant text) RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 SELECT CASE s.held_by
+    WHEN 'no_endpoint' THEN retry_queue.explain_endpoint($1, $2)
+    WHEN 'endpoint_disabled' THEN retry_queue.explain_endpoint($1, $2)
     WHEN 'paused' THEN
         format('Its tenant is paused%s%s. Resume it with '
                'SELECT retry_queue.resume_queue(%L, tenant => %L);',
@@ -54,12 +56,14 @@ SELECT nullif(concat_ws(E'\n',
     CASE WHEN h.open_breakers > 0 THEN
         format('The breakers of %s of its tenants are open.', h.open_breakers)
     END,
-    CASE WHEN h.open_breakers > 0 OR h.held_tenants > 0
+    'Some of its jobs have nowhere to go: ' || e.problem || '.',
+    CASE WHEN h.open_breakers > 0 OR h.held_tenants > 0 OR e.problem IS NOT NULL
               OR EXISTS (SELECT FROM retry_queue.tenants t
                           WHERE t.queue = $1 AND paused_until IS NOT NULL) THEN
-        format('Some of its tenants are held: SELECT * FROM retry_queue.tenant_stats '
-               'WHERE queue = %L AND held_by IS NOT NULL;', $1)
+        format('Some of its tenants are held: SELECT * FROM retry_queue.held_tenants '
+               'WHERE queue = %L;', $1)
     END), '')
   FROM retry_queue.tenant_holds($1) h
+  LEFT JOIN retry_queue.endpoint_problems($1) e ON true
 $$;
 COMMENT ON FUNCTION explain_tenants IS 'internal: what keeps some of a queue''s jobs from starting';
