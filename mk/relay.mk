@@ -7,8 +7,9 @@
 PKG_CONFIG ?= pkg-config
 RELAY_DIR = build/relay
 RELAY_LIBRARIES = libpq rdkafka libcurl inih libcrypto
-RELAY_OBJS = $(patsubst src/relay/%.c,$(RELAY_DIR)/%.o,$(wildcard src/relay/*.c))
-RELAY_CPPFLAGS = -D_GNU_SOURCE -DRQ_VERSION='"$(EXTVERSION)"' \
+RELAY_OBJS = $(patsubst src/%.c,$(RELAY_DIR)/%.o,$(wildcard src/relay/*.c src/frontend/*.c))
+RELAY_HEADERS = $(wildcard src/relay/*.h src/frontend/*.h)
+RELAY_CPPFLAGS = -Isrc -D_GNU_SOURCE -DRQ_VERSION='"$(EXTVERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(RELAY_LIBRARIES))
 RELAY_CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 RELAY_LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -23,19 +24,28 @@ PREFIX ?= $(if $(filter command line,$(origin prefix)),$(prefix),/usr/local)
 relay: $(RELAY_DIR)/retry_queue_relay
 
 relay-libraries:
-	@$(PKG_CONFIG) --exists --print-errors 'libpq >= 14' $(RELAY_LIBRARIES) || { \
+	@$(PKG_CONFIG) --exists --print-errors 'libpq >= 14' 'libcurl >= 7.87' $(RELAY_LIBRARIES) || { \
 		echo 'On Debian: apt-get install pkg-config libpq-dev librdkafka-dev' \
 			'libcurl4-openssl-dev libinih-dev libssl-dev' >&2; exit 1; }
-	@mkdir -p $(RELAY_DIR)
+	@mkdir -p $(RELAY_DIR)/relay $(RELAY_DIR)/frontend
 
-$(RELAY_DIR)/%.o: src/relay/%.c $(wildcard src/relay/*.h) $(EXTENSION).control | relay-libraries
+$(RELAY_DIR)/%.o: src/%.c $(RELAY_HEADERS) $(EXTENSION).control | relay-libraries
 	$(RELAY_CC) $(RELAY_CPPFLAGS) -c -o $@ $<
 
 $(RELAY_DIR)/retry_queue_relay: $(RELAY_OBJS)
 	$(RELAY_CC) $(RELAY_LDFLAGS) -o $@ $^ $(shell $(PKG_CONFIG) --libs $(RELAY_LIBRARIES))
 
-# The Kafka cluster that the tests and the benchmark talk to.
-relay-mocks: $(RELAY_DIR)/mock_kafka
+# What the tests and the benchmark run besides the relay.
+relay-mocks: $(addprefix $(RELAY_DIR)/,mock_kafka classify slow_lookup.so)
+
+$(RELAY_DIR)/classify: test/relay/classify.c $(RELAY_DIR)/relay/address.o
+	$(RELAY_CC) -Isrc -o $@ $^
+
+$(RELAY_DIR)/slow_lookup.so: test/relay/slow_lookup.c | relay-libraries
+	$(RELAY_CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
+
+$(RELAY_DIR)/mock_endpoints: bench/relay/mock_endpoints.c | relay-libraries
+	$(RELAY_CC) -D_GNU_SOURCE -o $@ $< $(shell $(PKG_CONFIG) --cflags --libs libcrypto)
 
 $(RELAY_DIR)/mock_kafka: test/relay/mock_kafka.c | relay-libraries
 	$(RELAY_CC) -o $@ $< $(shell $(PKG_CONFIG) --cflags --libs rdkafka)

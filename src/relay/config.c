@@ -20,7 +20,8 @@
 
 #include <ini.h>
 
-#include "buffer.h"
+#include "frontend/buffer.h"
+#include "relay.h"
 #include "config.h"
 
 #define BLANKS " \t\r\n"

@@ -8,49 +8,36 @@
  * passed only where the answer leaves the option open.
  */
 #include <stdio.h>
-#include <string.h>
 
 #include "conninfo.h"
-#include "relay.h"
+#include "frontend/libpq_options.h"
 
 /*
- * Returns the options that the string, its service and the environment give.
- *
- * Only a connection object resolves all three.  An sslmode that does not exist
- * makes this one fail before it looks up any host, and the password keeps it
- * from reading the password file.
+ * Returns the options of a connection string, URI or database name, as bytes
+ * that do not depend on how they were spelled.  conninfo may be NULL.
  */
-static PQconninfoOption *
-resolve_options(const char *conninfo)
+Buffer
+rq_conninfo_options(const char *conninfo)
 {
-	const char *keywords[] = {"dbname", "sslmode", "password", NULL};
-	const char *values[] = {conninfo, "do-not-connect", "unused", NULL};
-	PGconn *connection = PQconnectStartParams(keywords, values, true);
-	PQconninfoOption *options = PQconninfo(connection);
+	PQconninfoOption *options =
+		PQconninfoParse(conninfo != NULL ? conninfo : "", NULL);
+	Buffer bytes = {0};
 
+	rq_buffer_reset(&bytes);
 	if (options == NULL)
-		rq_die("out of memory");
-	PQfinish(connection);
-	return options;
+		rq_buffer_printf(&bytes, "dbname=%s%c", conninfo, '\0');
+	for (const PQconninfoOption *o = options; o != NULL && o->keyword; o++)
+		if (o->val != NULL)
+			rq_buffer_printf(&bytes, "%s=%s%c", o->keyword, o->val, '\0');
+	PQconninfoFree(options);
+	return bytes;
 }
 
-/* Whether the option has a value other than the one that is built into libpq. */
-static bool
-is_chosen(const PQconninfoOption *option, const char *keyword)
-{
-	for (; option->keyword != NULL; option++)
-		if (strcmp(option->keyword, keyword) == 0)
-			return option->val != NULL &&
-				   (option->compiled == NULL ||
-					strcmp(option->val, option->compiled) != 0);
-	return false;
-}
-
-/* The caller checks the status of the result.  conninfo may be NULL. */
+/* The caller checks the status of the result.  Both arguments may be NULL. */
 PGconn *
 rq_conninfo_connect(const char *conninfo, const char *route_name)
 {
-	char name[64];
+	char name[64] = PROGRAM;
 	const char *defaults[][2] = {
 		{"fallback_application_name", name},
 		/* Every route writes, so among several hosts only the primary will do. */
@@ -62,12 +49,13 @@ rq_conninfo_connect(const char *conninfo, const char *route_name)
 		{"tcp_user_timeout", "60000"}};
 	const char *keywords[lengthof(defaults) + 3] = {0};
 	const char *values[lengthof(defaults) + 3] = {0};
-	PQconninfoOption *options = resolve_options(conninfo);
+	PQconninfoOption *options = rq_options_resolve(conninfo);
 	int count = 0;
 
-	(void) snprintf(name, sizeof(name), PROGRAM " %s", route_name);
+	if (route_name != NULL)
+		(void) snprintf(name, sizeof(name), PROGRAM " %s", route_name);
 	for (size_t i = 0; i < lengthof(defaults); i++)
-		if (!is_chosen(options, defaults[i][0]))
+		if (rq_options_chosen(options, defaults[i][0]) == NULL)
 		{
 			keywords[count] = defaults[i][0];
 			values[count++] = defaults[i][1];

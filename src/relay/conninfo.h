@@ -7,6 +7,10 @@
 
 #include <libpq-fe.h>
 
+#include "frontend/buffer.h"
+#include "relay.h"
+
+extern Buffer rq_conninfo_options(const char *conninfo);
 extern PGconn *rq_conninfo_connect(const char *conninfo,
 								   const char *route_name);
 

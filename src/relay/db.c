@@ -1,10 +1,10 @@
 /*
  * db.c
- *		Running statements on a connection that mends itself.
+ *		Running statements on connections borrowed from a pool.
  *
  * Each statement is a transaction of its own, sent in one round trip together
  * with the settings that it relies on.  Nothing is kept in the session, so a
- * transaction pooler may stand in between.
+ * transaction pooler may stand in between, and any connection of the pool will do.
  *
  * Invariant: a transaction counts as successful only if its commit is on disk
  * and on the synchronous standbys.
@@ -16,9 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "conninfo.h"
 #include "db.h"
-#include "route.h"
+#include "pool.h"
 
 #define MAX_PARAMS 16
 
@@ -27,13 +26,19 @@
  * So its commits wait for the disk and the standbys, whatever the defaults
  * are.  That also makes safe every commit before them, such as an asynchronous
  * one that enqueued the job.  Warnings must get through for on_notice.
+ *
+ * $1 says that other routes use the pool.  Then a route that is stuck behind a
+ * lock must give its connection back, and try again later.
  */
 static const char *const settings_sql =
 	"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
 	"  pg_catalog.set_config('client_min_messages', 'warning', true),"
 	"  CASE WHEN pg_catalog.current_setting('synchronous_commit')"
 	"            OPERATOR(pg_catalog.<>) 'remote_apply'"
-	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END";
+	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END,"
+	"  CASE WHEN $1 AND pg_catalog.current_setting('lock_timeout')"
+	"                   OPERATOR(pg_catalog.=) '0'"
+	"  THEN pg_catalog.set_config('lock_timeout', '1s', true) END";
 
 /*
  * When its wait for the standbys is cancelled, COMMIT succeeds with a warning.
@@ -52,17 +57,19 @@ on_notice(void *argument, const PGresult *notice)
 }
 
 static bool
-open_connection(Db *db)
+borrow_connection(Db *db)
 {
 	const char *encoding;
 
-	db->connection = rq_conninfo_connect(db->conninfo, db->route->name);
+	db->connection = rq_pool_borrow(db->pool);
 	if (PQstatus(db->connection) != CONNECTION_OK)
 		return false;
 	PQsetNoticeReceiver(db->connection, on_notice, db);
 
 	encoding = PQparameterStatus(db->connection, "server_encoding");
 	db->utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
+	if (PQpipelineStatus(db->connection) == PQ_PIPELINE_ON)
+		return true; /* it has been used before */
 
 	/*
 	 * SQL_ASCII stores any bytes.  If the server had to send UTF-8, one job
@@ -179,10 +186,11 @@ skip_result(Db *db, ExecStatusType expected)
 static PGresult *
 run_transaction(Db *db, const char *sql, const Param *params, int count)
 {
+	Param shared = {.number = rq_pool_is_shared(db->pool)};
 	PGresult *rows;
 
 	if (!send_statement(db, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL, 0) ||
-		!send_statement(db, settings_sql, NULL, 0) ||
+		!send_statement(db, settings_sql, &shared, 1) ||
 		!send_statement(db, sql, params, count) ||
 		!send_statement(db, "COMMIT", NULL, 0) ||
 		!PQpipelineSync(db->connection))
@@ -202,18 +210,29 @@ run_transaction(Db *db, const char *sql, const Param *params, int count)
 }
 
 static void
-recover(Db *db)
+back_off(Db *db)
 {
-	rq_db_close(db);
-	rq_back_off(&db->failures);
+	if (!db->impatient)
+		rq_back_off(&db->failures);
 }
 
-/* Connects if need be.  On failure it logs, backs off and returns false. */
+static void
+recover(Db *db)
+{
+	rq_pool_discard(db->pool, db->connection);
+	db->connection = NULL;
+	back_off(db);
+}
+
+/*
+ * Borrows the connection for the next statement, which must follow.  On failure
+ * it logs, backs off and returns false.
+ */
 bool
 rq_db_connect(Db *db)
 {
 	db->sqlstate[0] = '\0';
-	if (db->connection != NULL || open_connection(db))
+	if (db->connection != NULL || borrow_connection(db))
 		return true;
 	report(db, NULL);
 	recover(db);
@@ -235,8 +254,14 @@ rq_db_run_unreplicated_ok(Db *db, const char *sql, const Param *params,
 		return NULL;
 	rows = run_transaction(db, sql, params, count);
 	if (rows == NULL)
+	{
 		recover(db);
-	else if (db->failures > 0 && !db->unreplicated)
+		return NULL;
+	}
+
+	rq_pool_return(db->pool, db->connection);
+	db->connection = NULL;
+	if (db->failures > 0 && !db->unreplicated)
 	{
 		rq_warn(db->route, "the database had failed, and works again");
 		db->failures = 0;
@@ -248,7 +273,7 @@ rq_db_run_unreplicated_ok(Db *db, const char *sql, const Param *params,
  * Runs a query and commits.  Returns its rows, in binary format.
  *
  * On failure it logs, backs off and returns NULL; the transaction may have
- * committed all the same.  Any failure costs the connection, so that the next
+ * committed all the same.  An error costs the connection, so that the next
  * one goes to whichever server is the primary by then.
  */
 PGresult *
@@ -259,7 +284,7 @@ rq_db_run(Db *db, const char *sql, const Param *params, int count)
 	if (rows == NULL || !db->unreplicated)
 		return rows;
 	PQclear(rows);
-	recover(db);
+	back_off(db);
 	return NULL;
 }
 
@@ -267,13 +292,6 @@ bool
 rq_db_failed_with(const Db *db, const char *sqlstate)
 {
 	return strcmp(db->sqlstate, sqlstate) == 0;
-}
-
-void
-rq_db_close(Db *db)
-{
-	PQfinish(db->connection);
-	db->connection = NULL;
 }
 
 /* Frees and empties the arrays among the parameters. */
@@ -325,4 +343,14 @@ rq_array_add_bigint(Array *array, int64_t value)
 	uint64_t bytes = htobe64((uint64_t) value);
 
 	rq_array_add(array, &bytes, sizeof(bytes));
+}
+
+/* Adds so many milliseconds, or NULL for 0. */
+void
+rq_array_add_interval(Array *array, int64_t ms)
+{
+	/* microseconds, and then days and months */
+	uint64_t bytes[] = {htobe64((uint64_t) ms * 1000), 0};
+
+	rq_array_add(array, ms != 0 ? bytes : NULL, sizeof(bytes));
 }

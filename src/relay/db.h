@@ -1,22 +1,25 @@
 /*
  * db.h
- *		Running statements on a connection that mends itself.
+ *		Running statements on connections borrowed from a pool.
  */
 #ifndef DB_H
 #define DB_H
 
 #include <libpq-fe.h>
 
-#include "buffer.h"
+#include "frontend/buffer.h"
+#include "relay.h"
 
-/* Set route and conninfo; the first statement connects. */
+/* One thread's use of a pool.  Set the first three, and leave the rest 0. */
 typedef struct Db
 {
-	const Route *route;
-	const char *conninfo;
-	PGconn *connection;
-	int failures; /* in a row */
-	bool utf8;	  /* is that the database's encoding? */
+	Pool *pool;
+	const Route *route; /* for the log; may be NULL */
+	bool impatient;		/* the caller backs off after a failure by itself */
+
+	PGconn *connection; /* while it is borrowed */
+	int failures;		/* in a row */
+	bool utf8;			/* is that the database's encoding? */
 
 	/* About the last transaction. */
 	char sqlstate[6];  /* of the server's error; empty if there was none */
@@ -27,7 +30,8 @@ typedef enum ElementType
 {
 	BYTEA_ARRAY = 17,
 	BIGINT_ARRAY = 20,
-	TEXT_ARRAY = 25
+	TEXT_ARRAY = 25,
+	INTERVAL_ARRAY = 1186
 } ElementType;
 
 /* An array in the server's binary format.  Set type, and leave the rest 0. */
@@ -52,12 +56,12 @@ extern PGresult *rq_db_run(Db *db, const char *sql, const Param *params,
 extern PGresult *rq_db_run_unreplicated_ok(Db *db, const char *sql,
 										   const Param *params, int count);
 extern bool rq_db_failed_with(const Db *db, const char *sqlstate);
-extern void rq_db_close(Db *db);
 extern void rq_db_free_arrays(const Param *params, int count);
 extern int64_t rq_db_bigint(const PGresult *result, int row, int column);
 
 extern void rq_array_add(Array *array, const void *bytes, size_t length);
 extern void rq_array_add_string(Array *array, const char *text);
 extern void rq_array_add_bigint(Array *array, int64_t value);
+extern void rq_array_add_interval(Array *array, int64_t ms);
 
 #endif /* DB_H */

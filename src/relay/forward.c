@@ -7,6 +7,7 @@
  * heard of that, the job comes again and is recognized.
  *
  * While the target is down or full, the jobs stay leased and spend no attempt.
+ * A job whose tenant alone is full there goes back, so that others can pass.
  */
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 
 static const char *const forward_sql =
 	"SELECT * FROM retry_queue.relay_forward("
-	"  $1, $2, $3::bigint * interval '1 ms', $4, $5, $6, $7, $8)";
+	"  $1, $2, $3::bigint * interval '1 ms', $4, $5, $6, $7, $8, $9)";
 
 /* Returns a row for each job that the target refuses, or NULL on failure. */
 static PGresult *
@@ -28,6 +29,7 @@ forward(Target *target, Job **jobs, int count)
 	Array headers = {.type = BYTEA_ARRAY};
 	Array keys = {.type = BYTEA_ARRAY};
 	Array ordering_keys = {.type = BYTEA_ARRAY};
+	Array tenants = {.type = BYTEA_ARRAY};
 	Param params[] = {{.text = route->target_kind},
 					  {.text = route->target},
 					  {.number = route->remember_ms},
@@ -35,7 +37,8 @@ forward(Target *target, Job **jobs, int count)
 					  {.array = &bodies},
 					  {.array = &headers},
 					  {.array = &keys},
-					  {.array = &ordering_keys}};
+					  {.array = &ordering_keys},
+					  {.array = &tenants}};
 	PGresult *refusals;
 
 	for (int i = 0; i < count; i++)
@@ -45,6 +48,7 @@ forward(Target *target, Job **jobs, int count)
 		rq_array_add_string(&headers, jobs[i]->headers);
 		rq_array_add_string(&keys, jobs[i]->key);
 		rq_array_add_string(&ordering_keys, jobs[i]->ordering_key);
+		rq_array_add_string(&tenants, jobs[i]->tenant);
 	}
 	refusals =
 		rq_target_write(target, count, forward_sql, params, lengthof(params));
@@ -65,16 +69,19 @@ finish(Outbound *outbound, Job **jobs, int count, const PGresult *refusals)
 						 PQgetvalue(refusals, row, 2));
 	}
 	for (int i = 0; i < count; i++)
-		rq_outbound_finish(outbound, jobs[i],
-						   jobs[i]->error.length > 0 ? OUTCOME_DEAD
-													 : OUTCOME_DONE);
+		if (jobs[i]->error.length == 0)
+			rq_outbound_finish(outbound, jobs[i], OUTCOME_DONE);
+		else if (strcmp(jobs[i]->code, AT_MAX_BACKLOG) == 0)
+			rq_outbound_postpone(outbound, jobs[i]);
+		else
+			rq_outbound_finish(outbound, jobs[i], OUTCOME_DEAD);
 	rq_outbound_flush(outbound);
 }
 
 void
 rq_forward_jobs(const Route *route, Outbound *outbound)
 {
-	Target target = rq_target_init(route, route->to_database);
+	Target target = rq_target_init(route, route->to_pool);
 	Job *jobs[BATCH_MESSAGES];
 	int waiting = 0;
 
@@ -97,5 +104,4 @@ rq_forward_jobs(const Route *route, Outbound *outbound)
 			memmove(jobs, jobs + count, (size_t) waiting * sizeof(Job *));
 		}
 	}
-	rq_db_close(&target.db);
 }

@@ -1,57 +1,67 @@
 /*
  * job.c
- *		A leased job, and the statements that get and settle it.
+ *		A leased job, and the statement that gets it.
  */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "digest.h"
 #include "job.h"
 #include "route.h"
 
 /*
- * The wait for a job is short because it holds a snapshot, and delays a stop.
- * Headers come as JSON if $5 is true, or else as names and values that each end in a NUL.
+ * $6 to $8 name the queues whose routes want an envelope for the body, headers
+ * as JSON, and endpoints.  Other headers come as names and values that each end
+ * in a NUL.
  */
 static const char *const receive_sql =
-	"SELECT r.job_id, r.enqueued_at, r.receipt, r.message_id, r.key,"
-	"  r.ordering_key,"
-	"  CASE WHEN $4 THEN retry_queue.envelope(r.job_id)"
+	"SELECT r.queue, r.job_id, r.enqueued_at, (r.endpoint).version, r.receipt,"
+	"  r.message_id, r.key, r.ordering_key, r.tenant,"
+	"  CASE WHEN r.queue = ANY ($6) THEN retry_queue.envelope(r.job_id)"
 	"       ELSE r.payload END::text,"
-	"  CASE WHEN h.headers IS NULL THEN NULL"
-	"       WHEN $5 THEN convert_to(h.headers::text, pg_client_encoding())"
+	"  CASE WHEN r.headers IS NULL THEN NULL"
+	"       WHEN r.queue = ANY ($7)"
+	"       THEN convert_to(r.headers::text, pg_client_encoding())"
 	"       ELSE (SELECT string_agg("
 	"               convert_to(e.key, pg_client_encoding()) || decode('00', 'hex')"
 	"               || convert_to(e.value, pg_client_encoding())"
 	"               || decode('00', 'hex'), '')"
-	"             FROM jsonb_each_text(h.headers) e) END"
-	" FROM retry_queue.receive($1, $2, $3::int * interval '1 ms', '1 s') r,"
-	"  LATERAL (SELECT CASE WHEN r.message_id IS NULL THEN r.headers"
-	"    ELSE coalesce(r.headers, '{}') || jsonb_strip_nulls("
-	"      jsonb_build_object('" ID_HEADER "', r.message_id,"
-	"        'rq-topic', r.topic, 'rq-resource', r.resource)) END) h (headers)";
+	"             FROM jsonb_each_text(r.headers) e) END,"
+	"  (r.endpoint).url, (r.endpoint).secrets, (r.endpoint).headers"
+	" FROM (SELECT queue, job_id, enqueued_at, receipt, message_id, key,"
+	"    ordering_key, tenant, payload,"
+	"    CASE WHEN message_id IS NULL THEN headers"
+	"    ELSE coalesce(headers, '{}') || jsonb_strip_nulls("
+	"      jsonb_build_object('" ID_HEADER "', message_id,"
+	"        'rq-topic', topic, 'rq-resource', resource)) END AS headers,"
+	"    retry_queue.relay_endpoint("
+	"      CASE WHEN queue = ANY ($8) THEN queue END, tenant) AS endpoint"
+	"  FROM retry_queue.receive_any($1, $2,"
+	"    wait => $3::int * interval '1 ms', max_per_queue => $4::bigint[]::int[],"
+	"    lease_per_queue => $5::interval[])"
+	"  OFFSET 0) r"; /* or each use would look the endpoint up again */
 
 enum ReceiveColumn
 {
+	QUEUE,
 	JOB_ID,
 	ENQUEUED_AT,
-	RECEIPT,
+	ENDPOINT_VERSION,
+	RECEIPT, /* this and the rest are copied into the job */
 	MESSAGE_ID,
 	KEY,
 	ORDERING_KEY,
+	TENANT,
 	BODY,
 	HEADERS,
+	ENDPOINT_URL,
+	ENDPOINT_SECRETS,
+	ENDPOINT_HEADERS,
 	COLUMNS
 };
-
-/* A lease is renewed once a third of it has passed. */
-static int64_t
-next_renewal(const Route *route)
-{
-	return rq_now_ms() + route->lease_ms / 3;
-}
 
 /*
  * A job's id is not enough to name it: other databases have the same ids, and
@@ -96,6 +106,12 @@ read_job(const PGresult *rows, int row, EVP_MD_CTX *hash)
 	job->receipt = values[RECEIPT];
 	job->key = values[KEY];
 	job->ordering_key = values[ORDERING_KEY];
+	job->tenant = values[TENANT];
+	job->endpoint =
+		(Endpoint){.url = values[ENDPOINT_URL],
+				   .secrets = values[ENDPOINT_SECRETS],
+				   .headers = values[ENDPOINT_HEADERS],
+				   .version = rq_db_bigint(rows, row, ENDPOINT_VERSION)};
 	job->body = values[BODY];
 	job->body_length = (size_t) PQgetlength(rows, row, BODY);
 	job->headers = values[HEADERS];
@@ -107,122 +123,133 @@ read_job(const PGresult *rows, int row, EVP_MD_CTX *hash)
 }
 
 /*
- * Leases jobs, waiting a little for the first.  Returns their number.  If that
- * leaves db->unreplicated set, a failover could undo the jobs themselves, and
- * the caller must release them unsent.
+ * Has the queue of db->route hold the tenants that have no endpoint.  Returns
+ * false if that must be tried again.
  */
-int
-rq_job_receive(Db *db, Job **jobs, int max_jobs)
-{
-	const Route *route = db->route;
-	Param params[] = {{.text = route->from_queue},
-					  {.number = max_jobs},
-					  {.number = route->lease_ms},
-					  {.number = route->body == BODY_ENVELOPE},
-					  {.number = route->kind == QUEUE_TO_QUEUE}};
-
-	/* A lease also runs while its commit waits for the standbys. */
-	int64_t renew_at = next_renewal(route);
-	PGresult *rows =
-		rq_db_run_unreplicated_ok(db, receive_sql, params, lengthof(params));
-	int count = PQntuples(rows);
-	EVP_MD_CTX *hash = rq_digest_new();
-
-	for (int row = 0; row < count; row++)
-	{
-		jobs[row] = read_job(rows, row, hash);
-		jobs[row]->renew_at = renew_at;
-	}
-	EVP_MD_CTX_free(hash);
-	PQclear(rows);
-	return count;
-}
-
-static void
-report_lost_leases(const Route *route, int64_t count)
-{
-	if (count > 0)
-		rq_warn(route,
-				"%" PRId64 " leases were lost; their jobs may be sent again",
-				count);
-}
-
-/* Records that jobs are done.  Returns false if that must be tried again. */
 bool
-rq_job_ack(Db *db, Job **jobs, int count)
+rq_job_use_endpoints(Db *db)
 {
-	Array receipts = {.type = TEXT_ARRAY};
-	Param param = {.array = &receipts};
+	Param queue = {.text = db->route->from_queue};
+	PGresult *rows = rq_db_run_unreplicated_ok(
+		db, "SELECT retry_queue.relay_use_endpoints($1)", &queue, 1);
+	bool done = rows != NULL;
+
+	PQclear(rows);
+	return done;
+}
+
+static PGresult *
+lease_jobs(Db *db, const Demand *demands, int count, int wait_ms)
+{
+	Array queues = {.type = TEXT_ARRAY};
+	Array limits = {.type = BIGINT_ARRAY};
+	Array leases = {.type = INTERVAL_ARRAY};
+	Array with_envelope = {.type = TEXT_ARRAY};
+	Array with_json = {.type = TEXT_ARRAY};
+	Array with_endpoints = {.type = TEXT_ARRAY};
+	Param params[] = {{.array = &queues},	 {.number = 0},
+					  {.number = wait_ms},	 {.array = &limits},
+					  {.array = &leases},	 {.array = &with_envelope},
+					  {.array = &with_json}, {.array = &with_endpoints}};
+	int64_t *total = &params[1].number;
 	PGresult *rows;
 
 	for (int i = 0; i < count; i++)
-		rq_array_add_string(&receipts, jobs[i]->receipt);
-	rows = rq_db_run(db, "SELECT retry_queue.ack_batch($1, false)::bigint",
-					 &param, 1);
-	rq_db_free_arrays(&param, 1);
-	if (rows == NULL)
-		return false;
-	report_lost_leases(db->route, count - rq_db_bigint(rows, 0, 0));
-	PQclear(rows);
-	return true;
+	{
+		const Route *route = demands[i].route;
+
+		*total = MIN(*total + demands[i].max_jobs, BATCH_MESSAGES);
+		rq_array_add_string(&queues, route->from_queue);
+		rq_array_add_bigint(&limits, demands[i].max_jobs);
+		rq_array_add_interval(&leases, route->lease_ms);
+		if (route->body == BODY_ENVELOPE)
+			rq_array_add_string(&with_envelope, route->from_queue);
+		if (route->kind == QUEUE_TO_QUEUE)
+			rq_array_add_string(&with_json, route->from_queue);
+		if (route->kind == QUEUE_TO_ENDPOINTS)
+			rq_array_add_string(&with_endpoints, route->from_queue);
+	}
+	rows =
+		rq_db_run_unreplicated_ok(db, receive_sql, params, lengthof(params));
+	rq_db_free_arrays(params, lengthof(params));
+	return rows;
+}
+
+/* Sets owners[row] to the demand that each row answers, and counts the rows. */
+static void
+match_rows(const PGresult *rows, Demand *demands, int count, Demand **owners)
+{
+	int place = 0;
+
+	for (int row = 0; row < PQntuples(rows); row++)
+	{
+		const char *queue = PQgetvalue(rows, row, QUEUE);
+
+		/* A row is mostly of the same queue as the one before. */
+		for (int tried = 1;
+			 strcmp(demands[place].route->from_queue, queue) != 0; tried++)
+		{
+			if (tried == count)
+				rq_die("the server returned a job of another queue");
+			place = (place + 1) % count;
+		}
+		owners[row] = &demands[place];
+		demands[place].count++;
+	}
 }
 
 /*
- * Renews the leases of jobs, or else records their outcomes.  Returns false if
- * that must be tried again.
+ * Leases jobs for routes from different queues, waiting so long for the first.
+ * Each demand gets its part of "jobs", which has room for BATCH_MESSAGES.
+ * Returns their number, or -1 on failure.
+ *
+ * If that leaves db->unreplicated set, a failover could undo the jobs
+ * themselves, and the caller must release them unsent.
  */
-bool
-rq_job_settle(Db *db, Job **jobs, int count, bool renew)
+int
+rq_job_receive(Db *db, Demand *demands, int count, int wait_ms, Job **jobs)
 {
-	static const char *const verbs[] = {[OUTCOME_RETRY] = "retry",
-										[OUTCOME_PAUSE] = "pause",
-										[OUTCOME_DEAD] = "dead",
-										[OUTCOME_RELEASE] = "release"};
-	const Route *route = db->route;
-	Array receipts = {.type = TEXT_ARRAY};
-	Array actions = {.type = TEXT_ARRAY};
-	Array delays = {.type = BIGINT_ARRAY};
-	Array codes = {.type = TEXT_ARRAY};
-	Array errors = {.type = TEXT_ARRAY};
-	Param params[] = {{.text = route->from_queue}, {.array = &receipts},
-					  {.array = &actions},		   {.array = &delays},
-					  {.array = &codes},		   {.array = &errors}};
-	Buffer error = {0};
-	int64_t renew_at = next_renewal(route);
-	PGresult *lost;
+	Demand *owners[BATCH_MESSAGES];
 
-	if (!rq_db_connect(db))
-		return false;
+	/* A lease also runs while its commit waits for the standbys. */
+	int64_t leased_at = rq_now_ms();
+	PGresult *rows = lease_jobs(db, demands, count, wait_ms);
+	EVP_MD_CTX *hash;
+	int total = 0;
+
+	if (rows == NULL)
+		return -1;
+
+	match_rows(rows, demands, count, owners);
 	for (int i = 0; i < count; i++)
 	{
-		const Job *job = jobs[i];
-
-		/* The sink may still be writing the outcome of a job that is renewed. */
-		rq_array_add_string(&receipts, job->receipt);
-		rq_array_add_string(&actions, renew ? "renew" : verbs[job->outcome]);
-		rq_array_add_bigint(&delays, renew ? route->lease_ms : job->delay_ms);
-		rq_array_add_string(&codes, renew ? NULL : job->code);
-		rq_buffer_reset(&error);
-		if (!renew && job->error.data != NULL)
-			rq_buffer_add_text(&error, job->error.data, job->error.length,
-							   !db->utf8);
-		rq_array_add_string(&errors, error.data);
+		demands[i].jobs = jobs + total;
+		total += demands[i].count;
+		demands[i].count = 0;
 	}
-	lost = rq_db_run(db,
-					 "SELECT retry_queue.relay_settle($1, $2, $3, $4, $5, $6)",
-					 params, lengthof(params));
-	rq_db_free_arrays(params, lengthof(params));
-	rq_buffer_free(&error);
-	if (lost == NULL)
-		return false;
 
-	for (int i = 0; i < count; i++)
-		jobs[i]->renew_at = renew_at;
-	for (int row = 0; row < PQntuples(lost); row++)
-		jobs[rq_db_bigint(lost, row, 0) - 1]->renew_at = INT64_MAX;
-	report_lost_leases(route, PQntuples(lost));
-	PQclear(lost);
-	return true;
+	hash = rq_digest_new();
+	for (int row = 0; row < total; row++)
+	{
+		Demand *demand = owners[row];
+		Job *job = read_job(rows, row, hash);
+
+		job->renew_at = rq_job_next_renewal(demand->route, leased_at);
+		demand->jobs[demand->count++] = job;
+		if (demand->route->kind == QUEUE_TO_ENDPOINTS &&
+			job->endpoint.url == NULL)
+			demand->lacks_endpoint = true;
+	}
+	EVP_MD_CTX_free(hash);
+	PQclear(rows);
+	return total;
+}
+
+/* A lease is renewed once a third of it has passed. */
+int64_t
+rq_job_next_renewal(const Route *route, int64_t leased_at)
+{
+	return leased_at + route->lease_ms / 3;
 }
 
 /* Steps through a job's headers.  *value must be NULL at first. */

@@ -332,7 +332,7 @@ void
 rq_kafka_consume(const Route *route)
 {
 	Consumer consumer = {.route = route,
-						 .target = rq_target_init(route, route->database)};
+						 .target = rq_target_init(route, route->pool)};
 
 	while (!rq_stopping())
 	{
@@ -350,6 +350,5 @@ rq_kafka_consume(const Route *route)
 		}
 		rq_back_off(&consumer.restarts);
 	}
-	rq_db_close(&consumer.target.db);
 	free(consumer.partitions);
 }

@@ -10,11 +10,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sysexits.h>
 #include <unistd.h>
 
 #include "kafka.h"
 #include "outbound.h"
+#include "pool.h"
+#include "receiver.h"
 
 /* The time that routes get after drain_timeout to settle jobs and disconnect. */
 #define GRACE_MS 5000
@@ -40,9 +41,12 @@ static const char usage[] = PROGRAM
 	"  [orders]\n"
 	"  database = dbname=shop\n"
 	"  from_queue = orders_out     ; or from_kafka\n"
-	"  to_url = https://example.com/hook   ; or to_kafka, to_queue, to_topic\n"
+	"  to_url = https://example.com/hook\n"
+	"  ; or to_endpoints = true, to_kafka, to_queue, to_topic\n"
 	"\n"
 	"SIGTERM or SIGINT drains the routes; a second one exits at once.\n";
+
+const char rq_progname[] = PROGRAM;
 
 static atomic_int running_routes;
 
@@ -54,13 +58,14 @@ run_route(void *argument)
 	switch (route->kind)
 	{
 		case QUEUE_TO_KAFKA:
-			rq_outbound_run(route, rq_kafka_produce);
+			rq_outbound_run(route->outbound, rq_kafka_produce);
 			break;
 		case QUEUE_TO_WEBHOOK:
-			rq_outbound_run(route, rq_webhook_post);
+		case QUEUE_TO_ENDPOINTS:
+			rq_outbound_run(route->outbound, rq_webhook_post);
 			break;
 		case QUEUE_TO_QUEUE:
-			rq_outbound_run(route, rq_forward_jobs);
+			rq_outbound_run(route->outbound, rq_forward_jobs);
 			break;
 		case KAFKA_TO_QUEUE:
 			rq_kafka_consume(route);
@@ -70,16 +75,31 @@ run_route(void *argument)
 	return NULL;
 }
 
+/* Lowers a setting in proportion, if fewer are available than wanted. */
+static void
+lower_to_fit(const Route *route, const char *name, int64_t *value,
+			 int64_t available, int64_t wanted)
+{
+	if (*value == 0 || wanted <= available)
+		return;
+	*value = MAX(*value * available / wanted, 1);
+	rq_log(route, "%s lowered to %" PRId64 " to fit the limit on open files",
+		   name, *value);
+}
+
 /*
  * A request that finds no descriptor would cost its job an attempt.  So take
- * all that the system allows, and if they are too few, send fewer at once.
+ * all that the system allows.  If they are too few, keep fewer idle
+ * connections, and if need be send fewer requests at once.
  */
 static void
 fit_descriptor_limit(Route *routes)
 {
 	struct rlimit limit;
 	int64_t available;
-	int64_t wanted = 0;
+	int64_t busy = 0;
+	int64_t idle = 0;
+	int64_t for_idle;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
 		return;
@@ -91,21 +111,44 @@ fit_descriptor_limit(Route *routes)
 	for (const Route *route = routes; route != NULL; route = route->next)
 	{
 		available -= ROUTE_DESCRIPTORS;
-		if (route->kind == QUEUE_TO_WEBHOOK)
-			wanted += route->max_in_flight * REQUEST_DESCRIPTORS;
+		if (route->kind & OVER_HTTP)
+			busy += route->max_in_flight * REQUEST_DESCRIPTORS;
+
+		/* Requests that end together can exceed max_idle_connections. */
+		if (route->kind == QUEUE_TO_ENDPOINTS)
+			busy += route->max_in_flight;
+		idle += route->max_idle_connections;
 	}
-	if (wanted == 0 || wanted <= available)
-		return;
+
+	for_idle = MIN(idle, MAX(available - busy, available / 4));
 	for (Route *route = routes; route != NULL; route = route->next)
-		if (route->kind == QUEUE_TO_WEBHOOK)
+		if (route->kind & OVER_HTTP)
 		{
-			route->max_in_flight =
-				MAX(route->max_in_flight * available / wanted, 1);
-			rq_log(route,
-				   "max_in_flight lowered to %" PRId64
-				   " to fit the limit on open files",
-				   route->max_in_flight);
+			lower_to_fit(route, "max_in_flight", &route->max_in_flight,
+						 available - MAX(for_idle, 0), busy);
+			lower_to_fit(route, "max_idle_connections",
+						 &route->max_idle_connections, for_idle, idle);
 		}
+}
+
+/* Starts the routes.  What they share is set up before any of them runs. */
+static void
+start_routes(Route *routes)
+{
+	for (Route *route = routes; route != NULL; route = route->next)
+	{
+		route->pool = rq_pool_join(route->database, route->name);
+		if (route->kind == QUEUE_TO_QUEUE)
+			route->to_pool = rq_pool_join(route->to_database, route->name);
+		if (route->kind != KAFKA_TO_QUEUE)
+			route->outbound = rq_outbound_new(route);
+	}
+	for (Route *route = routes; route != NULL; route = route->next)
+	{
+		running_routes++;
+		pthread_detach(rq_thread_start(run_route, route));
+	}
+	rq_receivers_start();
 }
 
 static int
@@ -129,12 +172,9 @@ run(Route *routes)
 	srandom((unsigned) (getpid() ^ rq_now_ms()));
 	fit_descriptor_limit(routes);
 	rq_log(NULL, "version " RQ_VERSION " started");
-	for (Route *route = routes; route != NULL; route = route->next)
-	{
-		running_routes++;
-		pthread_detach(rq_thread_start(run_route, route));
+	start_routes(routes);
+	for (const Route *route = routes; route != NULL; route = route->next)
 		drain_ms = MAX(drain_ms, route->drain_ms);
-	}
 
 	sigwait(&signals, &received);
 	rq_stop();
@@ -144,17 +184,9 @@ run(Route *routes)
 		if (sigtimedwait(&signals, NULL, &pause) > 0 || rq_now_ms() > deadline)
 			rq_die("stopped before draining; jobs that are still leased "
 				   "return when their leases lapse");
+	rq_pools_close();
 	rq_log(NULL, "stopped");
 	return EXIT_SUCCESS;
-}
-
-static int
-refuse_usage(const char *cause)
-{
-	if (cause != NULL)
-		(void) fprintf(stderr, PROGRAM ": %s\n", cause);
-	(void) fputs("Try \"" PROGRAM " --help\".\n", stderr);
-	return EX_USAGE;
 }
 
 int
@@ -186,12 +218,12 @@ main(int argc, char **argv)
 			case 'h':
 				return fputs(usage, stdout) == EOF;
 			default:
-				return refuse_usage(NULL);
+				return rq_refuse_usage(NULL);
 		}
 	if (optind < argc)
-		return refuse_usage("the file's name must follow --config");
+		return rq_refuse_usage("the file's name must follow --config");
 	if (path == NULL)
-		return refuse_usage("--config FILE is required");
+		return rq_refuse_usage("--config FILE is required");
 
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		rq_die("could not set up libcurl");

@@ -4,7 +4,8 @@
  *
  * Three threads pass each job along:
  *
- *	- the receiver leases no more jobs than the sink can start at once;
+ *	- a receiver, which serves other routes too, leases no more jobs than the
+ *	  sink can start at once;
  *	- the sink sends them, and finishes each with its outcome;
  *	- the settler records outcomes as they come, renews the leases of the jobs
  *	  that take long, and is the only one to free a job.
@@ -14,51 +15,46 @@
  * hands out a key's next job only once the one before is settled.
  *
  * One mutex guards the lists and the counts, and is never held while a thread
- * talks to the database or the destination.  Invariant: a held job is in flight
- * until it has an outcome, which it gets once, and from then on it is in the
- * list "delivered" or "undelivered".
+ * talks to the database or the destination.  A receiver takes it with its own
+ * lock held, so it must be let go before waking the receivers.
+ *
+ * Invariant: a held job is in flight until it has an outcome, which it gets
+ * once, and from then on it is in the list "finished".
  */
 #include <assert.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "outbound.h"
+#include "receiver.h"
+#include "settle.h"
 
-/* The receiver aims to hold no more than this. */
-#define HELD_BYTES ((size_t) 16 * 1024 * 1024)
+/* How long a job stays away when it is postponed. */
+#define POSTPONE_MS 1000
 
 STAILQ_HEAD(JobList, Job);
 
 struct Outbound
 {
 	const Route *route;
+	Intake *intake;
 	int wake[2]; /* a pipe, on which the sink waits */
 
 	pthread_mutex_t lock; /* guards the rest, and each job's outcome */
-	pthread_cond_t receiver_may_go_on;
+	pthread_cond_t receiving_ended;
 	pthread_cond_t settler_may_go_on;
 	TAILQ_HEAD(, Job) held; /* every job, from receive until it is settled */
 	struct JobList unsent;
-	struct JobList delivered;
-	struct JobList undelivered;
+	struct JobList finished;
 	int held_count;
 	size_t held_bytes;
-	int in_flight; /* held and not finished */
+	size_t job_size; /* what to expect of the next ones */
+	int in_flight;	 /* held and not finished */
 	bool receiving;
 	bool sending;
 };
-
-static void
-wait_a_tick(Outbound *outbound, pthread_cond_t *condition)
-{
-	int64_t until = rq_now_ms() + TICK_MS;
-	struct timespec time = {until / 1000, until % 1000 * 1000000};
-
-	pthread_cond_timedwait(condition, &outbound->lock, &time);
-}
 
 static void
 wake_sink(const Outbound *outbound)
@@ -73,108 +69,97 @@ wake_sink(const Outbound *outbound)
 static void
 finish_locked(Outbound *outbound, Job *job, Outcome outcome)
 {
-	struct JobList *list = outcome == OUTCOME_DONE ? &outbound->delivered
-												   : &outbound->undelivered;
-
 	assert(job->outcome == OUTCOME_NONE && outcome != OUTCOME_NONE);
 	assert(outbound->in_flight > 0 &&
 		   outbound->in_flight <= outbound->held_count);
 	job->outcome = outcome;
-	STAILQ_INSERT_TAIL(list, job, link);
+	STAILQ_INSERT_TAIL(&outbound->finished, job, link);
 	outbound->in_flight--;
 }
 
-/* How many more jobs of about that size the route may hold. */
+/* How many more jobs the route may hold, if they are like the last ones. */
 static int
-jobs_to_receive(const Outbound *outbound, size_t job_size)
+room_for_jobs(void *argument)
 {
+	Outbound *outbound = argument;
 	int limit = (int) outbound->route->max_in_flight;
-	size_t bytes = HELD_BYTES - MIN(outbound->held_bytes, HELD_BYTES);
-	int fitting = outbound->held_count == 0 && bytes < job_size
-					  ? 1
-					  : (int) (bytes / job_size);
+	size_t bytes = outbound->route->max_held_bytes;
+	int room;
+
+	pthread_mutex_lock(&outbound->lock);
+	bytes -= MIN(outbound->held_bytes, bytes);
+	room = outbound->held_count == 0 && bytes < outbound->job_size
+			   ? 1
+			   : (int) (bytes / outbound->job_size);
 
 	/*
 	 * Finished jobs do not count as in flight, so that sending goes on while
 	 * they are settled.  They are bounded too, in case settling is stuck.
 	 */
-	return MIN(fitting, MIN(limit - outbound->in_flight,
-							2 * limit - outbound->held_count));
+	room = MIN(room, MIN(limit - outbound->in_flight,
+						 2 * limit - outbound->held_count));
+	pthread_mutex_unlock(&outbound->lock);
+	return room;
 }
 
-static void *
-run_receiver(void *argument)
+static void
+accept_jobs(void *argument, Job **jobs, int count, bool sendable)
 {
 	Outbound *outbound = argument;
-	Db db = {.route = outbound->route, .conninfo = outbound->route->database};
-	Job *jobs[BATCH_MESSAGES];
-
-	/* Assume that jobs are huge, until they have shown otherwise. */
-	size_t job_size = HELD_BYTES;
+	size_t bytes = 0;
 
 	pthread_mutex_lock(&outbound->lock);
-	while (!rq_stopping())
+	outbound->held_count += count;
+	outbound->in_flight += count;
+	for (int i = 0; i < count; i++)
 	{
-		int count = MIN(jobs_to_receive(outbound, job_size), BATCH_MESSAGES);
-		size_t bytes = 0;
-
-		if (count <= 0)
-		{
-			wait_a_tick(outbound, &outbound->receiver_may_go_on);
-			continue;
-		}
-		pthread_mutex_unlock(&outbound->lock);
-		count = rq_job_receive(&db, jobs, count);
-		pthread_mutex_lock(&outbound->lock);
-		if (count == 0)
-			continue;
-
-		outbound->held_count += count;
-		outbound->in_flight += count;
-		for (int i = 0; i < count; i++)
-		{
-			TAILQ_INSERT_TAIL(&outbound->held, jobs[i], held);
-			bytes += jobs[i]->size;
-			if (db.unreplicated)
-				finish_locked(outbound, jobs[i], OUTCOME_RELEASE);
-			else
-				STAILQ_INSERT_TAIL(&outbound->unsent, jobs[i], link);
-		}
-		outbound->held_bytes += bytes;
-		if (db.unreplicated)
-			pthread_cond_signal(&outbound->settler_may_go_on);
-		job_size = MAX(MAX(bytes / (size_t) count, job_size / 4), sizeof(Job));
-		wake_sink(outbound);
+		TAILQ_INSERT_TAIL(&outbound->held, jobs[i], held);
+		bytes += jobs[i]->size;
+		if (sendable)
+			STAILQ_INSERT_TAIL(&outbound->unsent, jobs[i], link);
+		else
+			finish_locked(outbound, jobs[i], OUTCOME_RELEASE);
 	}
-	outbound->receiving = false;
+	outbound->held_bytes += bytes;
+	outbound->job_size = MAX(bytes / (size_t) count, outbound->job_size / 4);
+	if (!sendable)
+		pthread_cond_signal(&outbound->settler_may_go_on);
 	pthread_mutex_unlock(&outbound->lock);
 	wake_sink(outbound);
-	rq_db_close(&db);
-	return NULL;
+}
+
+static void
+end_receiving(void *argument)
+{
+	Outbound *outbound = argument;
+
+	pthread_mutex_lock(&outbound->lock);
+	outbound->receiving = false;
+	wake_sink(outbound);
+	pthread_cond_signal(&outbound->receiving_ended);
+	pthread_mutex_unlock(&outbound->lock);
 }
 
 /*
- * Records the outcomes of the first jobs of a list, and frees them; after a
+ * Records the outcomes of the first finished jobs, and frees them; after a
  * failure they stay for the next round.  Lets go of the lock meanwhile.
  */
 static void
-settle_list(Outbound *outbound, Db *db, struct JobList *list)
+settle_finished(Outbound *outbound, Db *db)
 {
-	bool delivered = list == &outbound->delivered;
-	int limit = delivered ? BATCH_MESSAGES : SETTLE_JOBS;
+	struct JobList *list = &outbound->finished;
 	Job *jobs[BATCH_MESSAGES];
 	int count = 0;
 	bool settled;
 
-	for (Job *job = STAILQ_FIRST(list); job != NULL && count < limit;
+	for (Job *job = STAILQ_FIRST(list); job != NULL && count < BATCH_MESSAGES;
 		 job = STAILQ_NEXT(job, link))
 		jobs[count++] = job;
 	if (count == 0)
 		return;
 
 	pthread_mutex_unlock(&outbound->lock);
-	settled = delivered ? rq_job_ack(db, jobs, count)
-						: rq_job_settle(db, jobs, count, false);
+	settled = rq_settle_outcomes(db, jobs, count);
 	pthread_mutex_lock(&outbound->lock);
 
 	for (int i = 0; settled && i < count; i++)
@@ -185,7 +170,9 @@ settle_list(Outbound *outbound, Db *db, struct JobList *list)
 		outbound->held_bytes -= jobs[i]->size;
 		rq_job_free(jobs[i]);
 	}
-	pthread_cond_signal(&outbound->receiver_may_go_on);
+	pthread_mutex_unlock(&outbound->lock);
+	rq_receiver_wake(outbound->intake);
+	pthread_mutex_lock(&outbound->lock);
 }
 
 /* Renews the leases that are due for it.  Lets go of the lock meanwhile. */
@@ -198,17 +185,18 @@ renew_leases(Outbound *outbound, Db *db)
 	while (job != NULL && renewed)
 	{
 		int64_t now = rq_now_ms();
-		Job *jobs[SETTLE_JOBS];
+		Job *jobs[BATCH_MESSAGES];
 		int count = 0;
 
-		for (; job != NULL && count < SETTLE_JOBS; job = TAILQ_NEXT(job, held))
+		for (; job != NULL && count < BATCH_MESSAGES;
+			 job = TAILQ_NEXT(job, held))
 			if (job->renew_at <= now)
 				jobs[count++] = job;
 		if (count == 0)
 			return;
 
 		pthread_mutex_unlock(&outbound->lock);
-		renewed = rq_job_settle(db, jobs, count, true);
+		renewed = rq_settle_renewals(db, jobs, count);
 		pthread_mutex_lock(&outbound->lock);
 	}
 }
@@ -217,16 +205,16 @@ static void *
 run_settler(void *argument)
 {
 	Outbound *outbound = argument;
-	Db db = {.route = outbound->route, .conninfo = outbound->route->database};
+	Db db = {.pool = outbound->route->pool, .route = outbound->route};
 	int64_t next_check = 0;
 
 	pthread_mutex_lock(&outbound->lock);
 	while (outbound->sending || outbound->held_count > 0)
 	{
 		if (outbound->held_count == outbound->in_flight)
-			wait_a_tick(outbound, &outbound->settler_may_go_on);
-		settle_list(outbound, &db, &outbound->delivered);
-		settle_list(outbound, &db, &outbound->undelivered);
+			rq_condition_wait(&outbound->settler_may_go_on, &outbound->lock,
+							  TICK_MS);
+		settle_finished(outbound, &db);
 		if (rq_now_ms() >= next_check)
 		{
 			renew_leases(outbound, &db);
@@ -234,52 +222,56 @@ run_settler(void *argument)
 		}
 	}
 	pthread_mutex_unlock(&outbound->lock);
-	rq_db_close(&db);
 	return NULL;
+}
+
+/* Sets a route up, and has the receivers serve it once they start. */
+Outbound *
+rq_outbound_new(const Route *route)
+{
+	static const IntakeCalls calls = {room_for_jobs, accept_jobs,
+									  end_receiving};
+	Outbound *outbound = rq_alloc(sizeof(Outbound));
+
+	/* Assume that jobs are huge, until they have shown otherwise. */
+	*outbound = (Outbound){.route = route,
+						   .intake = rq_receiver_add(route, &calls, outbound),
+						   .lock = PTHREAD_MUTEX_INITIALIZER,
+						   .job_size = route->max_held_bytes,
+						   .receiving = true,
+						   .sending = true};
+	if (pipe2(outbound->wake, O_NONBLOCK | O_CLOEXEC) != 0)
+		rq_die("could not make a pipe");
+	rq_condition_init(&outbound->receiving_ended);
+	rq_condition_init(&outbound->settler_may_go_on);
+	TAILQ_INIT(&outbound->held);
+	STAILQ_INIT(&outbound->unsent);
+	STAILQ_INIT(&outbound->finished);
+	return outbound;
 }
 
 /* Runs a route until the relay stops and the route has drained. */
 void
-rq_outbound_run(const Route *route, Sink sink)
+rq_outbound_run(Outbound *outbound, Sink sink)
 {
-	Outbound outbound = {.route = route,
-						 .lock = PTHREAD_MUTEX_INITIALIZER,
-						 .receiving = true,
-						 .sending = true};
-	pthread_condattr_t monotonic;
-	pthread_t receiver;
-	pthread_t settler;
+	const Route *route = outbound->route;
+	pthread_t settler = rq_thread_start(run_settler, outbound);
 
-	if (pipe2(outbound.wake, O_NONBLOCK | O_CLOEXEC) != 0)
-		rq_die("could not make a pipe");
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&outbound.receiver_may_go_on, &monotonic);
-	pthread_cond_init(&outbound.settler_may_go_on, &monotonic);
-	TAILQ_INIT(&outbound.held);
-	STAILQ_INIT(&outbound.unsent);
-	STAILQ_INIT(&outbound.delivered);
-	STAILQ_INIT(&outbound.undelivered);
+	sink(route, outbound);
 
-	receiver = rq_thread_start(run_receiver, &outbound);
-	settler = rq_thread_start(run_settler, &outbound);
-	sink(route, &outbound);
-	pthread_join(receiver, NULL);
-
-	pthread_mutex_lock(&outbound.lock);
-	if (outbound.in_flight > 0)
-		rq_log(route, "releasing %d unfinished jobs", outbound.in_flight);
-	for (Job *job = TAILQ_FIRST(&outbound.held); job != NULL;
+	pthread_mutex_lock(&outbound->lock);
+	while (outbound->receiving)
+		pthread_cond_wait(&outbound->receiving_ended, &outbound->lock);
+	if (outbound->in_flight > 0)
+		rq_log(route, "releasing %d unfinished jobs", outbound->in_flight);
+	for (Job *job = TAILQ_FIRST(&outbound->held); job != NULL;
 		 job = TAILQ_NEXT(job, held))
 		if (job->outcome == OUTCOME_NONE)
-			finish_locked(&outbound, job, OUTCOME_RELEASE);
-	outbound.sending = false;
-	pthread_cond_signal(&outbound.settler_may_go_on);
-	pthread_mutex_unlock(&outbound.lock);
-
+			finish_locked(outbound, job, OUTCOME_RELEASE);
+	outbound->sending = false;
+	pthread_cond_signal(&outbound->settler_may_go_on);
+	pthread_mutex_unlock(&outbound->lock);
 	pthread_join(settler, NULL);
-	close(outbound.wake[0]);
-	close(outbound.wake[1]);
 }
 
 /* Whether the sink is to go on. */
@@ -319,7 +311,7 @@ rq_outbound_finish(Outbound *outbound, Job *job, Outcome outcome)
 	if (outcome == OUTCOME_DEAD)
 		rq_warn(outbound->route, "%s is dead (%s); see retry_queue.job_events",
 				job->fingerprint, job->code);
-	else if (outcome == OUTCOME_RETRY || outcome == OUTCOME_PAUSE)
+	else if (outcome != OUTCOME_DONE && outcome != OUTCOME_RELEASE)
 		rq_warn(outbound->route, "%s failed (%s); see retry_queue.job_events",
 				job->fingerprint, job->code);
 
@@ -328,11 +320,19 @@ rq_outbound_finish(Outbound *outbound, Job *job, Outcome outcome)
 	pthread_mutex_unlock(&outbound->lock);
 }
 
+/* Gives back a job that cannot go just now, for a little while and uncharged. */
+void
+rq_outbound_postpone(Outbound *outbound, Job *job)
+{
+	job->delay_ms = POSTPONE_MS;
+	rq_outbound_finish(outbound, job, OUTCOME_RELEASE);
+}
+
 void
 rq_outbound_flush(Outbound *outbound)
 {
 	pthread_cond_signal(&outbound->settler_may_go_on);
-	pthread_cond_signal(&outbound->receiver_may_go_on);
+	rq_receiver_wake(outbound->intake);
 }
 
 /*

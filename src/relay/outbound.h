@@ -8,8 +8,6 @@
 #include "job.h"
 #include "route.h"
 
-typedef struct Outbound Outbound;
-
 /*
  * A sink takes jobs, sends them and finishes each, until the route is no
  * longer running.  Jobs that it leaves unfinished are released.
@@ -20,10 +18,12 @@ extern void rq_kafka_produce(const Route *route, Outbound *outbound);
 extern void rq_webhook_post(const Route *route, Outbound *outbound);
 extern void rq_forward_jobs(const Route *route, Outbound *outbound);
 
-extern void rq_outbound_run(const Route *route, Sink sink);
+extern Outbound *rq_outbound_new(const Route *route);
+extern void rq_outbound_run(Outbound *outbound, Sink sink);
 extern bool rq_outbound_running(Outbound *outbound);
 extern Job *rq_outbound_take(Outbound *outbound);
 extern void rq_outbound_finish(Outbound *outbound, Job *job, Outcome outcome);
+extern void rq_outbound_postpone(Outbound *outbound, Job *job);
 extern void rq_outbound_flush(Outbound *outbound);
 extern const int *rq_outbound_wake_pipe(const Outbound *outbound);
 extern void rq_outbound_wait(Outbound *outbound, int timeout_ms);

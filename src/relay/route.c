@@ -16,10 +16,17 @@
 #include "kafka_config.h"
 #include "webhook.h"
 
-#define FROM_QUEUE (QUEUE_TO_KAFKA | QUEUE_TO_WEBHOOK | QUEUE_TO_QUEUE)
+#define FROM_QUEUE (QUEUE_TO_KAFKA | OVER_HTTP | QUEUE_TO_QUEUE)
 #define TO_QUEUE (QUEUE_TO_QUEUE | KAFKA_TO_QUEUE)
 #define WITH_KAFKA (QUEUE_TO_KAFKA | KAFKA_TO_QUEUE)
 #define ANY_ROUTE (FROM_QUEUE | KAFKA_TO_QUEUE)
+
+/*
+ * The bytes of jobs that a route aims to hold at most.  With endpoints there
+ * must be some left when many of them sit on large jobs.
+ */
+#define HELD_BYTES ((size_t) 16 << 20)
+#define HELD_BYTES_FOR_ENDPOINTS ((size_t) 256 << 20)
 
 /* Checks a setting's value, and stores it in a field of the route. */
 typedef void (*Parser)(const Setting *setting, void *field);
@@ -127,6 +134,27 @@ choose(const Setting *setting, const char *words)
 }
 
 static void
+parse_boolean(const Setting *setting, void *field)
+{
+	*(bool *) field =
+		choose(setting, "true, false, on, off, yes, no, 1, 0") % 2 == 0;
+}
+
+/* For a setting that says all by being there. */
+static void
+parse_true(const Setting *setting, void *field)
+{
+	bool value;
+
+	(void) field;
+	parse_boolean(setting, &value);
+	if (!value)
+		rq_config_refuse(setting,
+						 "%s can only be true; leave it out otherwise",
+						 setting->name);
+}
+
+static void
 parse_body(const Setting *setting, void *field)
 {
 	*(int64_t *) field = choose(setting, "payload, envelope");
@@ -135,7 +163,7 @@ parse_body(const Setting *setting, void *field)
 static void
 parse_retry_after(const Setting *setting, void *field)
 {
-	*(int64_t *) field = choose(setting, "job, queue");
+	*(int64_t *) field = choose(setting, "job, tenant, queue");
 }
 
 static void
@@ -190,6 +218,7 @@ static const Option options[] = {
 	 NULL},
 	{"to_kafka", QUEUE_TO_KAFKA, rq_kafka_parse_topic, AT(kafka_topic), NULL},
 	{"to_url", QUEUE_TO_WEBHOOK, rq_webhook_parse_url, AT(url), NULL},
+	{"to_endpoints", QUEUE_TO_ENDPOINTS, parse_true, 0, NULL},
 	{"to_queue", TO_QUEUE, parse_name, AT(target), NULL},
 	{"to_topic", TO_QUEUE, parse_name, AT(target), NULL},
 	{"to_database", QUEUE_TO_QUEUE, parse_database, AT(to_database), NULL},
@@ -197,38 +226,43 @@ static const Option options[] = {
 	{"drain_timeout", ANY_ROUTE, parse_timeout, AT(drain_ms), "20s"},
 	{"lease", FROM_QUEUE, parse_lease, AT(lease_ms), "30s"},
 	{"max_in_flight", QUEUE_TO_WEBHOOK, parse_count, AT(max_in_flight), "64"},
+	{"max_in_flight", QUEUE_TO_ENDPOINTS, parse_count, AT(max_in_flight),
+	 "2048"},
 	{"max_in_flight", QUEUE_TO_KAFKA | QUEUE_TO_QUEUE, parse_count,
 	 AT(max_in_flight), "4000"},
-	{"body", QUEUE_TO_KAFKA | QUEUE_TO_WEBHOOK, parse_body, AT(body),
-	 "payload"},
+	{"body", QUEUE_TO_KAFKA | OVER_HTTP, parse_body, AT(body), "payload"},
 	{"body", KAFKA_TO_QUEUE, parse_body, AT(body), "envelope"},
 	{"remember", QUEUE_TO_QUEUE, parse_time, AT(remember_ms), "7d"},
 	{"record_key", KAFKA_TO_QUEUE, parse_record_key, AT(record_key), "key"},
 	{"kafka.", WITH_KAFKA, rq_kafka_parse_property, AT(kafka), NULL},
 	{"secret", QUEUE_TO_WEBHOOK, rq_webhook_parse_secrets, AT(secrets), NULL},
-	{"header.", QUEUE_TO_WEBHOOK, rq_webhook_parse_header, AT(headers), NULL},
-	{"forward_headers", QUEUE_TO_WEBHOOK, rq_webhook_parse_header_names,
+	{"header.", OVER_HTTP, rq_webhook_parse_header, AT(headers), NULL},
+	{"forward_headers", OVER_HTTP, rq_webhook_parse_header_names,
 	 AT(forward_headers), "traceparent, tracestate"},
-	{"timeout", QUEUE_TO_WEBHOOK, parse_timeout, AT(timeout_ms), "15s"},
-	{"max_response", QUEUE_TO_WEBHOOK, parse_size, AT(max_response), "64kB"},
-	{"done_on", QUEUE_TO_WEBHOOK, rq_webhook_parse_statuses, AT(done_on),
-	 "2xx"},
+	{"timeout", OVER_HTTP, parse_timeout, AT(timeout_ms), "15s"},
+	{"max_response", OVER_HTTP, parse_size, AT(max_response), "64kB"},
+	{"done_on", OVER_HTTP, rq_webhook_parse_statuses, AT(done_on), "2xx"},
 	{"retry_on", QUEUE_TO_WEBHOOK, rq_webhook_parse_statuses, AT(retry_on),
 	 "2xx, 3xx, 4xx, 5xx except 410"},
+	{"retry_on", QUEUE_TO_ENDPOINTS, rq_webhook_parse_statuses, AT(retry_on),
+	 "2xx, 3xx, 4xx, 5xx"},
 	{"retry_after", QUEUE_TO_WEBHOOK, parse_retry_after, AT(retry_after),
-	 "job"},
-	{"max_retry_after", QUEUE_TO_WEBHOOK, parse_time, AT(max_retry_after_ms),
-	 "24h"},
-	{"ca_file", QUEUE_TO_WEBHOOK, rq_webhook_parse_file, AT(ca_file), NULL},
-	{"cert_file", QUEUE_TO_WEBHOOK, rq_webhook_parse_file, AT(cert_file),
-	 NULL},
-	{"key_file", QUEUE_TO_WEBHOOK, rq_webhook_parse_file, AT(key_file), NULL},
-	{"proxy", QUEUE_TO_WEBHOOK, parse_text, AT(proxy), NULL},
+	 "tenant"},
+	{"max_retry_after", OVER_HTTP, parse_time, AT(max_retry_after_ms), "24h"},
+	{"ca_file", OVER_HTTP, rq_webhook_parse_file, AT(ca_file), NULL},
+	{"cert_file", OVER_HTTP, rq_webhook_parse_file, AT(cert_file), NULL},
+	{"key_file", OVER_HTTP, rq_webhook_parse_file, AT(key_file), NULL},
+	{"proxy", OVER_HTTP, parse_text, AT(proxy), NULL},
+	{"allow_networks", QUEUE_TO_ENDPOINTS, rq_webhook_parse_networks,
+	 AT(allow_networks), NULL},
+	{"allow_http", QUEUE_TO_ENDPOINTS, parse_boolean, AT(allow_http), "false"},
+	{"max_idle_connections", QUEUE_TO_ENDPOINTS, parse_count,
+	 AT(max_idle_connections), "10000"},
 };
 
 /* The options that say where a route starts and ends come first. */
 #define FIRST_TO_OPTION 2
-#define END_OPTIONS 6
+#define END_OPTIONS 7
 
 /* Returns the option behind a setting, or NULL if it is for other kinds. */
 static const Option *
@@ -284,8 +318,9 @@ find_kind(const Section *section)
 {
 	unsigned from =
 		find_end(section, 0, FIRST_TO_OPTION, "from_queue and from_kafka");
-	unsigned to = find_end(section, FIRST_TO_OPTION, END_OPTIONS,
-						   "to_kafka, to_url, to_queue and to_topic");
+	unsigned to =
+		find_end(section, FIRST_TO_OPTION, END_OPTIONS,
+				 "to_kafka, to_url, to_endpoints, to_queue and to_topic");
 
 	if ((from & to) == 0)
 		rq_config_refuse(&section->heading,
@@ -308,6 +343,12 @@ new_route(const Section *section, RouteKind kind)
 
 	route->name = section->heading.name;
 	route->kind = kind;
+	route->max_held_bytes = HELD_BYTES;
+	if (kind == QUEUE_TO_ENDPOINTS)
+	{
+		route->max_held_bytes = HELD_BYTES_FOR_ENDPOINTS;
+		route->retry_after = RETRY_AFTER_TENANT;
+	}
 	if (kind & WITH_KAFKA)
 		route->kafka = rq_kafka_default_properties(kind);
 	for (size_t i = 0; i < lengthof(options); i++)
@@ -315,6 +356,19 @@ new_route(const Section *section, RouteKind kind)
 			apply(route, &options[i],
 				  &(Setting){.value = (char *) options[i].fallback});
 	return route;
+}
+
+/*
+ * Whether a route takes an option from [defaults].  Credentials there are meant
+ * for partners, and must not reach every customer by oversight.  Nor must a
+ * proxy, which takes the checking of addresses out of the relay's hands.
+ */
+static bool
+inherits(const Route *route, const Option *option)
+{
+	return route->kind != QUEUE_TO_ENDPOINTS ||
+		   (option->offset != AT(headers) && option->offset != AT(cert_file) &&
+			option->offset != AT(key_file) && option->offset != AT(proxy));
 }
 
 static Route *
@@ -327,7 +381,8 @@ build_route(const Section *section, const Section *defaults)
 	for (setting = defaults != NULL ? defaults->settings : NULL;
 		 setting != NULL; setting = setting->next)
 		if (rq_config_find(section, setting->name) == NULL &&
-			(option = find_option(setting, route->kind)) != NULL)
+			(option = find_option(setting, route->kind)) != NULL &&
+			inherits(route, option))
 			apply(route, option, setting);
 
 	for (setting = section->settings; setting != NULL; setting = setting->next)
@@ -401,6 +456,11 @@ rq_route_describe(const Route *route)
 	else if (route->kind == QUEUE_TO_WEBHOOK)
 		printf(" -> %s webhook\n",
 			   route->secrets[0].length > 0 ? "signed" : "unsigned");
+	else if (route->kind == QUEUE_TO_ENDPOINTS)
+		printf(" -> its tenants' endpoints%s\n",
+			   route->proxy != NULL
+				   ? ", through a proxy that must check their addresses"
+				   : "");
 	else
 		printf(" -> %s \"%s\"\n", route->target_kind, route->target);
 }

@@ -8,7 +8,9 @@
 #include <curl/curl.h>
 #include <librdkafka/rdkafka.h>
 
-#include "buffer.h"
+#include "address.h"
+#include "frontend/buffer.h"
+#include "relay.h"
 
 /* Bits, so that an option can name the kinds that it applies to. */
 typedef enum RouteKind
@@ -16,8 +18,11 @@ typedef enum RouteKind
 	QUEUE_TO_KAFKA = 1,
 	QUEUE_TO_WEBHOOK = 2,
 	QUEUE_TO_QUEUE = 4,
-	KAFKA_TO_QUEUE = 8
+	KAFKA_TO_QUEUE = 8,
+	QUEUE_TO_ENDPOINTS = 16
 } RouteKind;
+
+#define OVER_HTTP (QUEUE_TO_WEBHOOK | QUEUE_TO_ENDPOINTS)
 
 /* The values of options that are one of a few words, in the words' order. */
 enum
@@ -29,6 +34,7 @@ enum
 enum
 {
 	RETRY_AFTER_JOB,
+	RETRY_AFTER_TENANT,
 	RETRY_AFTER_QUEUE
 };
 
@@ -56,6 +62,7 @@ struct Route
 	const char *name;
 	RouteKind kind;
 	const char *database;
+	Pool *pool;
 	int64_t drain_ms;
 	int64_t body;
 
@@ -63,11 +70,14 @@ struct Route
 	const char *from_queue;
 	int64_t lease_ms;
 	int64_t max_in_flight;
+	size_t max_held_bytes; /* what the route aims to stay below */
+	Outbound *outbound;
 
 	/* To a queue or topic. */
 	const char *target_kind; /* "queue" or "topic" */
 	const char *target;
 	const char *to_database;
+	Pool *to_pool;
 	int64_t remember_ms;
 
 	/* To or from Kafka. */
@@ -77,7 +87,7 @@ struct Route
 	OffsetReset offset_reset;
 	int64_t record_key;
 
-	/* To a webhook. */
+	/* To a webhook or to endpoints. */
 	const char *url;
 	const char *proxy;
 	const char *ca_file;
@@ -92,6 +102,11 @@ struct Route
 	struct curl_slist *headers;			/* whole lines */
 	struct curl_slist *forward_headers; /* names */
 	Buffer secrets[MAX_SECRETS];		/* decoded; the rest are empty */
+
+	/* To endpoints. */
+	Networks allow_networks;
+	bool allow_http;
+	int64_t max_idle_connections;
 
 	Route *next;
 };

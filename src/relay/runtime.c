@@ -1,12 +1,10 @@
 /*
  * runtime.c
- *		Memory, threads, time, the log, and whether the relay is stopping.
+ *		Threads, the log, backing off, and whether the relay is stopping.
  */
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
@@ -20,38 +18,6 @@
 /* When the relay was told to stop, or 0. */
 static _Atomic int64_t stop_time;
 
-/* Whatever the relay holds is leased, so ending at once loses nothing. */
-void
-rq_die(const char *message)
-{
-	rq_log(NULL, "%s", message);
-	_exit(EXIT_FAILURE);
-}
-
-void *
-rq_realloc(void *memory, size_t size)
-{
-	memory = realloc(memory, MAX(size, 1));
-	if (memory == NULL)
-		rq_die("out of memory");
-	return memory;
-}
-
-/* Returns zeroed memory. */
-void *
-rq_alloc(size_t size)
-{
-	return memset(rq_realloc(NULL, size), 0, size);
-}
-
-char *
-rq_strdup(const char *text)
-{
-	size_t size = strlen(text) + 1;
-
-	return memcpy(rq_realloc(NULL, size), text, size);
-}
-
 pthread_t
 rq_thread_start(void *(*run)(void *), void *argument)
 {
@@ -62,32 +28,25 @@ rq_thread_start(void *(*run)(void *), void *argument)
 	return thread;
 }
 
-int64_t
-rq_now_ms(void)
+void
+rq_condition_init(pthread_cond_t *condition)
 {
-	struct timespec now;
+	pthread_condattr_t monotonic;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &monotonic);
+	pthread_condattr_destroy(&monotonic);
 }
 
-/* Writes one line, whatever characters a peer has put into the message. */
-static void
-write_line(const Route *route, const char *level, const char *format,
-		   va_list arguments)
+void
+rq_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock,
+				  int timeout_ms)
 {
-	char message[1024];
-	char stamp[32];
-	time_t now = time(NULL);
-	struct tm fields;
+	int64_t until = rq_now_ms() + timeout_ms;
+	struct timespec time = {until / 1000, until % 1000 * 1000000};
 
-	(void) vsnprintf(message, sizeof(message), format, arguments);
-	for (char *c = message; *c != '\0'; c++)
-		if ((unsigned char) *c < ' ')
-			*c = ' ';
-	(void) strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&now, &fields));
-	(void) fprintf(stderr, "%s [%s] %s%s\n", stamp,
-				   route != NULL ? route->name : PROGRAM, level, message);
+	pthread_cond_timedwait(condition, lock, &time);
 }
 
 void
@@ -96,7 +55,7 @@ rq_log(const Route *route, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	write_line(route, "", format, arguments);
+	rq_vlog(route != NULL ? route->name : PROGRAM, "", format, arguments);
 	va_end(arguments);
 }
 
@@ -124,7 +83,8 @@ rq_warn(const Route *route, const char *format, ...)
 	recent[i].quiet_until = rq_now_ms() + WARN_INTERVAL_MS;
 
 	va_start(arguments, format);
-	write_line(route, "warning: ", format, arguments);
+	rq_vlog(route != NULL ? route->name : PROGRAM, "warning: ", format,
+			arguments);
 	va_end(arguments);
 }
 
@@ -146,18 +106,26 @@ rq_drain_expired(const Route *route)
 	return rq_stopping() && rq_now_ms() >= stop_time + route->drain_ms;
 }
 
+/* Counts a failure, and returns a wait that grows with their number. */
+int64_t
+rq_next_back_off(int *failures)
+{
+	int64_t delay = MIN(BACKOFF_MIN_MS << *failures, BACKOFF_MAX_MS);
+
+	if (delay < BACKOFF_MAX_MS)
+		++*failures;
+	return delay / 2 + random() % (delay / 2);
+}
+
 /*
- * Counts a failure and sleeps, the longer the more there have been.  A relay
- * that is stopping has little time left, so it sleeps for one step only.
+ * Counts a failure and sleeps.  A relay that is stopping has little time left,
+ * so it sleeps for one step only.
  */
 void
 rq_back_off(int *failures)
 {
-	int64_t delay = MIN(BACKOFF_MIN_MS << *failures, BACKOFF_MAX_MS);
-	int64_t until = rq_now_ms() + delay / 2 + random() % (delay / 2);
+	int64_t until = rq_now_ms() + rq_next_back_off(failures);
 
-	if (delay < BACKOFF_MAX_MS)
-		++*failures;
 	do
 		usleep(BACKOFF_MIN_MS / 2 * 1000);
 	while (rq_now_ms() < until && !rq_stopping());

@@ -19,7 +19,6 @@
 #include "route.h"
 #include "target.h"
 
-#define AT_MAX_BACKLOG "53400"
 #define OUT_OF_MEMORY "53200"
 #define STATEMENT_TIMEOUT "57014"
 #define TRANSACTION_TIMEOUT "25P04"
@@ -27,9 +26,9 @@
 #define FIRST_FULL_DELAY_MS 2
 
 Target
-rq_target_init(const Route *route, const char *conninfo)
+rq_target_init(const Route *route, Pool *pool)
 {
-	return (Target){.db = {.route = route, .conninfo = conninfo},
+	return (Target){.db = {.pool = pool, .route = route},
 					.batch_limit = BATCH_MESSAGES};
 }
 

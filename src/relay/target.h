@@ -7,6 +7,8 @@
 
 #include "db.h"
 
+#define AT_MAX_BACKLOG "53400"
+
 typedef struct Target
 {
 	Db db;
@@ -15,7 +17,7 @@ typedef struct Target
 	int full_delay_ms; /* the last wait for a full queue, or 0 */
 } Target;
 
-extern Target rq_target_init(const Route *route, const char *conninfo);
+extern Target rq_target_init(const Route *route, Pool *pool);
 extern int rq_target_batch_size(Target *target, int waiting);
 extern PGresult *rq_target_write(Target *target, int messages, const char *sql,
 								 const Param *params, int count);

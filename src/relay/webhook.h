@@ -14,7 +14,9 @@ extern void rq_webhook_parse_secrets(const Setting *setting, void *field);
 extern void rq_webhook_parse_statuses(const Setting *setting, void *field);
 extern void rq_webhook_parse_header(const Setting *setting, void *field);
 extern void rq_webhook_parse_header_names(const Setting *setting, void *field);
+extern void rq_webhook_parse_networks(const Setting *setting, void *field);
 
+extern bool rq_webhook_decode_secrets(const char *list, Buffer *secrets);
 extern void rq_webhook_append(struct curl_slist **list, const char *text);
 
 #endif /* WEBHOOK_H */

@@ -73,25 +73,58 @@ decode_secret(const char *text, Buffer *secret)
 	return true;
 }
 
-void
-rq_webhook_parse_secrets(const Setting *setting, void *field)
+/* Fills MAX_SECRETS buffers from a list, leaving the spare ones empty. */
+bool
+rq_webhook_decode_secrets(const char *list, Buffer *secrets)
 {
-	Buffer *secrets = field;
-	char *copy = rq_strdup(setting->value);
+	char *copy = rq_strdup(list);
 	char *rest = copy;
 	const char *word;
 	int count = 0;
+	bool good;
 
+	for (int i = 0; i < MAX_SECRETS; i++)
+		secrets[i].length = 0;
 	while ((word = rq_config_next_word(&rest)) != NULL &&
 		   count < MAX_SECRETS && decode_secret(word, &secrets[count]))
 		count++;
-	if (word != NULL || count == 0)
+	good = word == NULL && count > 0;
+	free(copy);
+	return good;
+}
+
+void
+rq_webhook_parse_secrets(const Setting *setting, void *field)
+{
+	if (!rq_webhook_decode_secrets(setting->value, field))
 		rq_config_refuse(setting,
 						 "%s must be up to %d secrets, each " SECRET_PREFIX
 						 " and %d to %d bytes in base64; \"openssl rand "
 						 "-base64 32\" makes such bytes",
 						 setting->name, MAX_SECRETS, MIN_SECRET_BYTES,
 						 MAX_SECRET_BYTES);
+}
+
+/* Reads a list of networks, or "none". */
+void
+rq_webhook_parse_networks(const Setting *setting, void *field)
+{
+	Networks *networks = field;
+	char *copy = rq_strdup(setting->value);
+	char *rest = strcasecmp(copy, "none") != 0 ? copy : NULL;
+	const char *word;
+
+	while ((word = rq_config_next_word(&rest)) != NULL)
+	{
+		const char *fault;
+
+		networks->items = rq_realloc(networks->items,
+									 (networks->count + 1) * sizeof(Network));
+		fault = rq_network_parse(word, &networks->items[networks->count++]);
+		if (fault != NULL)
+			rq_config_refuse(setting, "%s: \"%.60s\" %s", setting->name, word,
+							 fault);
+	}
 	free(copy);
 }
 
