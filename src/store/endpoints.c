@@ -167,6 +167,14 @@ rq_endpoint_take(int32 queue_id, const text *tenant, TimestampTz now,
 	return found;
 }
 
+/* On Citus, give the other nodes the endpoint as it now is. */
+static void
+send_to_nodes(int32 queue_id, const text *tenant)
+{
+	RQ_SQL("SELECT retry_queue.cluster_send_endpoint($1, $2)",
+		   RQ_INT(queue_id), rq_tenant_parameter(tenant));
+}
+
 /* Write an endpoint that has been taken, or one in the place of none. */
 void
 rq_endpoint_put(int32 queue_id, const text *tenant, const RqEndpoint *endpoint)
@@ -202,6 +210,7 @@ rq_endpoint_put(int32 queue_id, const text *tenant, const RqEndpoint *endpoint)
 		endpoint->headers != NULL);
 	rq_row_insert(RQ_TABLE_ENDPOINT, &row);
 	rq_endpoint_state_add(queue_id, tenant);
+	send_to_nodes(queue_id, tenant);
 }
 
 /* An endpoint that has been taken will not be put again. */
@@ -209,6 +218,7 @@ void
 rq_endpoint_forget(int32 queue_id, const text *tenant)
 {
 	rq_endpoint_state_remove(queue_id, tenant);
+	send_to_nodes(queue_id, tenant);
 }
 
 /*

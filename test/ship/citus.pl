@@ -83,6 +83,8 @@ sub definitions_match
 	my ($name) = @_;
 	my $sql = join ';', map { "SELECT v::text FROM retry_queue.$_ v ORDER BY 1" } qw(queues topics subscriptions grants);
 
+	$sql .= q{; SELECT queue, tenant, relay_endpoint FROM retry_queue.endpoints, retry_queue.relay_endpoint(queue, tenant)
+	             ORDER BY 1, 2; SELECT count(*) FROM retry_queue.endpoint_state};
 	return is_deeply([ map { $_->safe_psql('postgres', $sql) } @nodes ], [ (sql($sql)) x @nodes ], $name);
 }
 
@@ -169,6 +171,32 @@ fails(
 	$coordinator,
 	"SET ROLE app; BEGIN; INSERT INTO plans VALUES ('free'); SELECT retry_queue.create_topic('plans')",
 	qr/by a different user/, 'a definition cannot share a transaction with a write to a reference table');
+
+# Endpoints
+
+sql(<<'SQL');
+SET ROLE app;
+SELECT retry_queue.create_queue('hooks'), retry_queue.create_queue('old_hooks');
+SELECT retry_queue.set_endpoint(q, n::text, 'https://a.example', headers => '{"a": "b"}')
+  FROM unnest('{hooks,old_hooks}'::text[]) q, generate_series(1, 3) n;
+SELECT retry_queue.rotate_secret('hooks', '1'), retry_queue.drop_endpoint('hooks', '3');
+SELECT retry_queue.drop_queue('old_hooks');
+SQL
+definitions_match('endpoints reach the nodes');
+is(sql('SELECT count(*) FROM retry_queue_cluster.endpoint'), 2, 'and none that was dropped is kept');
+fails($nodes[0], "SELECT retry_queue.drop_endpoint('hooks', '1')", qr/not the coordinator/, 'a node cannot change one');
+
+my $receive = "SELECT count(*) FROM retry_queue.receive('hooks')";
+
+$nodes[0]->safe_psql(
+	'postgres', q{
+	SELECT retry_queue.relay_note_failure('hooks', '1', version, 'HT410') FROM retry_queue.relay_endpoint('hooks', '1');
+	SELECT retry_queue.enqueue('hooks', tenant => '1')});
+sql("SELECT retry_queue.rotate_secret('hooks', '1'); SELECT retry_queue.cluster_setup('orders')");
+is($nodes[0]->safe_psql('postgres', $receive), 0, 'a node holds the jobs of an endpoint that it has disabled');
+is(sql('SELECT tenant, held_by FROM retry_queue_cluster.held_tenants'), '1|endpoint_disabled', 'the views say so');
+sql("SELECT retry_queue.set_endpoint('hooks', '1', NULL)");
+is($nodes[0]->safe_psql('postgres', $receive), 1, 'until the coordinator enables it');
 
 # Routing
 
