@@ -19,14 +19,16 @@ CREATE FUNCTION drop_endpoint(queue text, tenant text)
 COMMENT ON FUNCTION drop_endpoint IS
     'removes the endpoint of a tenant, whose jobs then wait; false if it had none';
 
+-- The right is a condition that the primary key can take.  As a filter after the
+-- index, it would let EXPLAIN ANALYZE count the hidden endpoints of a tenant.
 CREATE VIEW endpoints WITH (security_barrier) AS
 SELECT q.name COLLATE "default" AS queue, e.tenant,
        regexp_replace(e.url, '^([^/]*//)[^/?#]*@', E'\\1***@') AS url,
        CASE WHEN s.disabled_at IS NOT NULL THEN 'disabled'
             WHEN s.failing_since IS NOT NULL THEN 'failing'
             ELSE 'active' END AS state,
-       ARRAY(SELECT split_part(line, ':', 1)
-               FROM string_to_table(rtrim(e.headers, E'\n'), E'\n') line) AS header_names,
+       string_to_array(rtrim(regexp_replace(coalesce(e.headers, ''), ':.*', '', 'gn'), E'\n'),
+                       E'\n') AS header_names,
        (SELECT max(until) FROM unnest(e.secrets_until) until
          WHERE until > statement_timestamp() AND isfinite(until)) AS old_secrets_until,
        e.created_at, e.updated_at, s.last_success_at, s.last_failure_at, s.last_failure_code,
@@ -42,7 +44,8 @@ SELECT q.name COLLATE "default" AS queue, e.tenant,
          WHERE queue_id = e.queue_id AND tenant_id(tenant) = tenant_id(e.tenant)
          ORDER BY written_at DESC
          LIMIT 1) s ON true
- WHERE has_privilege(e.queue_id, 'read');
+ WHERE has_privilege(q.id, 'read')
+   AND e.queue_id = ANY (ARRAY(SELECT id FROM queue WHERE has_privilege(id, 'read')));
 COMMENT ON VIEW endpoints IS 'each tenant''s endpoint, and how deliveries to it have fared';
 
 CREATE FUNCTION tenant_obstacles(only_queue text)

@@ -199,6 +199,16 @@ SELECT is(secrets_of('a'), ARRAY[:'last'], 'consume gets the secrets');
 SELECT refuses(call, '42501') FROM unnest(ARRAY[$$set_endpoint('q', 'a', 'https://z')$$, $$rotate_secret('q', 'a')$$,
                                                 $$drop_endpoint('q', 'a')$$]) call;
 SELECT is_empty('SELECT tenant FROM endpoints UNION ALL SELECT tenant FROM held_tenants', 'and sees no view');
+CREATE FUNCTION plan_for(tenant text) RETURNS jsonb LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    plan text;
+BEGIN
+    EXECUTE format('EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF, SUMMARY OFF, BUFFERS OFF, FORMAT JSON) '
+                   'SELECT * FROM endpoints WHERE tenant = %L', tenant) INTO plan;
+    RETURN replace(plan, quote_literal(tenant), '');
+END
+$$;
+SELECT is(plan_for('a'), plan_for('nobody'), 'nor can it tell from a plan which tenants have an endpoint');
 RESET ROLE;
 ANALYZE endpoint;
 SELECT is_empty($$SELECT FROM pg_stats WHERE tablename = 'endpoint' AND attname IN ('url', 'secrets', 'headers')$$,
