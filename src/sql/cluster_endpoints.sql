@@ -82,6 +82,9 @@ CREATE TRIGGER forget_endpoints AFTER DELETE ON queue
 CREATE FUNCTION cluster_setup_endpoints() RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- plpgsql_check would look for Citus's function.
+    PERFORM 'PRAGMA:disable:check';
+
     IF to_regclass('retry_queue_cluster.endpoint') IS NULL THEN
         EXECUTE $sql$
             CREATE TABLE retry_queue_cluster.endpoint (
