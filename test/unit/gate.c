@@ -27,14 +27,17 @@ static void
 draw_facts(Facts *facts)
 {
 	int64 now = RQ_DAY + draw_magnitude(RQ_MAX_DURATION);
-	RqLimits limits = {draw_int(0, 4), draw_int(0, 4), draw_magnitude(RQ_DAY)};
+	RqLimits limits = {draw_int(0, 4), draw_int(0, 4), draw_magnitude(RQ_DAY),
+					   draw_int(0, 3) == 0};
 	uint64 ticket;
 
-	*facts = (Facts){.now = now,
-					 .rules = {draw_int(0, 9) > 0, draw_time(now), limits},
-					 .load = {draw_int(0, 3), &facts->starts},
-					 .workers = {draw_time(now), draw_time(now),
-								 draw_int(0, 2), draw_int(1, 4)}};
+	*facts =
+		(Facts){.now = now,
+				.rules = {draw_int(0, 9) > 0, draw_time(now), limits,
+						  draw_int(RQ_ENDPOINT_NONE, RQ_ENDPOINT_DISABLED)},
+				.load = {draw_int(0, 3), &facts->starts},
+				.workers = {draw_time(now), draw_time(now), draw_int(0, 2),
+							draw_int(1, 4)}};
 	rq_rate_take(&facts->starts, limits.rate_limit, limits.rate_period, now,
 				 draw_int(0, 3), &ticket);
 }
@@ -90,10 +93,26 @@ workers_have_every_reason_that_others_have(void)
 		(for_worker(&facts, facts.now).reasons & ~workers_only));
 }
 
+static void
+a_tenant_that_needs_an_endpoint_starts_nothing_without_one(void)
+{
+	Facts facts;
+	RqGate gate;
+
+	draw_facts(&facts);
+	gate = rq_gate_decide_tenant(&facts.rules, &facts.load, NULL, RQ_ALWAYS,
+								 facts.now, facts.now);
+	EXPECT((rq_gate_has_reason(gate, RQ_BLOCK_NO_ENDPOINT) ||
+			rq_gate_has_reason(gate, RQ_BLOCK_ENDPOINT_DISABLED)) ==
+		   (facts.rules.limits.needs_endpoint &&
+			facts.rules.endpoint != RQ_ENDPOINT_ENABLED));
+}
+
 void
 test_gate(void)
 {
 	RUN(the_gate_opens_just_when_it_said, 20000);
 	RUN(places_never_exceed_max_concurrency, 20000);
+	RUN(a_tenant_that_needs_an_endpoint_starts_nothing_without_one, 20000);
 	RUN(workers_have_every_reason_that_others_have, 20000);
 }
