@@ -9,11 +9,11 @@ use warnings FATAL => 'all';
 use Cwd qw(getcwd);
 use IPC::Run qw(run timeout);
 use PostgreSQL::Test::Cluster;
-use PostgreSQL::Test::Utils qw(append_to_file slurp_file tempdir);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 use Test::More;
 
 my $tree = getcwd();
-my $directory = tempdir();
+my $directory = PostgreSQL::Test::Utils::tempdir();
 my $port = PostgreSQL::Test::Cluster::get_free_port();
 my $server = PostgreSQL::Test::Cluster->new('main');
 

@@ -19,7 +19,11 @@ my $output = '';
 my $verifier = start([ 'node', 'test/webhooks/verifier.mjs', $secrets ],
 	'>', \$output, timeout($PostgreSQL::Test::Utils::timeout_default));
 
-END { $verifier->kill_kill if $verifier; }
+END
+{
+	local $? = $?;
+	$verifier->kill_kill if $verifier;
+}
 
 sub next_line
 {
