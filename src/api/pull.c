@@ -129,7 +129,7 @@ RQ_SQL_FUNCTION(ack_batch)
 					rq_arg_bool(fcinfo, 1, true));
 
 	for (int i = 0; i < receipts.length; i++)
-		acked += !acks[i].stale;
+		acked += acks[i].reply == RQ_LEASE_SETTLED;
 	PG_RETURN_INT32(acked);
 }
 
@@ -157,7 +157,10 @@ make_failure(const char *error, const char *code, const char *trace,
 
 	*failure = rq_failure(code ? parse_code(code) : RQ_SQLSTATE_NACK,
 						  error ? error : "the consumer reported a failure");
-	failure->unclassified = code == NULL;
+
+	/* As in a handler, retry_on has no say in a retry that was asked for. */
+	failure->unclassified =
+		code == NULL || strcmp(failure->sqlstate, RQ_SQLSTATE_RETRY_IN) == 0;
 	failure->context = trace;
 	failure->delay = delay;
 	return failure;
@@ -197,7 +200,7 @@ RQ_SQL_FUNCTION(extend_lease)
 		rq_lease_extend(begin_with_receipt(fcinfo), queue_of_job, lease));
 }
 
-/* The arguments of settle, which are arrays of one length. */
+/* The arguments of settle, all but the last of which are arrays of one length. */
 enum
 {
 	RECEIPTS,
@@ -207,7 +210,7 @@ enum
 	CODES,
 	DELAYS,
 	TRACES,
-	SETTLE_ARGUMENTS
+	SKIP_LOCKED
 };
 
 /* Beyond the actions of a lease, settle has these two kinds of nack. */
@@ -286,9 +289,17 @@ read_settlement(RqSettlement *settlement, const RqArray *given, int i)
 	}
 }
 
+static const char *
+reason_for(const RqSettlement *unsettled)
+{
+	if (unsettled->reply == RQ_LEASE_LOCKED)
+		return "locked";
+	return rq_lease_was_aborted(unsettled->receipt) ? "aborted" : "lost";
+}
+
 RQ_SQL_FUNCTION(settle)
 {
-	RqArray given[SETTLE_ARGUMENTS];
+	RqArray given[SKIP_LOCKED];
 	RqSettlement *settlements;
 	int count;
 
@@ -296,7 +307,7 @@ RQ_SQL_FUNCTION(settle)
 	rq_result_set_begin(fcinfo);
 	given[RECEIPTS] = rq_arg_full_array(fcinfo, RECEIPTS);
 	count = given[RECEIPTS].length;
-	for (int n = RECEIPTS + 1; n < SETTLE_ARGUMENTS; n++)
+	for (int n = RECEIPTS + 1; n < SKIP_LOCKED; n++)
 		given[n] = rq_arg_parallel_array(fcinfo, n, count);
 
 	settlements = make_acks(given[RECEIPTS]);
@@ -304,18 +315,17 @@ RQ_SQL_FUNCTION(settle)
 	{
 		CHECK_FOR_INTERRUPTS();
 		read_settlement(&settlements[i], given, i);
+		settlements[i].skip_locked = rq_arg_bool(fcinfo, SKIP_LOCKED, false);
 	}
 	rq_lease_settle(settlements, count, queue_of_job, false);
 
 	for (int i = 0; i < count; i++)
-		if (settlements[i].stale)
+		if (settlements[i].reply != RQ_LEASE_SETTLED)
 		{
 			RqResultRow row = {0};
 
 			rq_add(&row, given[RECEIPTS].values[i], true);
-			rq_add_string(&row, rq_lease_was_aborted(settlements[i].receipt)
-									? "aborted"
-									: "lost");
+			rq_add_string(&row, reason_for(&settlements[i]));
 			rq_result_set_add(fcinfo, &row);
 		}
 	PG_RETURN_VOID();

@@ -225,6 +225,30 @@ finish(const RqQueue *queue, RqJob **jobs, int njobs, Jsonb **results)
 	rq_settle_finish(queue, jobs, njobs, RQ_DONE, results);
 }
 
+static Grip
+grip_for(const RqSettlement *settlement)
+{
+	if (settlement->action == RQ_LEASE_CHECK)
+		return LOOK;
+	return settlement->action == RQ_LEASE_EXTEND || settlement->skip_locked
+			   ? TAKE_IF_FREE
+			   : TAKE;
+}
+
+/* Note what became of a settlement's receipt.  Returns true if its job was taken. */
+static bool
+reply(RqSettlement *settlement, const RqJob *job)
+{
+	if (job == NULL)
+		settlement->reply = RQ_LEASE_STALE;
+	else if (!job->taken && settlement->skip_locked &&
+			 settlement->action != RQ_LEASE_CHECK)
+		settlement->reply = RQ_LEASE_LOCKED;
+	else
+		settlement->reply = RQ_LEASE_SETTLED;
+	return job != NULL && job->taken;
+}
+
 /* The acks that have been gathered. */
 typedef struct Acks
 {
@@ -278,10 +302,11 @@ ack_some(RqSettlement *settlements, int count, RqLeaseAccess access,
 		   settlements[done].action == RQ_LEASE_ACK)
 	{
 		RqSettlement *settlement = &settlements[done++];
-		RqJob *job = redeem(&redemption, settlement->receipt);
+		RqJob *job;
 
-		settlement->stale = job == NULL;
-		if (job == NULL)
+		redemption.grip = grip_for(settlement);
+		job = redeem(&redemption, settlement->receipt);
+		if (!reply(settlement, job))
 			continue;
 		acks.jobs[acks.count] = job;
 		acks.results[acks.count] = settlement->result;
@@ -292,24 +317,15 @@ ack_some(RqSettlement *settlements, int count, RqLeaseAccess access,
 	return done;
 }
 
-static Grip
-grip_for(RqLeaseAction action)
-{
-	if (action == RQ_LEASE_CHECK)
-		return LOOK;
-	return action == RQ_LEASE_EXTEND ? TAKE_IF_FREE : TAKE;
-}
-
 /* Carry out anything but an ack. */
 static void
 settle_one(RqSettlement *settlement, RqLeaseAccess access, bool strict)
 {
 	RqQueue *queue;
 	RqJob *job = redeem_one(settlement->receipt, access, strict,
-							grip_for(settlement->action), &queue);
+							grip_for(settlement), &queue);
 
-	settlement->stale = job == NULL;
-	if (job == NULL || !job->taken)
+	if (!reply(settlement, job))
 		return;
 
 	switch (settlement->action)

@@ -34,12 +34,20 @@ typedef enum RqLeaseAction
 	RQ_LEASE_CHECK
 } RqLeaseAction;
 
+typedef enum RqLeaseReply
+{
+	RQ_LEASE_SETTLED,
+	RQ_LEASE_STALE,
+	RQ_LEASE_LOCKED /* with skip_locked: an open transaction is changing the job */
+} RqLeaseReply;
+
 /* What a consumer has to say about one lease. */
 typedef struct RqSettlement
 {
 	RqReceipt receipt;
 	RqLeaseAction action;
-	bool stale; /* set by rq_lease_settle */
+	bool skip_locked;
+	RqLeaseReply reply; /* set by rq_lease_settle */
 	union
 	{
 		Jsonb *result;			  /* of an ack, or NULL */

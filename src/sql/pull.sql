@@ -55,7 +55,7 @@ COMMENT ON FUNCTION extend_lease IS 'makes a lease end that long (30 s) from now
 CREATE FUNCTION settle(
     receipts text[], actions text[] DEFAULT NULL, results jsonb[] DEFAULT NULL,
     errors text[] DEFAULT NULL, codes text[] DEFAULT NULL, delays interval[] DEFAULT NULL,
-    traces text[] DEFAULT NULL)
+    traces text[] DEFAULT NULL, skip_locked boolean DEFAULT NULL)
     RETURNS TABLE (receipt text, reason text)
     LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'rq_sql_settle';
 COMMENT ON FUNCTION settle IS

@@ -120,3 +120,8 @@ SELECT gives($$SELECT payload FROM receive_any('{v}', 3, consumer => 'host:1')$$
 SELECT count(*) FROM receive('v', consumer => 'host:2');
 SELECT gives($$SELECT attempted_by FROM jobs WHERE queue = 'v' ORDER BY id$$,
              'host:2 | host:1 | host:1 | host:1', 'a job shows its consumer');
+
+SELECT create_queue('picky', retry_on => '{deadlock_detected}');
+SELECT enqueue('picky') AS id \gset
+SELECT nack(receipt, code => 'RQ002', retry_in => '1h') FROM receive('picky');
+SELECT is(state_of(:id), 'retrying', 'retry_on does not apply to the code of retry_in');

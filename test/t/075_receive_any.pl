@@ -105,6 +105,8 @@ $node->scenario('beside an open transaction' => sub {
 	$other->sql("BEGIN; SELECT ack('$receipt')");
 	$db->returns("SELECT count(*) FROM settle('{$receipt,$receipt}', '{extend,check}')",
 		0, 'extend and check do not wait for it');
+	$db->returns("SELECT string_agg(reason, ' ') FROM settle(array_fill('$receipt'::text, '{4}'),
+		'{ack,nack,extend,check}', skip_locked => true)", 'locked locked locked', 'nor does anything with skip_locked');
 	$db->start("SELECT reason FROM settle('{$receipt}')");
 	$other->await_blocked($db, 'Lock');
 	$other->sql('COMMIT');

@@ -1,11 +1,11 @@
 /** One run of a handler, in a transaction or not.  Workers and the test helper share this. */
-import { context, propagation } from '@opentelemetry/api';
 import type { ClientBase } from 'pg';
 
 import type { Job, LeasedJob } from './job.js';
 import { type Logger, explain } from './log.js';
 import { type Connection, isTransient, toJson } from './sql.js';
-import { SETTLE, type Verdict, amend, failure, settleArguments } from './verdict.js';
+import { inSpan } from './trace.js';
+import { SETTLE_PARAMETERS, type Verdict, amend, failure, settleArguments } from './verdict.js';
 
 /** What it returns, or resolves to, is the job's result. */
 export type Handler<Payload = unknown> = (job: Job<Payload>) => unknown;
@@ -27,10 +27,6 @@ export interface Transaction {
 
 const ACK: Verdict = { action: 'ack' };
 
-function inTraceOf(job: LeasedJob, work: () => unknown): unknown {
-  return job.hasHeaders ? context.with(propagation.extract(context.active(), job.headers), work) : work();
-}
-
 /** The verdict on a handler that has returned; none if the job has been suspended instead. */
 function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict | Promise<undefined> {
   if (job.next !== undefined && 'snooze' in job.next) return { action: 'snooze', delay: job.next.snooze };
@@ -50,7 +46,7 @@ function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict | Promi
 /** Returns the verdict that is still to be sent, if any.  Never rejects. */
 export async function runPlain(job: LeasedJob, handler: Handler, log: Logger): Promise<Verdict | undefined> {
   try {
-    const value = await inTraceOf(job, () => handler(job));
+    const value = await inSpan(job, () => handler(job));
 
     return job.failure ?? (await verdictOn(job, value, log));
   } catch (error) {
@@ -60,7 +56,8 @@ export async function runPlain(job: LeasedJob, handler: Handler, log: Logger): P
 
 /** Returns false if the receipt is stale. */
 async function settleOne(connection: Connection, job: LeasedJob, verdict: Verdict): Promise<boolean> {
-  const { rows } = await connection.query(`SELECT FROM ${SETTLE}`, settleArguments([{ job, verdict }]));
+  const text = `SELECT FROM retry_queue.settle(${SETTLE_PARAMETERS})`;
+  const { rows } = await connection.query(text, settleArguments([{ job, verdict }]));
 
   return rows.length === 0;
 }
@@ -106,7 +103,7 @@ export async function runTransactional(
   job.connection = client;
   job.inTransaction = true;
   try {
-    const value = await inTraceOf(job, () => handler(job, client));
+    const value = await inSpan(job, () => handler(job, client));
 
     if (job.failure !== undefined) throw new Error(job.failure.error);
     if (client.getTransactionStatus() === 'I')

@@ -96,15 +96,15 @@ const options = {
   grace: readNumber('grace', values.grace, 1000),
 };
 let worker: Worker | undefined = undefined;
-let signalledAt: number | undefined;
+let first: { signal: string; at: number } | undefined;
 
 for (const signal of ['SIGTERM', 'SIGINT']) {
   process.on(signal, () => {
     if (worker === undefined) process.exit(0);
 
-    // One Ctrl-C arrives twice under npx: from the terminal, and passed on by npm.
-    signalledAt ??= performance.now();
-    void worker.stop(performance.now() - signalledAt > 100 ? { grace: 0 } : {});
+    // Under npx, a signal to the process group arrives twice, since npm passes its own on.
+    first ??= { signal, at: performance.now() };
+    void worker.stop(signal === first.signal && performance.now() - first.at < 500 ? {} : { grace: 0 });
   });
 }
 

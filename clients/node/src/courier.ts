@@ -13,11 +13,15 @@ export interface Message {
 
 /** A statement carries results until they pass this size. */
 const MAX_BYTES = 8 << 20;
+const LOCKED_INTERVAL = 200;
 
 export class Courier {
   #outbox: Message[] = [];
   /** How many at the head of the outbox go one at a time, to find the one that is refused. */
   #suspects = 0;
+  /** Those whose jobs an open transaction has locked. */
+  #locked: Message[] = [];
+  #retriedAt = 0;
   readonly #server: Server;
   readonly #log: Logger;
 
@@ -27,7 +31,17 @@ export class Courier {
   }
 
   get length(): number {
-    return this.#outbox.length;
+    return this.#outbox.length + this.#locked.length;
+  }
+
+  get hasMail(): boolean {
+    return this.#outbox.length > 0;
+  }
+
+  retryLocked(now: number): void {
+    if (now - this.#retriedAt < LOCKED_INTERVAL) return;
+    this.#retriedAt = now;
+    for (const message of this.#locked.splice(0)) this.#outbox.push(message);
   }
 
   add(job: LeasedJob, verdict: Verdict): void {
@@ -58,7 +72,7 @@ export class Courier {
       const answer = await this.#server.exchange(batch.concat(renewals), wanted);
 
       this.#outbox.splice(0, batch.length);
-      if (answer.stale.size > 0) for (const message of batch) this.#reportStale(message, answer);
+      if (answer.unsettled.size > 0) for (const message of batch) this.#noteAnswer(message, answer);
       return answer;
     } catch (error) {
       if (isTransient(error) || batch.length === 0) throw error;
@@ -69,7 +83,7 @@ export class Courier {
 
   async #sendAlone(message: Message): Promise<void> {
     try {
-      this.#reportStale(message, await this.#server.exchange([message], 0));
+      this.#noteAnswer(message, await this.#server.exchange([message], 0));
     } catch (error) {
       if (isTransient(error)) throw error;
       reportRefusal(message.job, message.verdict, error, this.#log);
@@ -85,8 +99,12 @@ export class Courier {
     this.#suspects--;
   }
 
-  #reportStale({ job, verdict }: Message, { stale }: Answer): void {
-    if (stale.has(job.receipt) && !job.aborted)
+  #noteAnswer(message: Message, { unsettled }: Answer): void {
+    const { job, verdict } = message;
+    const reason = unsettled.get(job.receipt);
+
+    if (reason === 'locked') this.#locked.push(message);
+    else if (reason !== undefined && !job.aborted)
       this.#log.warn(`the lease of ${job.toString()} had ended before its ${verdict.action} arrived`);
   }
 }

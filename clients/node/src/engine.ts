@@ -15,7 +15,7 @@ import type { LeasedJob } from './job.js';
 import { explain } from './log.js';
 import { Prefetch } from './prefetch.js';
 import { Server, type Settings } from './server.js';
-import { type Connection, interval, isTransient } from './sql.js';
+import { interval, isTransient } from './sql.js';
 import type { Verdict } from './verdict.js';
 
 /** How often deadlines are looked at, unless the worker is idle. */
@@ -133,7 +133,7 @@ export class Engine {
       const wanted = mayAsk() && low ? free + target - length : 0;
       const renewals = this.#renewals();
 
-      if (renewals.length > 0 || (this.#courier.length > 0 && (low || this.#overdue)) || (wanted > 0 && !this.#dry))
+      if (renewals.length > 0 || (this.#courier.hasMail && (low || this.#overdue)) || (wanted > 0 && !this.#dry))
         void this.#exchange(renewals, wanted);
     }
     if (mayAsk() && this.#dry && free > 0 && this.#prefetch.length === 0) void this.#wait(free);
@@ -178,10 +178,11 @@ export class Engine {
         return;
       }
       for (const { job, verdict } of renewals) {
-        const stale = answer.stale.get(job.receipt);
+        const reason = answer.unsettled.get(job.receipt);
 
-        if (stale !== undefined) this.#warnOff(job, stale === 'aborted' ? 'it was aborted' : 'its lease was lost');
-        else if (verdict.action === 'extend') job.leaseEnd = sentAt + this.#settings.lease;
+        if (reason === 'aborted') this.#warnOff(job, 'it was aborted');
+        else if (reason === 'lost') this.#warnOff(job, 'its lease was lost');
+        else if (reason === undefined && verdict.action === 'extend') job.leaseEnd = sentAt + this.#settings.lease;
       }
       if (wanted > 0) this.#accept(answer.jobs, wanted);
     } catch (error) {
@@ -245,7 +246,7 @@ export class Engine {
     const { log } = this.#settings;
 
     if (!registration.transactional) {
-      job.connection = this.#persistent(job);
+      job.connection = this.#server.connectionFor(job);
       return runPlain(job, registration.handler, log);
     }
     return this.#server.begin(job).then(
@@ -259,24 +260,6 @@ export class Engine {
         return { action: 'release', delay: '1 s' };
       },
     );
-  }
-
-  /** The main connection, on which a job's own call is tried again for as long as its lease may last. */
-  #persistent(job: LeasedJob): Connection {
-    const { main } = this.#server;
-
-    return {
-      query: async (text, values) => {
-        for (;;) {
-          try {
-            return await main.query(text, values);
-          } catch (error) {
-            if (!isTransient(error) || job.aborted || performance.now() > job.leaseEnd) throw error;
-            await main.pauseAfter(error, job.abortSignal);
-          }
-        }
-      },
-    };
   }
 
   #finish(job: LeasedJob, verdict: Verdict | undefined): void {
@@ -324,6 +307,7 @@ export class Engine {
       }
     }
     this.#overdue = true;
+    this.#courier.retryLocked(now);
 
     if (this.#isStopping()) {
       // A cancel that arrives before its statement has no effect, so it is repeated.

@@ -107,7 +107,6 @@ export class LeasedJob implements Job {
   readonly signal: unknown;
 
   readonly receipt: string;
-  readonly hasHeaders: boolean;
   readonly timeout: number;
 
   /** By performance.now().  The lease lasts at least until leaseEnd. */
@@ -144,7 +143,6 @@ export class LeasedJob implements Job {
     this.maxAttempts = Number(row[4]);
     this.payloadJson = row[5];
     this.payload = parse(row[5]);
-    this.hasHeaders = row[6] !== null;
     this.headers = (parse(row[6]) ?? {}) as Record<string, unknown>;
     this.timeout = Number(row[7]) * 1000;
     this.leaseEnd = askedAt + Number(row[8]) * 1000;
@@ -179,17 +177,17 @@ export class LeasedJob implements Job {
   }
 
   giveUp(reason = 'the handler gave up'): never {
-    this.#fail('give_up', reason);
+    this.#fail({ action: 'give_up', code: 'RQ001' }, reason);
   }
 
   retryIn(delay: Duration, options: { reason?: string; pauseTenant?: boolean } = {}): never {
     const reason = options.reason ?? 'the handler asked for a retry';
 
-    this.#fail(options.pauseTenant ? 'pause_tenant' : 'nack', reason, interval(delay));
+    this.#fail({ action: options.pauseTenant ? 'pause_tenant' : 'nack', code: 'RQ002', delay: interval(delay) }, reason);
   }
 
-  #fail(action: Verdict['action'], reason: unknown, delay?: string): never {
-    this.failure = { action, error: storable(String(reason)), delay };
+  #fail(verdict: Verdict, reason: unknown): never {
+    this.failure = { ...verdict, error: storable(String(reason)) };
     throw new Error(String(reason));
   }
 

@@ -2,9 +2,8 @@
  * The calls that an application makes on its own connection, and so in its own
  * transaction.  Options have their SQL names in camel case; the server checks them.
  */
-import { context, propagation } from '@opentelemetry/api';
-
 import { type Connection, type Duration, type JobId, call, callOne, interval, toJson } from './sql.js';
+import { withTraceContext } from './trace.js';
 
 export interface JobOptions {
   delay?: Duration;
@@ -70,15 +69,11 @@ function toArguments(options: object, known: string[]): Record<string, unknown> 
   );
 }
 
-/** The active trace context joins the headers, unless the caller has given one. */
 function jobArguments(options: JobOptions, known: string[]): Record<string, unknown> {
-  const trace = {};
-
   if (options.headers != null && toJson(options.headers)[0] !== '{')
     throw new TypeError('headers must be an object');
-  if (options.headers?.traceparent === undefined) propagation.inject(context.active(), trace);
 
-  const headers = { ...trace, ...options.headers };
+  const headers = withTraceContext(options.headers);
 
   return {
     ...toArguments(options, known),

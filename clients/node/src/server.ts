@@ -3,8 +3,9 @@
  *
  * One connection settles jobs and receives the next in the same statement.  That
  * statement has written, so it cannot wait for jobs; a second connection does.
- * Transactional handlers get theirs from a pool.  Nothing outlives a transaction
- * on any of them, so they may all go through PgBouncer.
+ * A third is made for handlers' own calls, which may wait for a lock, and transactional
+ * handlers get theirs from a pool.  Nothing outlives a transaction on any of them,
+ * so they may all go through PgBouncer.
  */
 import { hostname } from 'node:os';
 
@@ -14,8 +15,8 @@ import type { Transaction } from './attempt.js';
 import { COLUMNS, LeasedJob, type Row } from './job.js';
 import { Link, cancelStatement, ignore } from './link.js';
 import type { Logger } from './log.js';
-import { interval, sqlstate } from './sql.js';
-import { SETTLE, type Settlement, settleArguments } from './verdict.js';
+import { type Connection, interval, isTransient, sqlstate } from './sql.js';
+import { SETTLE_PARAMETERS, type Settlement, settleArguments } from './verdict.js';
 
 export interface Settings {
   config: pg.ClientConfig;
@@ -27,14 +28,16 @@ export interface Settings {
 }
 
 export interface Answer {
-  /** Why each stale receipt is so. */
-  stale: Map<string, string>;
+  /** By receipt: 'aborted', 'lost' or 'locked'. */
+  unsettled: Map<string, string>;
   jobs: LeasedJob[];
 }
 
 /** Shorter than a link waits for an answer. */
 const WAIT = '20 s';
 const QUERY_CANCELED = '57014';
+
+const SETTLE = `retry_queue.settle(${SETTLE_PARAMETERS}, skip_locked => true)`;
 
 // A row of settle has no job id, and its reason where a job has its queue.
 const SETTLE_ONLY = `SELECT receipt, reason FROM ${SETTLE}`;
@@ -46,6 +49,7 @@ const SETTLE_AND_RECEIVE = `
 export class Server {
   readonly main: Link;
   readonly waiter: Link;
+  readonly #calls: Link;
   readonly #pool: pg.Pool;
   readonly #queues: string[];
   readonly #lease: string;
@@ -54,6 +58,7 @@ export class Server {
   constructor({ config, queues, concurrency, lease, log }: Settings) {
     this.main = new Link(config, log);
     this.waiter = new Link(config, log);
+    this.#calls = new Link(config, log);
     this.#queues = queues;
     this.#lease = interval(lease);
 
@@ -70,7 +75,7 @@ export class Server {
   async exchange(settlements: readonly Settlement[], wanted: number): Promise<Answer> {
     const values = settleArguments(settlements);
     const askedAt = performance.now();
-    const answer: Answer = { stale: new Map(), jobs: [] };
+    const answer: Answer = { unsettled: new Map(), jobs: [] };
 
     if (wanted > 0) values.push(this.#queues, wanted, this.#lease, this.#consumer);
 
@@ -78,7 +83,7 @@ export class Server {
 
     for (const row of rows as Row[]) {
       if (row[2]) answer.jobs.push(new LeasedJob(row, askedAt));
-      else answer.stale.set(row[0], row[1]);
+      else answer.unsettled.set(row[0], row[1]);
     }
     return answer;
   }
@@ -102,6 +107,22 @@ export class Server {
       if (sqlstate(error) === QUERY_CANCELED) return [];
       throw error;
     }
+  }
+
+  /** Where a plain handler's calls go.  They are tried again for as long as the lease may last. */
+  connectionFor(job: LeasedJob): Connection {
+    return {
+      query: async (text, values) => {
+        for (;;) {
+          try {
+            return await this.#calls.query(text, values);
+          } catch (error) {
+            if (!isTransient(error) || job.aborted || performance.now() > job.leaseEnd) throw error;
+            await this.#calls.pauseAfter(error, job.abortSignal);
+          }
+        }
+      },
+    };
   }
 
   /** Begins the transaction of a job, and sets its "abandon". */
@@ -137,6 +158,7 @@ export class Server {
   close(): void {
     this.main.close();
     this.waiter.close();
+    this.#calls.close();
     this.#pool.end().catch(ignore);
   }
 }

@@ -21,7 +21,7 @@ export interface Settlement {
   verdict: Verdict;
 }
 
-export const SETTLE = 'retry_queue.settle($1, $2, $3, $4, $5, $6, $7)';
+export const SETTLE_PARAMETERS = '$1, $2, $3, $4, $5, $6, $7';
 
 const FIELDS = ['action', 'result', 'error', 'code', 'delay', 'trace'] as const;
 const MAX_TEXT = 8192;
@@ -45,6 +45,13 @@ export function storable(text: string): string {
     .replace(/[\0\p{Surrogate}]/gu, (character) => JSON.stringify(character).slice(1, -1));
 }
 
+/** A stack begins with the message, which must leave room for the frames. */
+function shortStack(error: Error, room: number): string {
+  return String(error.stack)
+    .replace(error.message, () => error.message.slice(0, room / 4))
+    .slice(0, room);
+}
+
 /** The nack for whatever a handler threw.  A database error, even a wrapped one, gives it its code. */
 export function failure(thrown: unknown): Verdict {
   const chain: Error[] = [];
@@ -54,13 +61,11 @@ export function failure(thrown: unknown): Verdict {
     return { action: 'nack', error: storable(typeof thrown === 'string' ? thrown : inspect(thrown)) };
 
   // Only stacks go into the trace: an error's other properties may hold a request with its secrets.
-  const share = MAX_TEXT / chain.length;
-
   return {
     action: 'nack',
     error: storable(`${chain[0].name}: ${chain[0].message}`),
     code: chain.map(sqlstate).find(Boolean),
-    trace: storable(chain.map((error) => String(error.stack).slice(0, share)).join('\nCaused by: ')),
+    trace: storable(chain.map((error) => shortStack(error, MAX_TEXT / chain.length)).join('\nCaused by: ')),
   };
 }
 

@@ -60,6 +60,7 @@ const STEPS = {
 
 async function handle(job, client) {
   const again = job.attempt > 1 || job.wokenBy !== null;
+  const span = trace.getSpanContext(context.active());
 
   report('start', job, {
     queue: job.queue,
@@ -69,7 +70,7 @@ async function handle(job, client) {
     checkpoint: job.checkpoint,
     woken_by: job.wokenBy,
     signal: job.signal,
-    trace_id: trace.getSpanContext(context.active())?.traceId ?? null,
+    trace_id: span && trace.isSpanContextValid(span) ? span.traceId : null,
   });
   for (const [name, argument] of (again ? job.payload?.later : undefined) ?? job.payload?.steps ?? []) {
     if (name in RETURNING) return RETURNING[name](job, argument);
