@@ -16,7 +16,8 @@ CONSOLE_CC = $(CC) -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wmissing-prototyp
 CONSOLE_SHARE = $(DESTDIR)$(PREFIX)/share/retry_queue_console
 CONSOLE_UNIT = $(DESTDIR)$(PREFIX)/lib/systemd/system/retry_queue_console.service
 
-.PHONY: console console-libraries install-console uninstall-console clean-console bench-console
+.PHONY: console console-libraries console-mocks install-console uninstall-console \
+	clean-console bench-console
 
 console: $(CONSOLE_DIR)/retry_queue_console
 
@@ -33,6 +34,12 @@ $(CONSOLE_DIR)/%.o: src/%.c $(wildcard src/console/*.h src/frontend/*.h) $(EXTEN
 $(CONSOLE_DIR)/retry_queue_console: $(CONSOLE_OBJS)
 	ln -sfn ../../src/console build/share/retry_queue_console
 	$(CONSOLE_CC) $(CONSOLE_LDFLAGS) -o $@ $^ $(shell $(PKG_CONFIG) --libs $(CONSOLE_LIBRARIES))
+
+# The clock that the tests set forward.
+console-mocks: $(CONSOLE_DIR)/fast_clock.so
+
+$(CONSOLE_DIR)/fast_clock.so: test/console_server/fast_clock.c | console-libraries
+	$(CC) -shared -fPIC -Wall -Wextra -o $@ $<
 
 # The old files go first, or a statement that has moved would be there twice.
 install-console: console
