@@ -67,10 +67,23 @@ CREATE FUNCTION serve_customers() RETURNS void LANGUAGE sql AS $$
     SELECT place_order() FROM generate_series(1, 1 + floor(random() * 4)::int)
 $$;
 
--- The courier is a pull consumer.  scripts/demo calls this every second.
-CREATE PROCEDURE collect_parcels() LANGUAGE sql SET search_path = public, retry_queue AS $$
+-- The pull consumers, which scripts/demo calls every second: a courier, and a
+-- stand-in for the relay that sends nothing and makes the answers up.
+CREATE PROCEDURE consume() LANGUAGE sql SET search_path = public, retry_queue AS $$
     SELECT ack(receipt, jsonb_build_object('tracking', upper(request_id())))
-      FROM receive('parcels', max_jobs => 20, consumer => 'courier-1:4711')
+      FROM receive('parcels', max_jobs => 20, consumer => 'courier-1:4711');
+
+    WITH delivery AS MATERIALIZED (
+        SELECT r.receipt, r.tenant, e.version,
+               CASE r.tenant WHEN 'umbrella' THEN '500' WHEN 'hooli' THEN '410' END AS failure
+          FROM receive('webhooks', max_jobs => 20, consumer => 'relay-1:815') r,
+               relay_endpoint('webhooks', r.tenant) e
+    )
+    SELECT CASE WHEN failure IS NULL
+                THEN ack(receipt, jsonb_build_object('status', 200, 'duration_ms', 20 + floor(random() * 200)))
+                ELSE nack(receipt, 'HTTP ' || failure, 'HT' || failure) END,
+           relay_note_failure('webhooks', tenant, version, 'HT' || failure)
+      FROM delivery;
 $$;
 
 --
@@ -88,11 +101,11 @@ BEGIN
 END
 $$;
 
--- One merchant's server is down, which opens its breaker.
-CREATE FUNCTION notify_merchant(order_id bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+-- One merchant's ledger is down, which opens its breaker.
+CREATE FUNCTION sync_ledger(order_id bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     IF (current_job()).tenant = 'initech' THEN
-        RAISE 'HTTP 503 from the merchant for order % (%)', order_id, request_id()
+        RAISE 'HTTP 503 from the ledger for order % (%)', order_id, request_id()
             USING ERRCODE = 'connection_failure';
     END IF;
     RETURN '{"status": 200}';
@@ -131,9 +144,10 @@ SELECT create_queue('customers', handler => 'serve_customers', keep_history => '
                     max_concurrency => 2),
        create_queue('packing', handler => 'pack_order'),
        create_queue('parcels'),
+       create_queue('webhooks'),
        create_queue('receipts', handler => 'send_receipt', max_attempts => 8,
                     give_up_on => '{undefined_object}'),
-       create_queue('merchant_hooks', handler => 'notify_merchant', breaker_failures => 5,
+       create_queue('ledger_sync', handler => 'sync_ledger', breaker_failures => 5,
                     tenant_concurrency => 2),
        create_queue('tax_reports', handler => 'report_tax', max_attempts => 4,
                     backoff => exponential_backoff('2s', multiplier => 5)),
@@ -146,7 +160,8 @@ SELECT create_queue('customers', handler => 'serve_customers', keep_history => '
 
 SELECT create_topic('order.paid'), create_topic('order.returned'), create_topic('product.changed');
 SELECT subscribe('receipts', 'order.paid'),
-       subscribe('merchant_hooks', 'order.*'),
+       subscribe('ledger_sync', 'order.*'),
+       subscribe('webhooks', 'order.paid'),
        subscribe('tax_reports', 'order.paid', filter => '$.total > 150'),
        subscribe('fraud_checks', 'order.paid', filter => '$.total > 100'),
        subscribe('refunds', 'order.returned'),
@@ -160,6 +175,9 @@ SELECT schedule('customers', '1 second', 'customers', catch_up => 'none'),
                 time_zone => 'America/New_York'),
        schedule('weekly newsletter', '0 9 * * tue', 'newsletter');
 
+SELECT set_endpoint('webhooks', merchant, format('https://hooks.%s.example/orders', merchant))
+  FROM unnest('{acme,globex,initech,umbrella,hooli,wonka}'::text[]) merchant;
+
 CREATE ROLE support LOGIN PASSWORD :'password';
 SELECT grant_queue(name, 'support', 'read') FROM queues;
 
@@ -167,8 +185,8 @@ SELECT grant_queue(name, 'support', 'read') FROM queues;
 -- What has happened before the console opens.
 --
 
-SELECT alter_tenant('merchant_hooks', 'acme', weight => 3, max_concurrency => 4);
-SELECT pause_queue('merchant_hooks', tenant => 'wonka', reason => 'moving to a new server');
+SELECT alter_tenant('ledger_sync', 'acme', weight => 3, max_concurrency => 4);
+SELECT pause_queue('ledger_sync', tenant => 'wonka', reason => 'moving to a new server');
 SELECT pause_queue('newsletter', reason => 'the subject line has a typo');
 SELECT pause_schedule('weekly newsletter', reason => 'until the new template is ready');
 SELECT alter_queue('search_index', rate_limit => 10);

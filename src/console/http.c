@@ -34,6 +34,9 @@ static char *tls_cert;
 static char *tls_key;
 static atomic_bool started;
 
+/* Requests that have come in whole, and whose replies have not all left. */
+static atomic_int answering;
+
 /* Keeps the reason for an earlier refusal. */
 static void
 refuse_body(Request *request)
@@ -89,6 +92,8 @@ handle_request(void *settings, struct MHD_Connection *connection,
 		return MHD_YES;
 	}
 
+	request->received = true;
+	answering++;
 	rq_deadline_suspend(connection);
 	if (request->reply.status == 0)
 		rq_route_answer(request, settings);
@@ -107,6 +112,8 @@ end_request(void *unused, struct MHD_Connection *connection, void **context,
 	if (request == NULL)
 		return;
 	rq_deadline_restart(connection);
+	if (request->received)
+		answering--;
 	rq_request_free(request);
 	*context = NULL;
 }
@@ -170,6 +177,12 @@ rq_http_start(const Listener *listener, const Settings *settings)
 		exit(EX_CONFIG);
 	}
 	started = true;
+}
+
+bool
+rq_http_answering(void)
+{
+	return answering > 0;
 }
 
 /* Closes all connections, and waits for their threads. */

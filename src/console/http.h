@@ -8,6 +8,7 @@
 #include "listen.h"
 
 extern void rq_http_start(const Listener *listener, const Settings *settings);
+extern bool rq_http_answering(void);
 extern void rq_http_stop(void);
 
 #endif /* HTTP_H */

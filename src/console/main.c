@@ -141,31 +141,27 @@ parse_arguments(int argc, char **argv)
 		settings.share = default_share();
 }
 
-/* Ends what has had its time, until a signal comes. */
-static void
-keep_house(const sigset_t *signals)
+/* Ends what has had its time, and waits.  Returns whether a signal has come. */
+static bool
+keep_house(const sigset_t *signals, struct timespec pause)
 {
-	while (sigtimedwait(signals, NULL, &(struct timespec){.tv_sec = 1}) < 0)
-	{
-		rq_sessions_expire();
-		rq_pool_expire();
-		rq_deadlines_enforce();
-	}
+	rq_sessions_expire();
+	rq_pool_expire();
+	rq_deadlines_enforce();
+	return sigtimedwait(signals, NULL, &pause) > 0;
 }
 
 /* Ending the sessions cancels the reads.  Writes get their time. */
 static void
 stop(const sigset_t *signals)
 {
-	const struct timespec tick = {.tv_nsec = TICK_MS * 1000000L};
-
 	rq_note("stopping");
 	rq_sessions_stop();
-	do
-		if (sigtimedwait(signals, NULL, &tick) > 0)
+	while (rq_http_answering())
+		if (keep_house(signals, (struct timespec){.tv_nsec = TICK_MS * 1000000L}))
 			rq_die("stopped without waiting for statements to end");
-	while (rq_pool_expire() > 0);
 	rq_http_stop();
+	rq_pool_expire();
 }
 
 int
@@ -193,7 +189,8 @@ main(int argc, char **argv)
 	if (!rq_database_answers())
 		rq_note("warning: the database does not answer; check --database");
 
-	keep_house(&signals);
+	while (!keep_house(&signals, (struct timespec){.tv_sec = 1}))
+		;
 	stop(&signals);
 	return EXIT_SUCCESS;
 }

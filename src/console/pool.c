@@ -169,16 +169,11 @@ rq_pool_release(Slot *slot)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Closes the connections that have had their time.  Returns how many are busy. */
-int
+/* Closes the connections that have had their time, even if no request comes. */
+void
 rq_pool_expire(void)
 {
-	int busy = 0;
-
 	pthread_mutex_lock(&lock);
 	vacate_stale();
-	for (const Slot *slot = slots; slot < slots + SLOTS; slot++)
-		busy += slot->busy;
 	pthread_mutex_unlock(&lock);
-	return busy;
 }

@@ -19,6 +19,6 @@ extern Slot *rq_pool_acquire(Request *request);
 extern bool rq_pool_connect(Slot *slot, Request *request);
 extern void rq_pool_disconnect(Slot *slot);
 extern void rq_pool_release(Slot *slot);
-extern int rq_pool_expire(void);
+extern void rq_pool_expire(void);
 
 #endif /* POOL_H */

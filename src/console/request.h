@@ -16,6 +16,7 @@ typedef struct Request
 	Session *session; /* a reference, or NULL if nobody has signed in */
 	Buffer body;
 	size_t max_body;
+	bool received;
 	size_t reserved; /* bytes of memory, for the body and the answer */
 	Reply reply;	 /* has a status as soon as the request is refused */
 } Request;

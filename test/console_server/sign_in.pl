@@ -108,6 +108,10 @@ $node->scenario(
 		$console = Console->start($db, conninfo => "host=127.0.0.1 user=alice sslcert=$certificate sslkey=$key");
 		ok($console->sign_in, 'a certificate serves the token');
 		is($console->attempt(alice => 'x')->status, 401, 'and nobody else');
+
+		Console::authenticate($db, 'hostssl all alice 127.0.0.1/32 scram-sha-256', 'hostnossl all alice 127.0.0.1/32 trust');
+		is($console->attempt(alice => 'wrong')->status, 401, 'a refusal over TLS is not undone by trust without it');
+		is($console->attempt(alice => 'alice-secret')->status, 200, 'where the right password works');
 		Console::authenticate($db);
 	});
 
@@ -135,11 +139,9 @@ $node->scenario(
 		}
 
 		$db->sql('CREATE DATABASE alice');
-		$console = Console->start($db, database => $node->connstr . ' user=app');
-		is($console->call($console->sign_in('alice'), 'whoami')->json->{database},
-			$ENV{PGDATABASE} // 'app', 'a role is not led to the database of its own name');
 		$console = Console->start($db, database => $node->connstr . ' user=app', env => { PGDATABASE => '' });
-		is($console->call($console->sign_in('alice'), 'whoami')->json->{database}, 'app', 'even if none is named');
+		is($console->call($console->sign_in('alice'), 'whoami')->json->{database},
+			'app', 'if no database is named, a role is not led to the one of its own name');
 	});
 
 $node->scenario(

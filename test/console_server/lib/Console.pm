@@ -75,7 +75,7 @@ sub start
 		RQ_FAST_CLOCK => "$files/clock",
 		%{ $options{env} // {} });
 
-	delete $ENV{PGAPPNAME};
+	delete $ENV{PGAPPNAME};    # or tests could not tell the console's connections
 	$db->sql('CREATE TABLE IF NOT EXISTS notes (note text); GRANT ALL ON notes TO PUBLIC');
 	append_to_file("$files/clock", '');
 	$self->{run} = IPC::Run::start(
