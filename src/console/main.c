@@ -158,7 +158,8 @@ stop(const sigset_t *signals)
 	rq_note("stopping");
 	rq_sessions_stop();
 	while (rq_http_answering())
-		if (keep_house(signals, (struct timespec){.tv_nsec = TICK_MS * 1000000L}))
+		if (keep_house(signals,
+					   (struct timespec){.tv_nsec = TICK_MS * 1000000L}))
 			rq_die("stopped without waiting for statements to end");
 	rq_http_stop();
 	rq_pool_expire();
