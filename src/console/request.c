@@ -63,7 +63,8 @@ rq_request_reserve(Request *request, size_t bytes)
 	size_t drawn = beyond_allowance(request->reserved + bytes) -
 				   beyond_allowance(request->reserved);
 
-	if (drawn > 0 && (budget_used += drawn) > BUDGET_BYTES)
+	if (drawn > 0 &&
+		atomic_fetch_add(&budget_used, drawn) + drawn > BUDGET_BYTES)
 	{
 		budget_used -= drawn;
 		return rq_reply_error(&request->reply, MHD_HTTP_TOO_MANY_REQUESTS,
