@@ -15,7 +15,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -51,6 +51,16 @@ def eventually(condition, what):
 
 def same(seen, wanted):
     assert seen == wanted, f"expected {wanted!r:.2000}, found {seen!r:.2000}"
+
+
+@contextmanager
+def raises(kind, text):
+    try:
+        yield
+    except kind as error:
+        assert text in str(error), f"expected {text!r} in {error!r}"
+    else:
+        raise AssertionError(f"expected {kind.__name__}: {text}")
 
 
 def administer(statement):

@@ -15,7 +15,7 @@ from typing import Any
 from . import _tracing
 from ._connections import Transaction, enter, execute, is_async, is_refusal, savepoint, sqlstate
 from ._job import AsyncJob, BaseJob, Caller, Ended, Job, JobAborted
-from ._values import json_text
+from ._values import json_text, sendable
 from ._verdict import ACK, Verdict, describe, failure, second_best, settle, trace_of
 
 
@@ -58,6 +58,7 @@ async def attempt(
 
 
 async def _call(handler: Handler, job: BaseJob, *conn: Any) -> Verdict:
+    job._check_aborted()
     job._log(logging.DEBUG, "started")
     result = handler.function(job, *conn)
     if handler.is_async:
@@ -99,11 +100,7 @@ def _ack(job: BaseJob, result: Any) -> Verdict:
     if result is None:
         return ACK
     try:
-        text = json_text(result)
-
-        # The driver would refuse a lone surrogate or a NUL, and with it the rest of the batch.
-        if b"\0" in text.encode():
-            raise ValueError("JSON cannot hold a NUL")
+        text = sendable(json_text(result))
     except Exception as error:
         job._log(logging.WARNING, "done, but its result is dropped: %r", describe(error))
         return ACK

@@ -95,7 +95,9 @@ class Engine:
         threading.Thread(target=guarded, name=f"retry_queue {body.__name__}", daemon=True).start()
 
     def _asked_to_stop(self, tick: float) -> bool:
-        self._ledger.tick()
+        for lease in self._ledger.tick():
+            reason = lease.job.abort_reason
+            lease.job._log(logging.ERROR, "abandoned: it was told to stop (%s) in vain", reason)
         try:
             error = self._stops.get(timeout=tick)
         except Empty:
@@ -121,9 +123,6 @@ class Engine:
             if last_moment == math.inf and (asked_again or now >= grace_end):
                 self._ledger.interrupt()
                 last_moment = now + TIME_TO_UNWIND + LAST_WORDS
-
-        if self._ledger.abandoned:
-            logger.warning("handlers that have not returned: %d", self._ledger.abandoned)
         logger.info("stopped")
 
     def _submit(self, lease: Lease) -> None:

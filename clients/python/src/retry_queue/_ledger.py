@@ -207,7 +207,8 @@ class Ledger:
 
     # For the thread that watches the clock.
 
-    def tick(self) -> None:
+    def tick(self) -> list[Lease]:
+        """Do what is due.  Returns the leases whose handlers it has abandoned."""
         with self._lock:
             now = self._clock()
             pace = self._finished / max(now - self._last_tick, LOOK_AHEAD)
@@ -223,12 +224,12 @@ class Ledger:
                 elif now >= lease.check_at:
                     lease.check_at = now + self._check_interval
                     self._to_renew.add(lease)
-            for lease in list(self._slots):
-                self._watch(lease, now)
+            abandoned = [lease for lease in list(self._slots) if self._watch(lease, now)]
 
             self._fill()
             if self._to_renew or self._alone:
                 self._errand_due.notify()
+            return abandoned
 
     def stop(self) -> None:
         """Start no more jobs."""
@@ -311,14 +312,16 @@ class Ledger:
             lease.abandon_at = self._clock() + TIME_TO_UNWIND
             lease.job._abort(reason)
 
-    def _watch(self, lease: Lease, now: float) -> None:
+    def _watch(self, lease: Lease, now: float) -> bool:
+        """Hold a slot to its time limits.  Returns whether its handler is abandoned."""
         if not lease.started and now - lease.since > MAX_WAIT_IN_SLOT:
             # The slot stays taken, or the worker would receive more that it cannot start.
             self._conclude(lease, PUT_BACK)
         if now - lease.since > lease.job._timeout:
             self._impose(lease, "timeout", TIMED_OUT if lease.started else PUT_BACK)
-        if now >= lease.abandon_at:
-            assert lease.imposed is not None
-            self._conclude(lease, lease.imposed)
-            self._slots.remove(lease)
-            self._abandoned.add(lease)
+        if lease.imposed is None or now < lease.abandon_at:
+            return False
+        self._conclude(lease, lease.imposed)
+        self._slots.remove(lease)
+        self._abandoned.add(lease)
+        return True

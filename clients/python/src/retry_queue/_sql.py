@@ -19,6 +19,7 @@ from ._values import (
     interval_text,
     json_text,
     key_text,
+    sendable,
     time_text,
 )
 
@@ -137,7 +138,7 @@ def call(
             continue
         sql_type, encode = _TYPES.get(name, _TEXT)
         try:
-            texts.append(encode(value))
+            texts.append(sendable(encode(value)))
         except (TypeError, ValueError) as error:
             error.add_note(f'in the argument "{name}" of {function}')
             raise

@@ -88,6 +88,15 @@ def array_text(elements: Iterable[str | None]) -> str:
     return "{" + ",".join(quoted) + "}"
 
 
+def sendable(text: str) -> str:
+    """Raise here for what the driver would refuse later, along with the rest of a batch."""
+    if "\0" in text:
+        raise ValueError("PostgreSQL's text cannot hold a NUL")
+    if not text.isascii():
+        text.encode()  # fails for a lone surrogate
+    return text
+
+
 def storable(text: str, limit: int) -> str:
     """Text without what PostgreSQL cannot store, cut in the middle to about limit bytes."""
     if len(text) > 2 * limit:

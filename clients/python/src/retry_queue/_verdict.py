@@ -109,7 +109,7 @@ def second_best(verdict: Verdict, refusal: BaseException) -> Verdict | None:
         if plain != verdict:
             return plain
         if verdict.delay is None:
-            return None
+            return None if verdict.code is None else verdict._replace(code=None)
     return Verdict("nack", error=_ascii(describe(refusal)), code=sqlstate(refusal))
 
 

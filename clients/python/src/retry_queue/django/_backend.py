@@ -2,6 +2,7 @@
 
 import bisect
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -170,7 +171,7 @@ def _aware(time: datetime) -> datetime:
 def _error(message: str, trace: str | None) -> TaskError:
     """A failure that no exception caused, such as a lapsed lease, counts as a RuntimeError."""
     name = message.partition(":")[0]
-    if trace is None or f"\n{name}" not in trace:
+    if trace is None or not re.search(rf"^\W*{re.escape(name)}\b(:|$)", trace, re.MULTILINE):
         return TaskError(exception_class_path="builtins.RuntimeError", traceback=trace or message)
     return TaskError(
         exception_class_path=name if "." in name else f"builtins.{name}", traceback=trace
