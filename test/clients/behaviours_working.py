@@ -7,13 +7,9 @@ from harness import eventually, same
 from middlemen import Pooler
 
 
-def outlast_a_lease(case, job_id, seconds):
-    """Waits until the job has been running for longer than a lease lasts."""
-    case.until(
-        "SELECT clock_timestamp() > %s + %s * interval '1.2 s'",
-        case.job(job_id).started_at,
-        seconds,
-    )
+def until_it_has_run(case, job_id, seconds):
+    query = "SELECT clock_timestamp() > %s + %s * interval '1 s'"
+    case.until(query, case.job(job_id).started_at, seconds)
 
 
 def test_concurrency(case):
@@ -53,6 +49,18 @@ def test_no_hoarding(case):
     same(len(worker.events("start")), 1100)
 
 
+def test_last_attempts(case):
+    """no job is taken ahead on its last attempt, which the worker's death would cost it"""
+    case.rows("SELECT retry_queue.alter_queue('a', max_attempts => 1)")
+    case.enqueue_many("a", 1500)
+    worker = case.worker("--concurrency", 2)
+    eventually(lambda: len(worker.lines) > 500, "the worker to be busy")
+    worker.send(signal.SIGKILL)
+    worker.exit_status()
+    eventually(lambda: case.sessions() == 0, "its sessions to end")
+    assert case.value("SELECT sum(attempts) FROM retry_queue.jobs") <= len(worker.lines) + 2
+
+
 def test_renewal(case):
     """leases are renewed while jobs run, whatever the role's isolation level and timeouts"""
     case.rows(f"ALTER DATABASE {case.name} SET default_transaction_isolation = 'repeatable read'")
@@ -64,7 +72,7 @@ def test_renewal(case):
         case.enqueue("tx", case.write("once"), ["checkpoint", 1], gate.step),
     ]
     worker.reports("start", times=2)
-    outlast_a_lease(case, jobs[1], 3)
+    until_it_has_run(case, jobs[1], 3.5)
     gate.open()
     same([case.reaches(job_id, "done").attempts for job_id in jobs], [1, 1])
     same(case.effects(), ["once"])
@@ -78,7 +86,7 @@ def test_blocking(case):
     worker = case.worker("--lease", 3, "--concurrency", 2)
     worker.reports("start")
     others = case.enqueue_many("b", 5)
-    outlast_a_lease(case, blocker, 3)
+    until_it_has_run(case, blocker, 3.5)
     gate.open()
     attempts = [case.reaches(job_id, "done").attempts for job_id in (blocker, *others)]
     if case.library.renews_while_blocked:
@@ -89,7 +97,7 @@ def test_blocking(case):
 
 def test_locked_job(case):
     """an open transaction that has locked one job holds up no other"""
-    worker, gate = case.worker(), case.gate()
+    worker, gate = case.worker("--concurrency", 1), case.gate()
     locked = case.enqueue("a", gate.step, ["mark"])
     worker.reports("start")
     operator = case.connect()
@@ -99,6 +107,19 @@ def test_locked_job(case):
     for _ in range(3):
         case.reaches(case.enqueue("b"), "done")
     operator.rollback()
+    same(case.reaches(locked, "done").attempts, 1)
+
+
+def test_locked_renewal(case):
+    """a job that is locked when its lease is due for renewal is not taken for lost"""
+    worker, gate = case.worker("--lease", 8), case.gate()
+    locked = case.enqueue("a", gate.step)
+    worker.reports("start")
+    operator = case.connect()
+    operator.execute("SELECT retry_queue.abort_job(%s::bigint)", [locked])
+    until_it_has_run(case, locked, 3.6)
+    operator.rollback()
+    gate.open()
     same(case.reaches(locked, "done").attempts, 1)
 
 

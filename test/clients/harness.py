@@ -191,7 +191,7 @@ class Case:
 
 
 def alone(test):
-    """Marks a test that disturbs the whole server."""
+    """Marks a test to run after the others, and on the main thread."""
     test.alone = True
     return test
 

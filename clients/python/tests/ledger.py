@@ -22,9 +22,9 @@ class Simulation:
         self.ids = itertools.count()
 
     def deliver(self, wanted):
-        leases = []
+        leases, max_attempts = [], self.chance.choice([1] + [20] * 9)
         for number in itertools.islice(self.ids, self.chance.choice([0, wanted, wanted])):
-            row = ["q", number, str(number), *[None] * 16, TIMEOUT]
+            row = ["q", number, str(number), 1, max_attempts, *[None] * 14, TIMEOUT]
             leases.append(Lease(Job(row, None), self.now + LEASE))
         self.all += leases
         self.ledger.received(leases)
@@ -35,12 +35,15 @@ class Simulation:
 
     def errand(self, failure_rate=0.2):
         ledger = self.ledger
-        if not (ledger._batch or ledger._to_renew or ledger._alone_is_due()):
+        if not (ledger._batch or ledger._to_renew or ledger._alone):
             return
         errand = ledger.next_errand()
         leases = errand.batch + [errand.alone] * bool(errand.alone)
         failed = self.chance.random() < failure_rate
-        if failed:
+        if failed and self.chance.random() < 0.3:
+            for lease in leases:
+                ledger.put_off(lease)
+        elif failed:
             ledger.resend(leases, alone=self.chance.random() < 0.5)
         else:
             extended = [lease for lease, verdict in errand.renewals if verdict.action == "extend"]
@@ -83,6 +86,7 @@ class Simulation:
         events = [self.wait, self.errand, self.start, self.finish, self.pause, self.abort]
         for event in self.chance.choices(events, [5, 8, 25, 20, 3, 0.3], k=1500):
             event()
+            assert all(lease.job.max_attempts > 1 for lease in self.ledger._ahead)
             at_work = len(self.submitted) + len(self.running) - self.ledger.abandoned
             assert at_work <= self.concurrency and len(self.ledger._ahead) <= MAX_AHEAD
 
@@ -92,6 +96,8 @@ class Simulation:
             self.start()
             self.finish()
             self.errand(failure_rate=0)
+            self.now += 0.001
+            self.ledger.tick()
         assert not self.ledger.busy and not self.ledger.receiving
         same(sum(lease.started for lease in self.all), started)
         for lease in self.all:

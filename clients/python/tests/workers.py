@@ -18,7 +18,7 @@ from sqlalchemy import text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
 import retry_queue
-from harness import PATIENCE, administer, eventually, raises, same
+from harness import PATIENCE, administer, alone, eventually, raises, same
 from retry_queue import Worker, enqueue
 from retry_queue.testing import run_due, run_due_async
 
@@ -214,7 +214,7 @@ def test_narrow_encoding(case):
     case.name += "_latin1"
     administer(f"CREATE DATABASE {case.name} TEMPLATE template0 ENCODING 'LATIN1'")
     case.reconnect()
-    case.rows("CREATE EXTENSION retry_queue")
+    case.rows("CREATE EXTENSION retry_queue; SET client_encoding = utf8")
     worker = worker_for(case)
 
     @on_queue(case, worker)
@@ -268,6 +268,20 @@ def test_helper_kinds(case):
     same(case.states()["done"], 2)
 
 
+@alone  # and so on the main thread
+def test_interrupted_helper(case):
+    """Ctrl-C in a handler ends the test that runs it"""
+    worker = Worker()
+
+    @on_queue(case, worker)
+    def interrupted(job):
+        raise KeyboardInterrupt
+
+    enqueue(case.conn, "interrupted")
+    with raises(KeyboardInterrupt, ""):
+        run_due(worker, case.connect())
+
+
 def test_registration(case):
     """mistakes in registering a handler are refused at once"""
     worker = Worker()
@@ -308,12 +322,14 @@ async def stuck(job):
         (["./two.py"], "two:NAME"),
         (["two:third"], "has no retry_queue.Worker"),
         (["two:second", "--lease=nan"], "lease must be"),
+        (["two:second", "--database=mysql://ann:secret@/shop"], "postgresql://"),
     ):
         process = command(*arguments)
         assert process.exit_status() != 0 and reason in process.log, reason
+        assert "secret" not in process.log
 
     job_id = enqueue(case.conn, "q")
-    process = command("two:second")
+    process = command("two:second", f"--database= postgresql+psycopg:///{case.name}\n")
     eventually(lambda: process.lines, "the handler to start")
     process.stop()
     same(case.job(job_id).attempts, 0)

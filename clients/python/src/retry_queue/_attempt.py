@@ -10,6 +10,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from threading import current_thread, main_thread
 from typing import Any
 
 from . import _tracing
@@ -47,7 +48,10 @@ async def attempt(
         job._log(logging.ERROR, "released: could not begin a transaction", error=error.__cause__)
         return Verdict("release", delay="1 second")
     except BaseException as error:
-        # That includes SystemExit and CancelledError: no handler may end the worker.
+        # No handler may end the worker, even by SystemExit.  But on the main thread, as in a
+        # test, KeyboardInterrupt is the user's.
+        if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
+            raise
         if job._verdict is not None and job._verdict.is_failure:
             job._log(logging.WARNING, "failed: %r", job._verdict.error)
             return job._verdict._replace(trace=trace_of(error))

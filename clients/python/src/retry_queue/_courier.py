@@ -33,9 +33,6 @@ T = TypeVar("T")
 # A wait holds a snapshot, and behind a pooler a server connection, so it is kept short.
 WAIT = 5
 
-# How long a verdict is put off when an open transaction has locked its job.
-LOCKED_RETRY = 0.5
-
 _RECEIVE = f"""SELECT {COLUMNS}, date_part('epoch', r.lease_until - statement_timestamp())
   FROM retry_queue.receive_any({{}}::text[], {{}}::int, {{}}::interval, {{}}::interval, {{}}) r"""
 
@@ -189,7 +186,8 @@ class Courier:
     def _settle(
         self, entries: Sequence[tuple[Lease, Verdict]], *more: Call[Any]
     ) -> tuple[dict[str, str], list[Rows]]:
-        call = settle([lease.job._receipt for lease, _ in entries], [entry[1] for entry in entries])
+        receipts = [lease.job._receipt for lease, _ in entries]
+        call = settle(receipts, [verdict for _, verdict in entries], skip_locked=True)
         rows, *others = self._errands.send([call, *more])
         return call.decode(rows[0][0]), others
 
@@ -208,22 +206,29 @@ class Courier:
             job._log(logging.ERROR, "its lease cannot be renewed: %r", describe(error))
             stale = {job._receipt: "lost"}
 
-        for lease, _ in renewals:
-            if reason := stale.get(lease.job._receipt):
-                self._ledger.lost(lease, "aborted" if reason == "aborted" else "lost")
-        extended = (lease for lease, verdict in renewals if verdict.action == "extend")
+        # A job that is locked is neither lost nor extended, and the next renewal tries again.
+        extended = []
+        for lease, verdict in renewals:
+            match stale.get(lease.job._receipt):
+                case "aborted" | "lost" as reason:
+                    self._ledger.lost(lease, reason)
+                case None if verdict.action == "extend":
+                    extended.append(lease)
         self._ledger.extended(extended, sent_at)
 
     def _send_verdicts(self, leases: list[Lease], *more: Call[Any]) -> list[Rows]:
         entries = [(lease, lease.verdict) for lease in leases if lease.verdict is not None]
         stale, others = self._settle(entries, *more)
-        if stale:
-            for lease, verdict in entries:
-                if reason := stale.get(lease.job._receipt):
-                    lease.job._log(
-                        logging.WARNING, "its %s found the lease %s", verdict.action, reason
-                    )
-        self._ledger.settled(leases)
+        settled = []
+        for lease, verdict in entries:
+            reason = stale.get(lease.job._receipt)
+            if reason == "locked":
+                self._ledger.put_off(lease)
+                continue
+            if reason is not None:
+                lease.job._log(logging.WARNING, "its %s found the lease %s", verdict.action, reason)
+            settled.append(lease)
+        self._ledger.settled(settled)
         return others
 
     def _send_batch(self, batch: list[Lease], wanted: int) -> list[Lease]:
@@ -244,7 +249,7 @@ class Courier:
         try:
             self._send_verdicts([lease])
         except (LockNotAvailable, DeadlockDetected):
-            self._ledger.resend([lease], alone=True, after=LOCKED_RETRY)
+            self._ledger.put_off(lease)
         except psycopg.Error as error:
             if not is_refusal(error):
                 raise
@@ -270,7 +275,7 @@ class Courier:
             except psycopg.Error as error:
                 if error.sqlstate == "55000":
                     raise JobAborted("lost") from error
-                if is_refusal(error) or isinstance(error, psycopg.DataError):
+                if is_refusal(error):
                     raise
                 backoff.wait(error)
             else:

@@ -12,6 +12,7 @@ Invariants:
 - At most "concurrency" slots are in use, and at most one receive is under way.
 - Jobs are taken ahead of a free slot only as far as the worker, at its latest pace, would
   start them within LOOK_AHEAD.  One that waits longer than MAX_WAIT_AHEAD is put back.
+- No job waits ahead on its last attempt, or the worker's death would make it dead untried.
 - "good_until" is never later than the end of the lease on the server, and no job is started
   after it.
 - Once a handler has been told to stop, what it returns or raises is ignored.
@@ -22,7 +23,7 @@ One lock guards everything.  Nothing that is called under it blocks.
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,9 @@ TIME_TO_UNWIND = 1.0
 # How often the server is asked whether a job was aborted.
 CHECK_INTERVAL = 1.0
 
+# How long a verdict is put off when an open transaction has locked its job.
+LOCKED_RETRY = 0.25
+
 # A larger result goes in a statement of its own, so that no batch can grow too large to send.
 MAX_BATCHED_RESULT = 64 * 1024
 
@@ -56,7 +60,11 @@ class Lease:
     imposed: Verdict | None = None  # by a timeout or a stop, in place of the handler's
     abandon_at: float = math.inf
     verdict: Verdict | None = None
-    send_at: float = 0.0
+    send_at: float = math.inf  # if its verdict is put off
+
+
+def _is_last_attempt(lease: Lease) -> bool:
+    return lease.job.attempt >= lease.job.max_attempts
 
 
 class Errand(NamedTuple):
@@ -99,6 +107,7 @@ class Ledger:
         self._stopping = False
         self._closed = False
         self._allowed_ahead = 0
+        self._saw_last_attempt = False  # among the jobs last received
         self._finished = 0  # since the last tick
         self._last_tick = clock()
 
@@ -119,7 +128,7 @@ class Ledger:
         """Block until there is something to send; None when the ledger is closed."""
         with self._lock:
             self._errand_due.wait_for(
-                lambda: self._closed or self._batch or self._to_renew or self._alone_is_due()
+                lambda: self._closed or self._batch or self._to_renew or self._alone
             )
             if self._closed:
                 return None
@@ -133,12 +142,13 @@ class Ledger:
             ]
             self._to_renew = set()
             batch, self._batch = self._batch, []
-            wanted = self._room(self._allowed_ahead) if batch else 0
+            ahead = 0 if self._saw_last_attempt else self._allowed_ahead
+            wanted = self._room(ahead) if batch else 0
             self._receiving |= wanted > 0
-            alone = self._alone.popleft() if self._alone_is_due() else None
+            alone = self._alone.popleft() if self._alone else None
             return Errand(renewals, batch, wanted, alone)
 
-    def received(self, leases: Iterable[Lease]) -> None:
+    def received(self, leases: list[Lease]) -> None:
         """End a receive, whether or not it brought anything."""
         with self._lock:
             now = self._clock()
@@ -152,6 +162,12 @@ class Ledger:
                 else:
                     self._ahead.append(lease)
             self._fill()
+
+            if leases:
+                self._saw_last_attempt = any(map(_is_last_attempt, leases))
+            if self._saw_last_attempt:
+                while self._ahead:
+                    self._conclude(self._ahead.popleft(), PUT_BACK)
 
     def extended(self, leases: Iterable[Lease], sent_at: float) -> None:
         with self._lock:
@@ -168,17 +184,15 @@ class Ledger:
                 self._held.pop(lease.job._receipt, None)
             self._fill()
 
-    def resend(self, leases: Sequence[Lease], *, alone: bool, after: float = 0.0) -> None:
+    def resend(self, leases: Iterable[Lease], *, alone: bool) -> None:
         with self._lock:
-            for lease in filter(self._holds, leases):
-                lease.send_at = self._clock() + after
-                if not alone:
-                    self._batch.append(lease)
-                elif after > 0:
-                    self._alone.append(lease)
-                else:
-                    self._alone.appendleft(lease)
+            (self._alone if alone else self._batch).extend(filter(self._holds, leases))
             self._fill()
+
+    def put_off(self, lease: Lease) -> None:
+        """Send its verdict again later, since an open transaction has locked the job."""
+        with self._lock:
+            lease.send_at = self._clock() + LOCKED_RETRY
 
     # For whatever runs the handlers.  Each lease that is submitted must be finished.
 
@@ -221,13 +235,16 @@ class Ledger:
             for lease in list(self._held.values()):
                 if now >= lease.good_until:
                     self._lose(lease, "lost")
+                elif lease.verdict is not None and now >= lease.send_at:
+                    lease.send_at = math.inf
+                    self._send(lease, lease.verdict)
                 elif now >= lease.check_at:
                     lease.check_at = now + self._check_interval
                     self._to_renew.add(lease)
             abandoned = [lease for lease in list(self._slots) if self._watch(lease, now)]
 
             self._fill()
-            if self._to_renew or self._alone:
+            if self._to_renew:
                 self._errand_due.notify()
             return abandoned
 
@@ -279,9 +296,6 @@ class Ledger:
         taken = len(self._slots) + len(self._ahead) + len(self._alone)
         return max(self._concurrency + ahead - taken, 0)
 
-    def _alone_is_due(self) -> bool:
-        return bool(self._alone) and self._alone[0].send_at <= self._clock()
-
     def _fill(self) -> None:
         while self._ahead and len(self._slots) < self._concurrency:
             lease = self._ahead.popleft()
@@ -296,8 +310,11 @@ class Ledger:
         if lease.verdict is not None or not self._holds(lease):
             return
         lease.verdict = verdict
+        self._send(lease, verdict)
+
+    def _send(self, lease: Lease, verdict: Verdict) -> None:
         if verdict.suspension is not None or len(verdict.result or "") > MAX_BATCHED_RESULT:
-            self._alone.appendleft(lease)
+            self._alone.append(lease)
         else:
             self._batch.append(lease)
         self._errand_due.notify()

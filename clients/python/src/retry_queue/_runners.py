@@ -48,6 +48,7 @@ class Tasks:
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._loop = loop
+        self._loop_thread: int | None = None
         self._owns_loop = loop is None
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()  # the loop keeps only weak references
@@ -58,13 +59,18 @@ class Tasks:
             threading.Thread(
                 target=self._serve, args=[self._loop], name="retry_queue event loop", daemon=True
             ).start()
-        self._loop.call_soon_threadsafe(self._start, work, context=self._context)
+
+        # Most jobs are submitted by the end of another, and then the loop needs no waking.
+        on_loop = threading.get_ident() == self._loop_thread
+        call_soon = self._loop.call_soon if on_loop else self._loop.call_soon_threadsafe
+        call_soon(self._start, work, context=self._context)
 
     def close(self) -> None:
         if self._owns_loop and self._loop is not None:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _start(self, work: Work) -> None:
+        self._loop_thread = threading.get_ident()
         task = asyncio.create_task(work())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -6,6 +6,7 @@ transaction to another server connection.
 
 import contextlib
 import os
+import re
 import socket
 import threading
 from collections.abc import AsyncIterator, Sequence
@@ -31,7 +32,8 @@ _DEFAULTS = {
 }
 
 # A wait needs READ COMMITTED, and outlasts many a role's statement_timeout.  The lock_timeout
-# keeps a job that some open transaction has locked from holding up the renewal of the others.
+# does for suspend and checkpoint what skip_locked does for settle: a job that some open
+# transaction has locked does not hold up the others.
 _PREAMBLE = (
     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
     " SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '100ms'"
@@ -42,8 +44,17 @@ Rows = list[tuple[Any, ...]]
 
 
 def with_defaults(conninfo: str) -> str:
-    given = conninfo_to_dict(conninfo)
-    return make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "utf8"})  # type: ignore[arg-type]
+    # A DATABASE_URL that also serves SQLAlchemy names a driver.
+    conninfo = re.sub(r"^postgresql\+\w+://", "postgresql://", conninfo.strip())
+    try:
+        given: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(conninfo)}
+    except psycopg.ProgrammingError:
+        # libpq's message quotes the text, password and all.
+        raise ValueError(
+            'the database must be given as "postgresql://user@host/name" or "host=... dbname=...",'
+            " with only libpq's parameters"
+        ) from None
+    return make_conninfo("", **{**given, "client_encoding": "utf8"})
 
 
 def _log_notice(notice: psycopg.errors.Diagnostic) -> None:

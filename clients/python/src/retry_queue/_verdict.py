@@ -56,7 +56,9 @@ _ARRAYS = (
 )
 
 
-def settle(receipts: Sequence[str], verdicts: Sequence[Verdict]) -> Call[dict[str, str]]:
+def settle(
+    receipts: Sequence[str], verdicts: Sequence[Verdict], *, skip_locked: bool = False
+) -> Call[dict[str, str]]:
     """The call that settles leases.  It returns the stale receipts, each with the reason."""
     if (suspension := verdicts[0].suspension) is not None:
         assert len(verdicts) == 1
@@ -69,7 +71,7 @@ def settle(receipts: Sequence[str], verdicts: Sequence[Verdict]) -> Call[dict[st
             texts.append(array_text(column))
     return Call(
         "SELECT json_object_agg(r.receipt, r.reason)::text"
-        f" FROM retry_queue.settle({', '.join(named)}) r",
+        f" FROM retry_queue.settle({', '.join(named)}, skip_locked => {skip_locked}) r",
         texts,
         lambda stale: stale or {},
     )

@@ -6,6 +6,7 @@ import math
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,6 +23,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_CONCURRENCY = 10_000
 MIN_LEASE = 0.5
 MAX_LEASE = 86_400
+
+# A launcher such as "uv run" passes on a signal that the whole process group has had already.
+SIGNAL_ECHO = 0.5
 
 
 class Worker:
@@ -134,9 +138,7 @@ class Worker:
         self, queues: Iterable[str] | None, loop: asyncio.AbstractEventLoop | None
     ) -> Iterator[Engine]:
         database = os.environ.get("DATABASE_URL", "") if self.database is None else self.database
-        engine = Engine(
-            database.strip(), self._select(queues), *self._settings(), loop, self._stops
-        )
+        engine = Engine(database, self._select(queues), *self._settings(), loop, self._stops)
         if not self._running.acquire(blocking=False):
             raise RuntimeError("the worker is running already")
         try:
@@ -147,9 +149,17 @@ class Worker:
 
     @contextmanager
     def _stopped_by_signals(self) -> Iterator[None]:
+        last_seen: dict[int, float] = {}
+
+        def on_signal(number: int, _frame: object) -> None:
+            now = time.monotonic()
+            if now - last_seen.get(number, -math.inf) > SIGNAL_ECHO:
+                last_seen[number] = now
+                self.stop()
+
         on_main_thread = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()
-        before = {number: signal.signal(number, lambda *_: self.stop()) for number in numbers}
+        before = {number: signal.signal(number, on_signal) for number in numbers}
         try:
             yield
         finally:
