@@ -21,9 +21,8 @@
 #include "utils/memutils.h"
 
 #include "api/access.h"
+#include "api/job_row.h"
 #include "api/jobs_plan.h"
-#include "api/rows.h"
-#include "queue/settle.h"
 #include "store/listing.h"
 
 /* The distinct values that a column may have; "values" is NULL for any. */
@@ -233,36 +232,14 @@ static void
 fill_slot(TupleTableSlot *slot, const RqQueue *queue, const RqListed *listed,
 		  List *wanted)
 {
-	const RqJob *job = listed->job;
 	RqResultRow row;
 
 	row.count = 0;
-	rq_add_bigint(&row, job->form->id);
-	rq_add_string(&row, queue->name);
-	rq_add_string(&row, rq_status_names[listed->status]);
-	rq_add_int(&row, job->form->priority);
-	rq_add_int(&row, job->form->attempts);
-	rq_add_int(&row, rq_settle_max_attempts(queue, job));
-	rq_add(&row, TimestampTzGetDatum(job->form->run_at), true);
-	rq_add(&row, TimestampTzGetDatum(job->form->enqueued_at), true);
-	rq_add(&row, TimestampTzGetDatum(job->form->updated_at), true);
-	rq_add_time(&row, listed->finished_at);
-	for (RqJobText which = RQ_KEY; which <= RQ_RESOURCE; which++)
-		rq_add_pointer(&row, rq_job_text(job, which));
-	rq_add_pointer(&row, list_member_int(wanted, RQ_JOBS_PAYLOAD)
-							 ? rq_job_payload(job)
-							 : NULL);
-	rq_add_pointer(&row, list_member_int(wanted, RQ_JOBS_HEADERS)
-							 ? rq_job_headers(job)
-							 : NULL);
-	rq_add_pointer(&row, listed->result);
-	for (RqJobText which = RQ_LAST_ERROR; which < RQ_JOB_TEXTS; which++)
-		rq_add_pointer(&row, rq_job_text(job, which));
-	rq_add_pointer(&row, rq_job_checkpoint(job));
-	rq_add_time(&row, listed->attempt.started_at);
-	rq_add_pointer(&row, listed->attempt.by);
-	Assert(row.count == RQ_JOBS_COLUMNS);
-
+	rq_add_job(
+		&row, queue, listed,
+		(list_member_int(wanted, RQ_JOBS_PAYLOAD) ? RQ_WITH_PAYLOAD : 0) |
+			(list_member_int(wanted, RQ_JOBS_HEADERS) ? RQ_WITH_HEADERS : 0) |
+			RQ_WITH_OUTPUT);
 	memcpy(slot->tts_values, row.values, RQ_JOBS_COLUMNS * sizeof(Datum));
 	memcpy(slot->tts_isnull, row.nulls, RQ_JOBS_COLUMNS * sizeof(bool));
 	ExecStoreVirtualTuple(slot);

@@ -11,6 +11,7 @@
 
 #include "api/queue_options.h"
 #include "handler/run.h"
+#include "queue/json.h"
 #include "queue/leave.h"
 #include "queue/outage.h"
 #include "queue/tenant.h"
@@ -19,6 +20,7 @@
 #include "shared/pool.h"
 #include "shared/queue_locks.h"
 #include "shared/xact_state.h"
+#include "store/changes.h"
 #include "store/define.h"
 #include "store/listing.h"
 #include "store/schedules.h"
@@ -58,6 +60,7 @@ RQ_SQL_FUNCTION(create_queue)
 	{
 		rq_entry_set_empty(rq_queue_attach(id));
 		rq_queue_options_apply(fcinfo, rq_queue_by_id(id), true);
+		rq_changes_add_new_queue(id);
 	}
 	else if (rq_arg_bool(fcinfo, RQ_QUEUE_MODE_ARGUMENT, false))
 		replace_queue(fcinfo, lock_own_queue(name));
@@ -152,17 +155,40 @@ RQ_SQL_FUNCTION(drop_queue)
 	PG_RETURN_VOID();
 }
 
-static void
-log_pause(const RqQueue *queue, const text *tenant, const char *event,
-		  const char *reason, const char *detail)
+static TimestampTz
+paused_until(const RqQueue *queue, const text *tenant)
 {
+	RqTenantRules rules = {.paused_until = queue->paused_until};
+
+	if (tenant != NULL)
+		rq_tenant_rules(queue, rq_tenant_named(tenant), &rules);
+	return rules.paused_until > rq_now() ? rules.paused_until : RQ_ALWAYS;
+}
+
+/* A consumer's pause is an answer to a busy service, and no change that someone made. */
+static void
+log_pause(const RqQueue *queue, const text *tenant, TimestampTz was,
+		  TimestampTz until, const char *reason)
+{
+	char *event = psprintf("%s_%s", tenant ? "tenant" : "queue",
+						   until == RQ_ALWAYS ? "resumed" : "paused");
+
 	rq_log_for_queue(
-		queue, &(RqEvent){.event = psprintf(
-							  "%s_%s", tenant ? "tenant" : "queue", event),
+		queue, &(RqEvent){.event = event,
 						  .message = reason,
-						  .detail = detail,
+						  .detail = TIMESTAMP_NOT_FINITE(until)
+										? NULL
+										: psprintf("until %s",
+												   timestamptz_to_str(until)),
 						  .actor = GetUserNameFromId(GetUserId(), true),
 						  .tenant = tenant});
+	if (rq_access_has(&queue->acl, RQ_MAY_MANAGE))
+		rq_changes_add(&(RqChange){.event = event,
+								   .object_id = queue->id,
+								   .tenant = tenant,
+								   .old_value = rq_json_pause(was),
+								   .new_value = rq_json_pause(until),
+								   .reason = reason});
 }
 
 /* Pause the tenant, or with NULL the queue.  RQ_ALWAYS resumes it. */
@@ -171,11 +197,15 @@ set_pause(const RqQueue *queue, const text *tenant, TimestampTz until,
 		  const char *reason)
 {
 	bool only_extend = !rq_access_has(&queue->acl, RQ_MAY_MANAGE);
+	TimestampTz was = paused_until(queue, tenant);
+	const char *kept_reason = until == RQ_ALWAYS ? NULL : reason;
 
 	if (tenant != NULL)
-		rq_tenant_pause(queue, tenant, until, reason, only_extend);
+		rq_tenant_pause(queue, tenant, until, kept_reason, only_extend);
 	else
-		rq_define_pause(queue->id, until, reason, only_extend);
+		rq_define_pause(queue->id, until, kept_reason, only_extend);
+	if (until != RQ_ALWAYS || was != RQ_ALWAYS)
+		log_pause(queue, tenant, was, until, reason);
 }
 
 RQ_SQL_FUNCTION(pause_queue)
@@ -194,28 +224,18 @@ RQ_SQL_FUNCTION(pause_queue)
 		until == RQ_NEVER ? RQ_MAY_MANAGE : RQ_MAY_MANAGE | RQ_MAY_CONSUME);
 	tenant = rq_arg_key(fcinfo, 3);
 	set_pause(queue, tenant, until, rq_arg_string(fcinfo, 2));
-	log_pause(queue, tenant, "paused", rq_arg_string(fcinfo, 2),
-			  until == RQ_NEVER
-				  ? NULL
-				  : psprintf("until %s", timestamptz_to_str(until)));
 	PG_RETURN_VOID();
 }
 
 RQ_SQL_FUNCTION(resume_queue)
 {
-	RqTenantRules rules;
 	RqQueue *queue;
 	text *tenant;
 
 	rq_access_begin_writing(fcinfo);
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
 	tenant = rq_arg_key(fcinfo, 2);
-	if (tenant != NULL)
-		rq_tenant_rules(queue, rq_tenant_named(tenant), &rules);
-
-	set_pause(queue, tenant, RQ_ALWAYS, NULL);
-	if ((tenant ? rules.paused_until : queue->paused_until) > rq_now())
-		log_pause(queue, tenant, "resumed", rq_arg_string(fcinfo, 1), NULL);
+	set_pause(queue, tenant, RQ_ALWAYS, rq_arg_string(fcinfo, 1));
 	rq_outage_end(queue, tenant);
 	PG_RETURN_VOID();
 }

@@ -18,6 +18,7 @@
 #include "api/rows.h"
 #include "api/stored_options.h"
 #include "queue/transition.h"
+#include "store/changes.h"
 
 #define PAYLOAD_ARGUMENT 3
 #define TIME_ZONE_ARGUMENT (PAYLOAD_ARGUMENT + 1 + RQ_OPTIONS)
@@ -202,6 +203,11 @@ log_action(const Held *held, const char *event, const char *reason)
 {
 	rq_log_action(held->queue, NULL, event, reason,
 				  psprintf("schedule \"%s\"", held->schedule->name));
+	rq_changes_add(
+		&(RqChange){.event = event,
+					.object_id = held->queue->id,
+					.schedule = cstring_to_text(held->schedule->name),
+					.reason = reason});
 }
 
 static Datum

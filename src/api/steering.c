@@ -1,6 +1,6 @@
 /*
  * steering.c
- *		Steering jobs.
+ *		Steering single jobs.
  */
 #include "postgres.h"
 
@@ -13,13 +13,13 @@
 #include "api/access.h"
 #include "api/rows.h"
 #include "handler/run.h"
-#include "queue/bulk.h"
 #include "queue/stats.h"
 #include "queue/steer.h"
 #include "queue/transition.h"
 #include "queue/wait_graph.h"
 #include "shared/steady_clock.h"
 #include "store/edges.h"
+#include "store/history.h"
 
 #define MAY_CANCEL (RQ_MAY_ENQUEUE | RQ_MAY_MANAGE)
 #define IDLE_POLL_MS 5
@@ -82,7 +82,7 @@ steer_unfinished(FunctionCallInfo fcinfo, RqSteer function,
 		rq_no_such_job(PG_GETARG_INT64(0));
 	if (found == FINISHED)
 		rq_steer_refuse(PG_GETARG_INT64(0), "finished",
-						"To run a done job again, use replay.");
+						"To run it again, use replay_job.");
 	PG_RETURN_VOID();
 }
 
@@ -239,81 +239,6 @@ RQ_SQL_FUNCTION(redrive_job)
 	return steer_unfinished(
 		fcinfo, rq_steer_redrive,
 		(RqSteering){.payload = rq_arg_payload(fcinfo, 1)});
-}
-
-/* The queue is the first argument, and the selection four from "first" on and the last. */
-static RqQueue *
-read_selection(FunctionCallInfo fcinfo, int first, RqSelection *selection)
-{
-	RqQueue *queue;
-
-	rq_access_begin_writing(fcinfo);
-	queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
-	for (int n = first; n < first + 4; n++)
-		if (PG_ARGISNULL(n))
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("%s must not be NULL", rq_arg_label(fcinfo, n)),
-					errhint("To select without regard to it, leave it out."));
-
-	selection->since = PG_GETARG_TIMESTAMPTZ(first);
-	selection->until = PG_GETARG_TIMESTAMPTZ(first + 1);
-	selection->error_like = strcmp(rq_arg_string(fcinfo, first + 2), "%") == 0
-								? NULL
-								: rq_arg_key(fcinfo, first + 2);
-	selection->max_jobs = PG_GETARG_INT64(first + 3);
-	selection->tenant = rq_arg_key(fcinfo, PG_NARGS() - 1);
-	if (selection->until < selection->since)
-		rq_arg_refuse(fcinfo, first + 1, "Use a time no earlier than since.");
-	if (selection->max_jobs < 1)
-		rq_arg_refuse(fcinfo, first + 3, "Use a number of at least 1.");
-	return queue;
-}
-
-RQ_SQL_FUNCTION(redrive)
-{
-	RqSelection selection;
-	RqQueue *queue = read_selection(fcinfo, 1, &selection);
-
-	PG_RETURN_INT64(rq_bulk_redrive(queue, &selection,
-									rq_arg_duration(fcinfo, 5, 0, 0),
-									rq_arg_string(fcinfo, 6)));
-}
-
-RQ_SQL_FUNCTION(replay)
-{
-	RqSelection selection;
-	RqQueue *queue = read_selection(fcinfo, 1, &selection);
-	RqQueue *target = queue;
-	int64 count;
-
-	if (!PG_ARGISNULL(5) && strcmp(rq_arg_name(fcinfo, 5), queue->name) != 0)
-		target = rq_access_queue(rq_arg_name(fcinfo, 5), RQ_MAY_ENQUEUE);
-
-	count = rq_bulk_replay(queue, &selection, target);
-	rq_log_action(
-		queue, NULL, "replayed", rq_arg_string(fcinfo, 6),
-		psprintf(INT64_FORMAT " jobs into queue \"%s\"", count, target->name));
-	PG_RETURN_INT64(count);
-}
-
-RQ_SQL_FUNCTION(purge)
-{
-	RqSelection selection;
-	RqQueue *queue = read_selection(fcinfo, 2, &selection);
-	RqStatus status;
-	int64 count;
-
-	rq_arg_require(fcinfo, 1);
-	status = rq_arg_keyword(fcinfo, 1, rq_status_names, RQ_STATUSES, 0);
-	if (status == RQ_STATUS_RUNNING)
-		rq_arg_refuse(fcinfo, 1,
-					  "Stop running jobs with cancel and abort_job.");
-
-	count = rq_bulk_purge(queue, &selection, status);
-	rq_log_action(
-		queue, NULL, "purged", rq_arg_string(fcinfo, 6),
-		psprintf(INT64_FORMAT " %s jobs", count, rq_status_names[status]));
-	PG_RETURN_INT64(count);
 }
 
 RQ_SQL_FUNCTION(wait_idle)

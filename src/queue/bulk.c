@@ -2,183 +2,151 @@
  * bulk.c
  *		What operators do to many jobs at once.
  *
- * max_jobs keeps those that are listed first, so that a small selection is quick
- * in a large backlog.  The ids of the selected jobs are sorted, within work_mem,
- * and each job is then found again.  That gives the order, and the number to
- * spread over.  A job that someone else holds or has changed in between is left
- * out.
+ * A job that someone else holds, or has changed since it was chosen, is left out.
+ * Jobs that are put back in the table go a chunk at a time, in the order of their
+ * ids, so that each index takes them as a run (see btree_bulk.c).
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/tuplesort.h"
 
-#include "compat.h"
 #include "queue/bulk.h"
 #include "queue/dead.h"
 #include "queue/enqueue.h"
 #include "queue/settle.h"
 #include "queue/supersede.h"
 #include "queue/transition.h"
-#include "store/tenants.h"
+#include "store/chosen.h"
 
-typedef struct Chosen
+/* The start of the chosen job that has so many before it. */
+static TimestampTz
+spread_start(const RqBulk *bulk, const RqChosen *chosen, TimestampTz first,
+			 int64 place)
 {
-	Snapshot snapshot;
-	Tuplesortstate *ids;
-	int64 count;
-	int64 visited;
-	RqListing *listing;
-	MemoryContext caller;
-	MemoryContext scratch;
-} Chosen;
+	return first + (int64) ((double) bulk->spread *
+							((double) place / (double) chosen->count));
+}
 
 static bool
-is_selected(const RqSelection *selection, const RqJob *job, TimestampTz time)
+is_not_superseded(const RqJob *job)
 {
-	text *error;
+	return !(job->form->flags & RQ_JOB_SUPERSEDED);
+}
 
-	if (time < selection->since || time >= selection->until)
+/* Returns false if the job is held, or has been superseded instead. */
+static bool
+redrive_unique(const RqBulk *bulk, RqJob *job, TimestampTz run_at)
+{
+	int64 rival;
+
+	if (!rq_take(bulk->queue, job))
 		return false;
-	if (selection->tenant != NULL &&
-		rq_job_tenant(job) != rq_tenant_named(selection->tenant))
-		return false;
-	if (selection->error_like == NULL)
-		return true;
-	error = rq_job_text(job, RQ_LAST_ERROR);
-	return error != NULL &&
-		   DatumGetBool(DirectFunctionCall2Coll(
-			   textlike, C_COLLATION_OID, PointerGetDatum(error),
-			   PointerGetDatum(selection->error_like)));
-}
-
-/* A redrive takes the newest first, and none that a replacement has superseded. */
-static void
-choose(Chosen *chosen, const RqQueue *queue, const RqSelection *selection,
-	   RqStatus status, bool redriving)
-{
-	RqListed *listed;
-	Oid order =
-		redriving ? get_commutator(Int8LessOperator) : Int8LessOperator;
-
-	*chosen = (Chosen){
-		.snapshot = RegisterSnapshot(rq_fresh_snapshot()),
-		.ids = tuplesort_begin_datum(INT8OID, order, InvalidOid, false,
-									 work_mem, NULL, TUPLESORT_NONE),
-		.caller = CurrentMemoryContext,
-		.scratch = AllocSetContextCreate(
-			CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES)};
-
-	chosen->listing =
-		rq_listing_begin(chosen->snapshot, RQ_STATUS_BIT(status));
-	rq_listing_by_queue(chosen->listing, queue, NULL);
-	while (chosen->count < selection->max_jobs &&
-		   (listed = rq_listing_next(chosen->listing)) != NULL)
-		if (is_selected(selection, listed->job, rq_listed_time(listed)) &&
-			!(redriving && (listed->job->form->flags & RQ_JOB_SUPERSEDED)))
-		{
-			tuplesort_putdatum(chosen->ids,
-							   Int64GetDatum(listed->job->form->id), false);
-			chosen->count++;
-		}
-	tuplesort_performsort(chosen->ids);
-}
-
-/* The next chosen job, or NULL. */
-static RqJob *
-next_chosen(Chosen *chosen)
-{
-	while (chosen->visited < chosen->count)
-	{
-		RqListed *listed;
-		Datum id;
-		bool isnull;
-
-		rq_tuplesort_getdatum(chosen->ids, &id, &isnull);
-		chosen->visited++;
-		rq_listing_by_id(chosen->listing, DatumGetInt64(id));
-		if ((listed = rq_listing_next(chosen->listing)) != NULL)
-			return listed->job;
-	}
-	return NULL;
-}
-
-/* The next one that can be taken.  Memory allocated since the last is freed. */
-static RqJob *
-take_chosen(Chosen *chosen, const RqQueue *queue)
-{
-	RqJob *job;
-
-	MemoryContextSwitchTo(chosen->scratch);
-	MemoryContextReset(chosen->scratch);
-	while ((job = next_chosen(chosen)) != NULL)
-		if (rq_take(queue, job))
-			break;
-	return job;
-}
-
-static void
-end_chosen(Chosen *chosen)
-{
-	MemoryContextSwitchTo(chosen->caller);
-	rq_listing_end(chosen->listing);
-	tuplesort_end(chosen->ids);
-	UnregisterSnapshot(chosen->snapshot);
-	MemoryContextDelete(chosen->scratch);
+	rival = rq_dead_redrive(bulk->queue, job, NULL, run_at, bulk->reason);
+	if (rival != 0)
+		rq_supersede(bulk->queue, job, rival);
+	return rival == 0;
 }
 
 /*
- * Returns the number redriven.  A job whose work another has taken over is
- * superseded instead.  The newest go first, so that of several dead jobs with
- * one unique key it is the newest that runs; their starts are still in id order.
+ * The newest go first, so that of several dead jobs with one unique key it is the
+ * newest that runs; their starts are still in id order.  Superseding a job looks at
+ * others, so the rest of a chunk is taken only after that.
  */
 int64
-rq_bulk_redrive(const RqQueue *queue, const RqSelection *selection,
-				int64 spread, const char *reason)
+rq_bulk_redrive(RqBulk *bulk)
 {
-	TimestampTz start = rq_now();
+	TimestampTz first = rq_now();
+	RqJob *jobs[RQ_CHOSEN_AT_ONCE];
+	RqJob *taken[RQ_CHOSEN_AT_ONCE];
 	int64 count = 0;
-	Chosen chosen;
-	RqJob *job;
+	RqChosen chosen;
+	int njobs;
 
-	choose(&chosen, queue, selection, RQ_STATUS_DEAD, true);
-	while ((job = take_chosen(&chosen, queue)) != NULL)
+	rq_chosen_begin(&chosen, bulk->queue, &bulk->selection,
+					BackwardScanDirection, is_not_superseded);
+	while ((njobs = rq_chosen_next_many(&chosen, jobs)) > 0)
 	{
-		double share =
-			(double) (chosen.count - chosen.visited) / (double) chosen.count;
-		int64 rival =
-			rq_dead_redrive(queue, job, NULL,
-							start + (int64) ((double) spread * share), reason);
+		int64 place =
+			chosen.count - chosen.visited + njobs - 1; /* of jobs[0] */
+		int ntaken = 0;
 
-		if (rival == 0)
-			count++;
-		else
-			rq_supersede(queue, job, rival);
+		for (int i = 0; i < njobs; i++)
+			if (rq_job_text(jobs[i], RQ_UNIQUE_KEY) != NULL)
+				count += redrive_unique(
+					bulk, jobs[i],
+					spread_start(bulk, &chosen, first, place - i));
+
+		for (int i = njobs - 1; i >= 0; i--)
+			if (rq_job_text(jobs[i], RQ_UNIQUE_KEY) == NULL &&
+				rq_take(bulk->queue, jobs[i]))
+			{
+				jobs[i]->form->run_at =
+					spread_start(bulk, &chosen, first, place - i);
+				taken[ntaken++] = jobs[i];
+			}
+		rq_dead_redrive_many(bulk->queue, taken, ntaken, bulk->reason);
+		count += ntaken;
 	}
-	end_chosen(&chosen);
+	rq_chosen_end(&chosen);
+	return count;
+}
+
+static bool
+is_not_due(const RqJob *job)
+{
+	return job->form->claim_at > rq_now();
+}
+
+/* Bring waiting jobs forward.  None starts later than it would have. */
+int64
+rq_bulk_retry(RqBulk *bulk)
+{
+	TimestampTz first = rq_now();
+	RqJob *jobs[RQ_CHOSEN_AT_ONCE];
+	int64 count = 0;
+	RqChosen chosen;
+	int njobs;
+
+	rq_chosen_begin(&chosen, bulk->queue, &bulk->selection,
+					ForwardScanDirection, is_not_due);
+	while ((njobs = rq_chosen_next_many(&chosen, jobs)) > 0)
+	{
+		int64 place = chosen.visited - njobs; /* of jobs[0] */
+		TimestampTz now = rq_now();
+		int ntaken = 0;
+
+		for (int i = 0; i < njobs; i++)
+		{
+			RqJob *job = jobs[i];
+			TimestampTz start = spread_start(bulk, &chosen, first, place + i);
+
+			if (!rq_take(bulk->queue, job))
+				continue;
+			job->form->run_at = Min(job->form->run_at, start);
+			rq_stage_waiting(bulk->queue, job, Min(job->form->run_at, now));
+			jobs[ntaken++] = job;
+		}
+		rq_log_actions(bulk->queue, jobs, ntaken, "rescheduled", bulk->reason);
+		rq_jobs_insert(jobs, ntaken);
+		count += ntaken;
+	}
+	rq_chosen_end(&chosen);
 	return count;
 }
 
 /* A replayed job has no unique key: it must run, whatever else holds that. */
 int64
-rq_bulk_replay(const RqQueue *queue, const RqSelection *selection,
-			   const RqQueue *target)
+rq_bulk_replay(RqBulk *bulk)
 {
 	RqProducer producer;
 	int64 count = 0;
-	Chosen chosen;
+	RqChosen chosen;
 	RqJob *job;
 
-	choose(&chosen, queue, selection, RQ_STATUS_DONE, false);
+	rq_chosen_begin(&chosen, bulk->queue, &bulk->selection,
+					ForwardScanDirection, NULL);
 	rq_producer_begin(&producer);
-	for (; (job = next_chosen(&chosen)) != NULL; count++)
+	for (; (job = rq_chosen_next(&chosen)) != NULL; count++)
 	{
 		RqJobSpec spec;
 
@@ -187,44 +155,111 @@ rq_bulk_replay(const RqQueue *queue, const RqSelection *selection,
 		spec.form.run_at = RQ_ALWAYS;
 		spec.expires_at = RQ_NEVER;
 		spec.texts[RQ_UNIQUE_KEY] = NULL;
-		rq_enqueue(&producer, target, &spec);
+		if (bulk->payload != NULL)
+			spec.payload = bulk->payload;
+		bulk->last_id = rq_enqueue(&producer, bulk->target, &spec);
 	}
 	rq_producer_end(&producer);
-	end_chosen(&chosen);
+	rq_chosen_end(&chosen);
 	return count;
 }
 
-typedef struct Purge
-{
-	const RqSelection *selection;
-	RqOutcome outcome;
-} Purge;
-
 static bool
-is_purged(const RqPack *pack, int job, void *arg)
+is_purged(const RqPack *pack, int number, void *selection)
 {
-	const Purge *purge = arg;
+	RqListed listed = rq_listed_finished(pack, number);
 
-	return pack->outcome == purge->outcome &&
-		   is_selected(purge->selection, pack->jobs[job], pack->finished_at);
+	return rq_selection_includes(selection, &listed);
+}
+
+/* History is removed by time, so for given ids go to the time of each. */
+static int64
+purge_finished(RqBulk *bulk)
+{
+	RqSelection *selection = &bulk->selection;
+	MemoryContext scratch;
+	int64 count = 0;
+
+	if (selection->ids == NULL)
+		return rq_history_remove(bulk->queue->id, selection->since,
+								 selection->until, selection->max_jobs,
+								 is_purged, selection);
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "retry_queue job",
+									ALLOCSET_DEFAULT_SIZES);
+	for (int i = 0; i < selection->nids; i++)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		RqPack pack;
+
+		if (rq_history_find(selection->ids[i], &pack) &&
+			is_purged(&pack, 0, selection))
+			count += rq_history_remove(bulk->queue->id, pack.finished_at,
+									   pack.finished_at, PG_INT64_MAX,
+									   is_purged, selection);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	return count;
 }
 
 int64
-rq_bulk_purge(const RqQueue *queue, const RqSelection *selection,
-			  RqStatus status)
+rq_bulk_purge(RqBulk *bulk)
 {
+	RqJob *jobs[RQ_CHOSEN_AT_ONCE];
 	int64 count = 0;
-	Chosen chosen;
+	RqChosen chosen;
+	int njobs;
+
+	if (bulk->selection.statuses & RQ_ANY_OUTCOME)
+		return purge_finished(bulk);
+
+	rq_chosen_begin(&chosen, bulk->queue, &bulk->selection,
+					ForwardScanDirection, NULL);
+	while ((njobs = rq_chosen_next_many(&chosen, jobs)) > 0)
+		for (int i = 0; i < njobs; i++)
+			if (rq_take(bulk->queue, jobs[i]))
+			{
+				rq_settle_discard(bulk->queue, jobs[i]);
+				count++;
+			}
+	rq_chosen_end(&chosen);
+	return count;
+}
+
+/* Returns false if the job is gone, or is no longer in a selected state. */
+static bool
+steer_one(const RqBulk *bulk, int64 id)
+{
+	RqSteering steering = {.reason = bulk->reason};
 	RqJob *job;
 
-	if (RQ_STATUS_BIT(status) & RQ_ANY_OUTCOME)
-		return rq_history_remove(queue->id, selection->since, selection->until,
-								 selection->max_jobs, is_purged,
-								 &(Purge){selection, (RqOutcome) status});
+	while ((job = rq_job_find(id)) != NULL &&
+		   (bulk->selection.statuses & RQ_STATUS_BIT(rq_job_status(job))))
+		if (bulk->steer(bulk->queue, job, &steering))
+			return true;
+	return false;
+}
 
-	choose(&chosen, queue, selection, status, false);
-	for (; (job = take_chosen(&chosen, queue)) != NULL; count++)
-		rq_settle_discard(queue, job);
-	end_chosen(&chosen);
+/*
+ * Do to each of the selection's ids what a call for one job would.  So a job that is
+ * held is not left out: it gets a request.
+ */
+int64
+rq_bulk_steer(RqBulk *bulk)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue job", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	int64 count = 0;
+
+	for (int i = 0; i < bulk->selection.nids; i++)
+	{
+		count += steer_one(bulk, bulk->selection.ids[i]);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
 	return count;
 }

@@ -5,23 +5,27 @@
 #ifndef RQ_BULK_H
 #define RQ_BULK_H
 
-#include "store/listing.h"
+#include "queue/steer.h"
+#include "store/selection.h"
 
-typedef struct RqSelection
+/* The selected jobs of one queue, and what the actions need to know. */
+typedef struct RqBulk
 {
-	TimestampTz since; /* included */
-	TimestampTz until; /* excluded */
-	text *error_like;  /* NULL for any, or none */
-	text *tenant;	   /* NULL for any, or none */
-	int64 max_jobs;
-} RqSelection;
+	const RqQueue *queue;
+	RqSelection selection;
+	const char *reason;
+	int64 spread;		   /* to redrive or retry */
+	const RqQueue *target; /* to replay */
+	Jsonb *payload;		   /* the same; NULL for each job's own */
+	int64 last_id;		   /* set by a replay, to that of its last new job */
+	RqSteer steer;
+} RqBulk;
 
-extern int64 rq_bulk_redrive(const RqQueue *queue,
-							 const RqSelection *selection, int64 spread,
-							 const char *reason);
-extern int64 rq_bulk_replay(const RqQueue *queue, const RqSelection *selection,
-							const RqQueue *target);
-extern int64 rq_bulk_purge(const RqQueue *queue, const RqSelection *selection,
-						   RqStatus status);
+/* Each returns the number of jobs. */
+extern int64 rq_bulk_redrive(RqBulk *bulk);
+extern int64 rq_bulk_retry(RqBulk *bulk);
+extern int64 rq_bulk_replay(RqBulk *bulk);
+extern int64 rq_bulk_purge(RqBulk *bulk);
+extern int64 rq_bulk_steer(RqBulk *bulk);
 
 #endif /* RQ_BULK_H */

@@ -109,27 +109,45 @@ rq_dead_bury(const RqQueue *queue, RqJob *job, const RqFailure *failure,
 			errhidestmt(true), errhidecontext(true));
 }
 
-static void
-revive(const RqQueue *queue, RqJob *job, Jsonb *payload, TimestampTz run_at)
+static RqJob *
+with_payload(const RqJob *job, Jsonb *payload)
 {
-	if (payload != NULL)
-	{
-		RqAttempt last = rq_job_attempt(job);
-		RqJobSpec spec;
+	RqJobSpec spec;
+	RqJob *edited;
 
-		rq_job_unpack(job, &spec);
-		rq_job_delete_body(job);
-		spec.payload = payload;
-		job = rq_job_build(&spec);
-		rq_job_set_attempt(job, last);
+	rq_job_unpack(job, &spec);
+	rq_job_delete_body(job);
+	spec.payload = payload;
+	edited = rq_job_build(&spec);
+	rq_job_set_attempt(edited, rq_job_attempt(job));
+	return edited;
+}
+
+/* Have dead jobs, which no other has taken over, run at their run_at. */
+static void
+revive(const RqQueue *queue, RqJob **jobs, int njobs, const char *reason)
+{
+	TimestampTz now = rq_now();
+	ListCell *cell;
+
+	/* What was asked of a job before it died does not outlast a redrive. */
+	foreach (cell, rq_requests_of_jobs(jobs, njobs))
+		rq_requests_try_delete(lfirst(cell));
+	rq_log_actions(queue, jobs, njobs, "redriven", reason);
+
+	for (int i = 0; i < njobs; i++)
+	{
+		RqJob *job = jobs[i];
+
+		if (rq_job_expires_at(job) != RQ_NEVER)
+			rq_job_clear_expiry(job);
+		job->form->attempts = 0;
+		job->form->flags &= ~RQ_JOB_SUPERSEDED;
+		job->form->flags |= RQ_JOB_REDRIVEN;
+		rq_stage_waiting(queue, job, Min(job->form->run_at, now));
 	}
-	rq_job_clear_expiry(job);
-	job->form->attempts = 0;
-	job->form->flags &= ~RQ_JOB_SUPERSEDED;
-	job->form->flags |= RQ_JOB_REDRIVEN;
-	job->form->run_at = run_at;
-	rq_put_waiting(queue, job, Min(run_at, rq_now()));
-	rq_successors_hold_again(job);
+	rq_jobs_insert(jobs, njobs);
+	rq_successors_hold_again(jobs, njobs);
 }
 
 /*
@@ -164,7 +182,6 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 {
 	RqUniqueKey unique = rq_job_unique_key(job);
 	int64 rival = unique.key ? lock_unique_key(queue, job, unique) : 0;
-	ListCell *cell;
 
 	Assert(RQ_IS_DEAD(job->form->state) && job->taken);
 
@@ -177,15 +194,23 @@ rq_dead_redrive(const RqQueue *queue, RqJob *job, Jsonb *payload,
 
 	if (rival == 0)
 	{
-		/* What was asked of the job before it died does not outlast a redrive. */
-		foreach (cell, rq_requests_of_jobs(&job, 1))
-			rq_requests_try_delete(lfirst(cell));
-		rq_log_action(queue, job, "redriven", reason, NULL);
-		revive(queue, job, payload, run_at);
+		if (payload != NULL)
+			job = with_payload(job, payload);
+		job->form->run_at = run_at;
+		revive(queue, &job, 1, reason);
 	}
 	if (unique.key != NULL)
 		rq_unique_unlock(queue, unique);
 	return rival;
+}
+
+/* The same for jobs that have no unique key, each at the run_at that it has been given. */
+void
+rq_dead_redrive_many(const RqQueue *queue, RqJob **jobs, int njobs,
+					 const char *reason)
+{
+	if (njobs > 0)
+		revive(queue, jobs, njobs, reason);
 }
 
 /* Bring the dead jobs in line with dead_blocks_key, which has changed. */

@@ -1,6 +1,6 @@
 /*
  * json.c
- *		Jobs described as JSON.
+ *		Jobs, and what is done to them, described as JSON.
  */
 #include "postgres.h"
 
@@ -152,4 +152,31 @@ rq_json_envelope(const RqQueue *queue, const RqJob *job)
 	pushJsonbValue(&state, WJB_END_OBJECT, NULL);
 
 	return end_object(&state);
+}
+
+/* How many jobs were steered, and one more member unless "name" is NULL. */
+Jsonb *
+rq_json_job_count(int64 count, const char *name, const char *value)
+{
+	JsonbParseState *state = NULL;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	add_number(&state, "jobs", count);
+	if (name != NULL)
+		add_string(&state, name, value);
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+/* RQ_ALWAYS stands for no pause. */
+Jsonb *
+rq_json_pause(TimestampTz until)
+{
+	JsonbParseState *state = NULL;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	if (until == RQ_ALWAYS)
+		add_text(&state, "paused_until", NULL);
+	else
+		add_time(&state, "paused_until", until);
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }

@@ -204,13 +204,22 @@ reopen(const RqScan *outcome, const RqJob *job)
  * for other jobs, waits for it again.  One that has died of the news gets a fresh outcome.
  */
 void
-rq_successors_hold_again(const RqJob *job)
+rq_successors_hold_again(RqJob **jobs, int njobs)
 {
 	RqScan scan;
+	bool any;
 
+	/* As a rule, one look shows that none of them has a waiter. */
 	rq_scan_open(&scan, RQ_OUTCOME_BY_PREDECESSOR);
-	rq_scan_equal(&scan, 1, Int64GetDatum(job->form->id));
-	while (rq_scan_next(&scan))
-		reopen(&scan, job);
+	rq_scan_around_jobs(&scan, jobs, njobs);
+	any = rq_scan_next(&scan);
+
+	for (int i = 0; any && i < njobs; i++)
+	{
+		rq_scan_reset(&scan);
+		rq_scan_equal(&scan, 1, Int64GetDatum(jobs[i]->form->id));
+		while (rq_scan_next(&scan))
+			reopen(&scan, jobs[i]);
+	}
 	rq_scan_close(&scan);
 }

@@ -9,6 +9,6 @@
 
 extern List *rq_successors_tell(RqJob **jobs, int njobs, RqEnd end,
 								Jsonb **results);
-extern void rq_successors_hold_again(const RqJob *job);
+extern void rq_successors_hold_again(RqJob **jobs, int njobs);
 
 #endif /* RQ_SUCCESSORS_H */

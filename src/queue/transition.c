@@ -190,18 +190,34 @@ rq_log_for_queue(const RqQueue *queue, const RqEvent *event)
 	rq_entry_ask_tidy(queue->entry, rq_now() + queue->keep_history);
 }
 
+static RqEvent
+action_event(const char *event, const char *reason, const char *detail)
+{
+	return (RqEvent){.event = event,
+					 .message = reason,
+					 .detail = detail,
+					 .actor = GetUserNameFromId(GetUserId(), true)};
+}
+
 /* Log something that the current user did to a job, or with NULL the queue. */
 void
 rq_log_action(const RqQueue *queue, const RqJob *job, const char *event,
 			  const char *reason, const char *detail)
 {
-	RqEvent action = {.event = event,
-					  .message = reason,
-					  .detail = detail,
-					  .actor = GetUserNameFromId(GetUserId(), true)};
+	RqEvent action = action_event(event, reason, detail);
 
 	if (job != NULL)
 		rq_events_add(queue->id, job, rq_now(), &action);
 	else
 		rq_log_for_queue(queue, &action);
+}
+
+/* The same for each of these jobs. */
+void
+rq_log_actions(const RqQueue *queue, RqJob **jobs, int njobs,
+			   const char *event, const char *reason)
+{
+	RqEvent action = action_event(event, reason, NULL);
+
+	rq_events_add_many(queue->id, jobs, njobs, rq_now(), &action);
 }

@@ -42,5 +42,7 @@ extern void rq_log_for_queue(const RqQueue *queue, const RqEvent *event);
 extern void rq_log_action(const RqQueue *queue, const RqJob *job,
 						  const char *event, const char *reason,
 						  const char *detail);
+extern void rq_log_actions(const RqQueue *queue, RqJob **jobs, int njobs,
+						   const char *event, const char *reason);
 
 #endif /* RQ_TRANSITION_H */

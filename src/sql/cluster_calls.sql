@@ -131,7 +131,7 @@ CREATE FUNCTION cluster_make_views() RETURNS void
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['jobs', 'job_events', 'dead_letters', 'error_summary',
+    FOREACH name IN ARRAY ARRAY['jobs', 'job_events', 'changes', 'dead_letters', 'error_summary',
                                 'queue_stats', 'tenant_stats', 'held_tenants', 'endpoints',
                                 'workers'] LOOP
         EXECUTE format($sql$

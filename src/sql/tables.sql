@@ -126,6 +126,16 @@ ALTER TABLE event ALTER key SET STATISTICS 0, ALTER message SET STATISTICS 0,
 -- Updates run this too.
 ALTER TABLE event ALTER attempted_by SET STATISTICS 0;
 
+-- Who changed what.
+CREATE TABLE change (
+    @{change: %declaration}
+) USING heap;
+CREATE INDEX change_age ON change (at);
+CREATE INDEX change_queue ON change (queue, at);
+CREATE INDEX change_drop ON change (object_id) WHERE last_owner IS NOT NULL;
+ALTER TABLE change REPLICA IDENTITY FULL,
+    @{change topic..: ALTER %name SET STATISTICS 0};
+
 -- What is to be done to a job, or to the ordering or unique key in ordering_key,
 -- once its holder lets go.
 CREATE TABLE request (
@@ -147,6 +157,7 @@ SELECT pg_extension_config_dump('body', '');
 SELECT pg_extension_config_dump('history', '');
 SELECT pg_extension_config_dump('result', '');
 SELECT pg_extension_config_dump('event', '');
+SELECT pg_extension_config_dump('change', '');
 SELECT pg_extension_config_dump('request', '');
 
 -- Unfinished jobs and unpacked history as one relation; see src/api/jobs_fdw.c.

@@ -214,6 +214,23 @@
 	COLUMN(event, attempted_by, text, "") \
 	/* end */
 
+/* RqChange says what these mean. */
+#define RQ_CHANGE_COLUMNS(COLUMN) \
+	COLUMN(change, at, timestamptz, "NOT NULL") \
+	COLUMN(change, object_id, int, "NOT NULL") \
+	COLUMN(change, last_owner, role_ref, "") \
+	COLUMN(change, actor, text, "") \
+	COLUMN(change, event, text, "NOT NULL") \
+	COLUMN(change, queue, text, "") \
+	COLUMN(change, topic, text, "") \
+	COLUMN(change, resource, text, "") \
+	COLUMN(change, tenant, text, "") \
+	COLUMN(change, schedule, text, "") \
+	COLUMN(change, old_value, jsonb, "") \
+	COLUMN(change, new_value, jsonb, "") \
+	COLUMN(change, reason, text, "") \
+	/* end */
+
 #define RQ_REQUEST_COLUMNS(COLUMN) \
 	COLUMN(request, job_id, bigint, "NOT NULL") \
 	COLUMN(request, at, timestamptz, "NOT NULL") \
@@ -239,6 +256,7 @@
 	DATA(history, RQ_TABLE_HISTORY, RQ_HISTORY_COLUMNS(X)) \
 	DATA(result, RQ_TABLE_RESULT, RQ_RESULT_COLUMNS(X)) \
 	DATA(event, RQ_TABLE_EVENT, RQ_EVENT_COLUMNS(X)) \
+	DATA(change, RQ_TABLE_CHANGE, RQ_CHANGE_COLUMNS(X)) \
 	DATA(request, RQ_TABLE_REQUEST, RQ_REQUEST_COLUMNS(X)) \
 	RQ_TENANT_TABLES(CONFIG, DATA, X) \
 	RQ_WORKFLOW_TABLES(CONFIG, DATA, X) \
@@ -269,6 +287,7 @@
 	INDEX(history_unique, RQ_HISTORY_BY_UNIQUE_KEY, RQ_TABLE_HISTORY) \
 	INDEX(result_pkey, RQ_RESULT_BY_AGE, RQ_TABLE_RESULT) \
 	INDEX(event_job, RQ_EVENT_BY_JOB, RQ_TABLE_EVENT) \
+	INDEX(change_drop, RQ_CHANGE_BY_DROPPED, RQ_TABLE_CHANGE) \
 	INDEX(request_job, RQ_REQUEST_BY_JOB, RQ_TABLE_REQUEST) \
 	FLOORED(job_expiry, RQ_JOB_BY_EXPIRY, RQ_TABLE_JOB) \
 	FLOORED(job_key, RQ_JOB_BY_KEY, RQ_TABLE_JOB) \

@@ -191,10 +191,11 @@ rq_define_topic(const char *name, Oid owner)
 void
 rq_define_drop_topic(int32 id, const char *name)
 {
-	RQ_SQL("WITH s AS (DELETE FROM retry_queue.subscription WHERE topic = $2),"
-		   "     p AS (DELETE FROM retry_queue.privilege WHERE object_id = $1)"
-		   " DELETE FROM retry_queue.topic WHERE id = $1",
+	/* The topic goes last, so that the log can name it for the others. */
+	RQ_SQL("WITH s AS (DELETE FROM retry_queue.subscription WHERE topic = $2)"
+		   " DELETE FROM retry_queue.privilege WHERE object_id = $1",
 		   RQ_INT(id), RQ_TEXT(name));
+	RQ_SQL("DELETE FROM retry_queue.topic WHERE id = $1", RQ_INT(id));
 }
 
 void
@@ -254,7 +255,7 @@ rq_define_reassign(Oid role, Oid heir)
 
 /*
  * Forget dropped roles, long before their OIDs could be used again, tenants'
- * pauses that have ended, and the old events of queues themselves.  This writes
+ * pauses that have ended, old changes, and the old events of queues themselves.  This writes
  * nothing if there are none.
  */
 void
@@ -269,6 +270,9 @@ rq_define_tidy(void)
 		"UPDATE retry_queue.topic SET owner = 'none'" DROPPED("owner"),
 		"UPDATE retry_queue.schedule SET run_as = 'none'" DROPPED("run_as"),
 		"DELETE FROM retry_queue.privilege" DROPPED("grantee"),
+		"UPDATE retry_queue.change SET last_owner = 'none'" DROPPED(
+			"last_owner"),
+		"DELETE FROM retry_queue.change WHERE at < now() - interval '1 year'",
 		"DELETE FROM retry_queue.tenant_pause WHERE ctid = ANY (ARRAY("
 		"SELECT ctid FROM retry_queue.tenant_pause WHERE until < now()"
 		" FOR UPDATE SKIP LOCKED))",

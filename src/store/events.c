@@ -13,16 +13,45 @@
 #include "store/text.h"
 #include "store/write.h"
 
-#define MAX_TEXT 8192
-
 static void
 set_string(RqRow *row, int attnum, const char *string)
 {
 	text *value = NULL;
 
 	if (string != NULL)
-		value = cstring_to_text(rq_error_text(string, MAX_TEXT));
+		value = cstring_to_text(rq_error_text(string, RQ_MAX_LOGGED_TEXT));
 	rq_row_set_pointer(row, attnum, value);
+}
+
+/* Fill in all of a row but what tells of its job. */
+static void
+describe(RqRow *row, int32 queue_id, TimestampTz at, const RqEvent *event)
+{
+	rq_row_set(row, Anum_event_at, TimestampTzGetDatum(at), true);
+	rq_row_set(row, Anum_event_queue_id, Int32GetDatum(queue_id), true);
+	set_string(row, Anum_event_event, event->event);
+	set_string(row, Anum_event_sqlstate, event->sqlstate);
+	set_string(row, Anum_event_message, event->message);
+	set_string(row, Anum_event_detail, event->detail);
+	set_string(row, Anum_event_context, event->context);
+	set_string(row, Anum_event_actor, event->actor);
+	rq_row_set(row, Anum_event_started_at,
+			   TimestampTzGetDatum(event->attempt.started_at),
+			   event->attempt.by != NULL);
+	rq_row_set_pointer(row, Anum_event_attempted_by, event->attempt.by);
+}
+
+static void
+set_job(RqRow *row, const RqJob *job, const RqEvent *event)
+{
+	rq_row_set(row, Anum_event_job_id, Int64GetDatum(job ? job->form->id : 0),
+			   job != NULL);
+	rq_row_set(row, Anum_event_attempt,
+			   Int32GetDatum(job ? job->form->attempts : 0), job != NULL);
+	rq_row_set_pointer(row, Anum_event_key,
+					   job ? rq_job_text(job, RQ_KEY) : NULL);
+	rq_row_set_pointer(row, Anum_event_tenant,
+					   job ? rq_job_text(job, RQ_TENANT) : event->tenant);
 }
 
 /* "job" is NULL for something done to the queue. */
@@ -32,27 +61,53 @@ rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
 {
 	RqRow row;
 
-	rq_row_set(&row, Anum_event_job_id, Int64GetDatum(job ? job->form->id : 0),
-			   job != NULL);
-	rq_row_set(&row, Anum_event_at, TimestampTzGetDatum(at), true);
-	rq_row_set(&row, Anum_event_queue_id, Int32GetDatum(queue_id), true);
-	rq_row_set(&row, Anum_event_attempt,
-			   Int32GetDatum(job ? job->form->attempts : 0), job != NULL);
-	rq_row_set_pointer(&row, Anum_event_key,
-					   job ? rq_job_text(job, RQ_KEY) : NULL);
-	set_string(&row, Anum_event_event, event->event);
-	set_string(&row, Anum_event_sqlstate, event->sqlstate);
-	set_string(&row, Anum_event_message, event->message);
-	set_string(&row, Anum_event_detail, event->detail);
-	set_string(&row, Anum_event_context, event->context);
-	set_string(&row, Anum_event_actor, event->actor);
-	rq_row_set_pointer(&row, Anum_event_tenant,
-					   job ? rq_job_text(job, RQ_TENANT) : event->tenant);
-	rq_row_set(&row, Anum_event_started_at,
-			   TimestampTzGetDatum(event->attempt.started_at),
-			   event->attempt.by != NULL);
-	rq_row_set_pointer(&row, Anum_event_attempted_by, event->attempt.by);
+	describe(&row, queue_id, at, event);
+	set_job(&row, job, event);
 	rq_row_insert(RQ_TABLE_EVENT, &row);
+}
+
+/* Log the same of each of these jobs. */
+void
+rq_events_add_many(int32 queue_id, RqJob **jobs, int njobs, TimestampTz at,
+				   const RqEvent *event)
+{
+	HeapTuple *tuples = palloc(njobs * sizeof(HeapTuple));
+	RqRow row;
+
+	describe(&row, queue_id, at, event);
+	for (int i = 0; i < njobs; i++)
+	{
+		set_job(&row, jobs[i], event);
+		tuples[i] = rq_row_form(RQ_TABLE_EVENT, &row);
+	}
+	rq_rows_insert(RQ_TABLE_EVENT, tuples, njobs);
+}
+
+/* The SQLSTATE of a job's last failure, or NULL.  Only failures have one. */
+char *
+rq_events_last_sqlstate(const RqJob *job)
+{
+	TimestampTz latest = RQ_ALWAYS;
+	char *result = NULL;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, job->snapshot);
+	rq_scan_equal(&scan, 1, Int64GetDatum(job->form->id));
+	while (rq_scan_next(&scan))
+	{
+		bool isnull;
+		TimestampTz at =
+			DatumGetTimestampTz(rq_scan_column(&scan, Anum_event_at, &isnull));
+		Datum sqlstate = rq_scan_column(&scan, Anum_event_sqlstate, &isnull);
+
+		if (!isnull && at >= latest)
+		{
+			latest = at;
+			result = TextDatumGetCString(sqlstate);
+		}
+	}
+	rq_scan_close(&scan);
+	return result;
 }
 
 /* Delete the events of some jobs whose ids lie close together. */

@@ -75,6 +75,13 @@ rq_job_ids_sort(int64 *ids, int count)
 	return (int) qunique(ids, count, sizeof(int64), compare_ids);
 }
 
+/* The ids must be in order. */
+bool
+rq_job_ids_include(const int64 *ids, int count, int64 id)
+{
+	return bsearch(&id, ids, count, sizeof(int64), compare_ids) != NULL;
+}
+
 /* The ids of a key's unfinished jobs, in order; returns their number. */
 int
 rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)

@@ -291,6 +291,15 @@ read_jobs(const RqScan *scan, RqPack *pack)
 	pack->results = NULL;
 }
 
+/* That of the jobs in the row that a scan is at, without unpacking them. */
+RqOutcome
+rq_history_outcome(const RqScan *scan)
+{
+	bool isnull;
+
+	return DatumGetInt16(rq_scan_column(scan, Anum_history_outcome, &isnull));
+}
+
 /* Unpack the row that a scan is at. */
 void
 rq_history_read(const RqScan *scan, RqPack *pack)

@@ -44,12 +44,15 @@ rq_job_last_id(void)
 	return id;
 }
 
+/* The log of changes outlives a queue or topic, and its id says who may read that. */
 static int64
 last_object_id(void)
 {
 	return pg_strtoint64(linitial(rq_sql_run(
 		"SELECT greatest((SELECT max(id) FROM retry_queue.queue),"
-		"                (SELECT max(id) FROM retry_queue.topic), 0)",
+		"                (SELECT max(id) FROM retry_queue.topic),"
+		"                (SELECT max(object_id) FROM retry_queue.change"
+		"                  WHERE last_owner IS NOT NULL), 0)",
 		0, NULL)));
 }
 

@@ -99,22 +99,21 @@ add_step(RqListing *listing, Step step)
  * From what claim_at on a claimable state's rows are wanted for their own
  * status, and can be found by it; RQ_NEVER if they are not.
  */
-static TimestampTz
-timer_start(const RqListing *listing, RqState state)
+TimestampTz
+rq_listing_timer_start(uint32 statuses, RqState state, TimestampTz now)
 {
 	if (state == RQ_TIMED)
-		return wants(listing, RQ_STATUS_BIT(RQ_STATUS_SCHEDULED))
-				   ? listing->now + 1
-				   : RQ_NEVER;
+		return (statuses & RQ_STATUS_BIT(RQ_STATUS_SCHEDULED)) ? now + 1
+															   : RQ_NEVER;
 	return rq_state_has(state, RQ_HAS_TIMER) &&
-				   wants(listing, RQ_STATUS_BIT(rq_states[state].status))
+				   (statuses & RQ_STATUS_BIT(rq_states[state].status))
 			   ? RQ_ALWAYS
 			   : RQ_NEVER;
 }
 
 /* May a job of the queue be running under dispatch or try_now? */
-static bool
-runs_in_a_session(const RqQueue *queue)
+bool
+rq_listing_runs_in_a_session(const RqQueue *queue)
 {
 	RqQueueEntry *entry = rq_entry_find(queue->key);
 
@@ -130,7 +129,7 @@ add_due_lanes(RqListing *listing, const RqQueue *queue)
 	ListCell *cell;
 
 	/* Nothing says which jobs a session runs, and as_of may make any due. */
-	if (running && runs_in_a_session(queue))
+	if (running && rq_listing_runs_in_a_session(queue))
 		until = RQ_NEVER;
 	else if (wants(listing, RQ_STATUS_BIT(RQ_STATUS_READY)))
 		until = listing->now;
@@ -166,7 +165,8 @@ add_unfinished_by_status(RqListing *listing, const RqQueue *queue)
 
 		if (RQ_IS_CLAIMABLE(state))
 		{
-			TimestampTz start = timer_start(listing, state);
+			TimestampTz start =
+				rq_listing_timer_start(listing->statuses, state, listing->now);
 
 			if (start != RQ_NEVER && covered != RQ_NEVER)
 				add_step(listing, (Step){RQ_JOB_BY_TIMER, state,
@@ -262,7 +262,8 @@ belongs_to_worker(const RqListing *listing, const RqWorkerJobs *worker,
 	ListCell *cell;
 
 	if (form->queue_id != worker->queue_id || !RQ_IS_CLAIMABLE(form->state) ||
-		form->claim_at >= timer_start(listing, form->state))
+		form->claim_at >= rq_listing_timer_start(listing->statuses,
+												 form->state, listing->now))
 		return false;
 
 	/* Where ranges overlap, the first has it. */
@@ -289,18 +290,24 @@ accept_unfinished(RqListing *listing, const Step *step)
 			belongs_to_worker(listing, step->worker, job->form));
 }
 
-/* Is the pack that the scan is at wanted, and recent enough to be shown? */
+/* unique_for may keep a pack beyond keep_history, but then it is not shown. */
+bool
+rq_listing_shows_pack(const RqPack *pack, TimestampTz now)
+{
+	RqQueue *queue = rq_queue_by_id(pack->queue_id);
+
+	return queue != NULL && queue->keep_history > 0 &&
+		   pack->finished_at > now - queue->keep_history;
+}
+
+/* Unpack the row that the scan is at, if it is to be listed. */
 static bool
 accept_pack(RqListing *listing)
 {
-	RqQueue *queue;
-
+	if (!wants(listing, RQ_STATUS_BIT(rq_history_outcome(&listing->scan))))
+		return false;
 	rq_history_read(&listing->scan, &listing->pack);
-	queue = rq_queue_by_id(listing->pack.queue_id);
-	return queue != NULL &&
-		   wants(listing, RQ_STATUS_BIT(listing->pack.outcome)) &&
-		   queue->keep_history > 0 &&
-		   listing->pack.finished_at > listing->now - queue->keep_history;
+	return rq_listing_shows_pack(&listing->pack, listing->now);
 }
 
 static bool

@@ -17,4 +17,10 @@ extern void rq_listing_by_queue(RqListing *listing, const RqQueue *queue,
 extern RqListed *rq_listing_next(RqListing *listing);
 extern void rq_listing_end(RqListing *listing);
 
+/* A search follows the same rules. */
+extern TimestampTz rq_listing_timer_start(uint32 statuses, RqState state,
+										  TimestampTz now);
+extern bool rq_listing_runs_in_a_session(const RqQueue *queue);
+extern bool rq_listing_shows_pack(const RqPack *pack, TimestampTz now);
+
 #endif /* RQ_LISTING_H */

@@ -15,6 +15,8 @@
 #include "store/scan.h"
 #include "store/sql.h"
 
+Oid rq_sql_caller = InvalidOid;
+
 static void
 execute(const char *query, int nparameters, const RqParameter *parameters)
 {
@@ -47,6 +49,7 @@ List *
 rq_sql_run(const char *query, int nparameters, const RqParameter *parameters)
 {
 	MemoryContext caller = CurrentMemoryContext;
+	Oid outer = rq_sql_caller;
 	List *rows = NIL;
 	Oid user;
 	int security;
@@ -61,7 +64,16 @@ rq_sql_run(const char *query, int nparameters, const RqParameter *parameters)
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 
 	SPI_connect();
-	execute(query, nparameters, parameters);
+	rq_sql_caller = OidIsValid(outer) ? outer : user;
+	PG_TRY();
+	{
+		execute(query, nparameters, parameters);
+	}
+	PG_FINALLY();
+	{
+		rq_sql_caller = outer;
+	}
+	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	for (uint64 i = 0; SPI_tuptable != NULL && i < SPI_processed; i++)
 		rows = lappend(rows, SPI_getvalue(SPI_tuptable->vals[i],

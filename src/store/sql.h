@@ -27,6 +27,9 @@ rq_text_parameter(const char *string)
 						 string == NULL};
 }
 
+/* The role for which rq_sql_run is running a statement, or InvalidOid. */
+extern Oid rq_sql_caller;
+
 extern List *rq_sql_run(const char *query, int nparameters,
 						const RqParameter *parameters);
 

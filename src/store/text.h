@@ -8,6 +8,9 @@
 #include "mb/pg_wchar.h"
 #include "utils/jsonb.h"
 
+/* What is kept of each text in an event or a change. */
+#define RQ_MAX_LOGGED_TEXT 8192
+
 /*
  * The length of the longest prefix of at most "limit" bytes that ends with a
  * whole character.  SQL_ASCII knows no characters, but such a database mostly

@@ -18,8 +18,8 @@ SELECT enqueue('q', '"secret"', key => 'secret') AS dead \gset
 SELECT nack(receipt, 'secret', give_up => true) FROM receive('q');
 SELECT enqueue('q') AS leased \gset
 SELECT receipt FROM receive('q', lease => '1 hour') \gset
-SELECT enqueue('q', delay => '1 hour') AS waiting, enqueue('q') AS paused \gset
-SELECT pause_job(:paused), alter_tenant('q', 'acme', weight => 2), schedule('nightly', '@daily', 'q');
+SELECT enqueue('q', delay => '1 hour') AS waiting, enqueue('q') AS paused, enqueue('q') AS finished \gset
+SELECT pause_job(:paused), cancel(:finished), alter_tenant('q', 'acme', weight => 2), schedule('nightly', '@daily', 'q');
 SELECT gives('SELECT q.owner a, t.owner b FROM queues q, topics t', 'alice alice', 'the maker is the owner');
 RESET ROLE;
 
@@ -55,6 +55,16 @@ INSERT INTO call VALUES
     ($$run_schedule('nightly')$$, '{manage}'),
     ($$unschedule('nightly')$$, '{manage}'),
     ($$redrive('q')$$, '{manage}'),
+    ($$retry_now('q')$$, '{manage}'),
+    ($$* FROM find_jobs('q')$$, '{manage,read}'),
+    (format('replay_job(%s)', :finished), '{manage}'),
+    (format('replay_jobs(ARRAY[%s])', :finished), '{manage}'),
+    (format('redrive_jobs(ARRAY[%s])', :dead), '{manage}'),
+    (format('purge_jobs(ARRAY[%s], ''dead'')', :dead), '{manage}'),
+    (format('retry_jobs(ARRAY[%s])', :waiting), '{manage}'),
+    (format('cancel_jobs(ARRAY[%s])', :waiting), '{manage}'),
+    (format('pause_jobs(ARRAY[%s])', :waiting), '{manage}'),
+    (format('resume_jobs(ARRAY[%s])', :paused), '{manage}'),
     ($$replay('q')$$, '{manage}'),
     ($$purge('q', 'dead')$$, '{manage}'),
     ($$wait_idle('q', '0')$$, '{manage}'),
@@ -100,7 +110,7 @@ $$;
 CREATE FUNCTION visible() RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(name, ' '), '')
       FROM unnest('{queues,queue_stats,topics,jobs,job_events,dead_letters,error_summary,subscriptions,'
-                  'schedules,tenants,tenant_stats,grants}'::text[]) name
+                  'schedules,tenants,tenant_stats,changes,grants}'::text[]) name
      WHERE has_rows(name)
 $$;
 
@@ -121,7 +131,7 @@ SELECT try_privilege('queue', 'q', 'enqueue', 'queues');
 SELECT try_privilege('queue', 'q', 'consume', 'queues');
 SELECT try_privilege('queue', 'q', privilege,
                      'queues queue_stats jobs job_events dead_letters error_summary subscriptions '
-                     'schedules tenants tenant_stats')
+                     'schedules tenants tenant_stats changes')
   FROM unnest('{manage,read}'::text[]) privilege;
 SELECT try_privilege('topic', 't', 'publish', 'topics');
 SELECT try_privilege('topic', 't', 'subscribe', 'topics');
