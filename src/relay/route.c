@@ -7,13 +7,11 @@
  * from the table below.
  */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include <libpq-fe.h>
-
 #include "kafka_config.h"
+#include "values.h"
 #include "webhook.h"
 
 #define FROM_QUEUE (QUEUE_TO_KAFKA | OVER_HTTP | QUEUE_TO_QUEUE)
@@ -40,223 +38,56 @@ typedef struct Option
 	const char *fallback;
 } Option;
 
-static int64_t
-number_between(const Setting *setting, const Unit *units, int64_t min,
-			   int64_t max, const char *expected)
-{
-	int64_t number = rq_config_number(setting->value, units);
-
-	if (number < min || number > max)
-		rq_config_refuse(setting, "%s must be %s", setting->name, expected);
-	return number;
-}
-
-#define SECOND INT64_C(1000)
-#define DAY (86400 * SECOND)
-
-static const Unit time_units[] = {{"ms", 1},
-								  {"s", SECOND},
-								  {"sec", SECOND},
-								  {"second", SECOND},
-								  {"seconds", SECOND},
-								  {"min", 60 * SECOND},
-								  {"minute", 60 * SECOND},
-								  {"minutes", 60 * SECOND},
-								  {"h", 3600 * SECOND},
-								  {"hour", 3600 * SECOND},
-								  {"hours", 3600 * SECOND},
-								  {"d", DAY},
-								  {"day", DAY},
-								  {"days", DAY},
-								  {NULL, 0}};
-
-static void
-parse_time(const Setting *setting, void *field)
-{
-	*(int64_t *) field = number_between(
-		setting, time_units, 1, 3650 * DAY,
-		"a whole number with a unit (ms, s, min, h, d), from 1ms to 3650d");
-}
-
-static void
-parse_lease(const Setting *setting, void *field)
-{
-	*(int64_t *) field = number_between(
-		setting, time_units, SECOND, DAY,
-		"a whole number with a unit (s, min, h), from 1s to 24h");
-}
-
-static void
-parse_timeout(const Setting *setting, void *field)
-{
-	*(int64_t *) field = number_between(
-		setting, time_units, 1, DAY,
-		"a whole number with a unit (ms, s, min, h), from 1ms to 24h");
-}
-
-static void
-parse_count(const Setting *setting, void *field)
-{
-	static const Unit none[] = {{"", 1}, {NULL, 0}};
-
-	*(int64_t *) field = number_between(setting, none, 1, 100000,
-										"a whole number from 1 to 100000");
-}
-
-static void
-parse_size(const Setting *setting, void *field)
-{
-	static const Unit units[] = {
-		{"", 1}, {"B", 1}, {"kB", 1 << 10}, {"MB", 1 << 20}, {NULL, 0}};
-
-	*(int64_t *) field = number_between(
-		setting, units, 1 << 10, 1 << 30,
-		"a whole number with a unit (B, kB, MB), from 1kB to 1024MB");
-}
-
-/* Returns the place of the value among the words. */
-static int64_t
-choose(const Setting *setting, const char *words)
-{
-	char *copy = rq_strdup(words);
-	char *rest = copy;
-	const char *word;
-	int64_t place = 0;
-
-	while ((word = rq_config_next_word(&rest)) != NULL &&
-		   !rq_config_same_name(word, setting->value))
-		place++;
-	if (word == NULL)
-		rq_config_refuse(setting, "%s must be one of: %s", setting->name,
-						 words);
-	free(copy);
-	return place;
-}
-
-static void
-parse_boolean(const Setting *setting, void *field)
-{
-	*(bool *) field =
-		choose(setting, "true, false, on, off, yes, no, 1, 0") % 2 == 0;
-}
-
-/* For a setting that says all by being there. */
-static void
-parse_true(const Setting *setting, void *field)
-{
-	bool value;
-
-	(void) field;
-	parse_boolean(setting, &value);
-	if (!value)
-		rq_config_refuse(setting,
-						 "%s can only be true; leave it out otherwise",
-						 setting->name);
-}
-
-static void
-parse_body(const Setting *setting, void *field)
-{
-	*(int64_t *) field = choose(setting, "payload, envelope");
-}
-
-static void
-parse_retry_after(const Setting *setting, void *field)
-{
-	*(int64_t *) field = choose(setting, "job, tenant, queue");
-}
-
-static void
-parse_record_key(const Setting *setting, void *field)
-{
-	*(int64_t *) field = choose(setting, "key, ordering_key, none");
-}
-
-static void
-parse_text(const Setting *setting, void *field)
-{
-	*(char **) field = rq_strdup(setting->value);
-}
-
-/* The name of a queue or topic. */
-static void
-parse_name(const Setting *setting, void *field)
-{
-	Buffer text = {0};
-	size_t length = strlen(setting->value);
-
-	rq_buffer_add_text(&text, setting->value, length, false);
-	if (text.length != length)
-		rq_config_refuse(setting, "%s is not UTF-8; save the file as UTF-8",
-						 setting->name);
-	*(char **) field = text.data;
-}
-
-/* As for psql, this is a connection string, a URI or a database's name. */
-static void
-parse_database(const Setting *setting, void *field)
-{
-	PQconninfoOption *options = PQconninfoParse(setting->value, NULL);
-
-	/* libpq's message would quote the string, password and all. */
-	if (options == NULL && (strchr(setting->value, '=') != NULL ||
-							strstr(setting->value, "://") != NULL))
-		rq_config_refuse(
-			setting,
-			"%s is neither a connection string (host=... "
-			"dbname=...) nor a postgresql:// URI that libpq takes",
-			setting->name);
-	PQconninfoFree(options);
-	parse_text(setting, field);
-}
-
 #define AT(field) offsetof(Route, field)
 
 static const Option options[] = {
-	{"from_queue", FROM_QUEUE, parse_name, AT(from_queue), NULL},
+	{"from_queue", FROM_QUEUE, rq_parse_name, AT(from_queue), NULL},
 	{"from_kafka", KAFKA_TO_QUEUE, rq_kafka_parse_topic, AT(kafka_topic),
 	 NULL},
 	{"to_kafka", QUEUE_TO_KAFKA, rq_kafka_parse_topic, AT(kafka_topic), NULL},
 	{"to_url", QUEUE_TO_WEBHOOK, rq_webhook_parse_url, AT(url), NULL},
-	{"to_endpoints", QUEUE_TO_ENDPOINTS, parse_true, 0, NULL},
-	{"to_queue", TO_QUEUE, parse_name, AT(target), NULL},
-	{"to_topic", TO_QUEUE, parse_name, AT(target), NULL},
-	{"to_database", QUEUE_TO_QUEUE, parse_database, AT(to_database), NULL},
-	{"database", ANY_ROUTE, parse_database, AT(database), NULL},
-	{"drain_timeout", ANY_ROUTE, parse_timeout, AT(drain_ms), "20s"},
-	{"lease", FROM_QUEUE, parse_lease, AT(lease_ms), "30s"},
-	{"max_in_flight", QUEUE_TO_WEBHOOK, parse_count, AT(max_in_flight), "64"},
-	{"max_in_flight", QUEUE_TO_ENDPOINTS, parse_count, AT(max_in_flight),
+	{"to_endpoints", QUEUE_TO_ENDPOINTS, rq_parse_true, 0, NULL},
+	{"to_queue", TO_QUEUE, rq_parse_name, AT(target), NULL},
+	{"to_topic", TO_QUEUE, rq_parse_name, AT(target), NULL},
+	{"to_database", QUEUE_TO_QUEUE, rq_parse_database, AT(to_database), NULL},
+	{"database", ANY_ROUTE, rq_parse_database, AT(database), NULL},
+	{"drain_timeout", ANY_ROUTE, rq_parse_timeout, AT(drain_ms), "20s"},
+	{"lease", FROM_QUEUE, rq_parse_lease, AT(lease_ms), "30s"},
+	{"max_in_flight", QUEUE_TO_WEBHOOK, rq_parse_count, AT(max_in_flight),
+	 "64"},
+	{"max_in_flight", QUEUE_TO_ENDPOINTS, rq_parse_count, AT(max_in_flight),
 	 "2048"},
-	{"max_in_flight", QUEUE_TO_KAFKA | QUEUE_TO_QUEUE, parse_count,
+	{"max_in_flight", QUEUE_TO_KAFKA | QUEUE_TO_QUEUE, rq_parse_count,
 	 AT(max_in_flight), "4000"},
-	{"body", QUEUE_TO_KAFKA | OVER_HTTP, parse_body, AT(body), "payload"},
-	{"body", KAFKA_TO_QUEUE, parse_body, AT(body), "envelope"},
-	{"remember", QUEUE_TO_QUEUE, parse_time, AT(remember_ms), "7d"},
-	{"record_key", KAFKA_TO_QUEUE, parse_record_key, AT(record_key), "key"},
+	{"body", QUEUE_TO_KAFKA | OVER_HTTP, rq_parse_body, AT(body), "payload"},
+	{"body", KAFKA_TO_QUEUE, rq_parse_body, AT(body), "envelope"},
+	{"remember", QUEUE_TO_QUEUE, rq_parse_time, AT(remember_ms), "7d"},
+	{"record_key", KAFKA_TO_QUEUE, rq_parse_record_key, AT(record_key), "key"},
 	{"kafka.", WITH_KAFKA, rq_kafka_parse_property, AT(kafka), NULL},
 	{"secret", QUEUE_TO_WEBHOOK, rq_webhook_parse_secrets, AT(secrets), NULL},
 	{"header.", OVER_HTTP, rq_webhook_parse_header, AT(headers), NULL},
 	{"forward_headers", OVER_HTTP, rq_webhook_parse_header_names,
 	 AT(forward_headers), "traceparent, tracestate"},
-	{"timeout", OVER_HTTP, parse_timeout, AT(timeout_ms), "15s"},
-	{"max_response", OVER_HTTP, parse_size, AT(max_response), "64kB"},
+	{"timeout", OVER_HTTP, rq_parse_timeout, AT(timeout_ms), "15s"},
+	{"max_response", OVER_HTTP, rq_parse_size, AT(max_response), "64kB"},
 	{"done_on", OVER_HTTP, rq_webhook_parse_statuses, AT(done_on), "2xx"},
 	{"retry_on", QUEUE_TO_WEBHOOK, rq_webhook_parse_statuses, AT(retry_on),
 	 "2xx, 3xx, 4xx, 5xx except 410"},
 	{"retry_on", QUEUE_TO_ENDPOINTS, rq_webhook_parse_statuses, AT(retry_on),
 	 "2xx, 3xx, 4xx, 5xx"},
-	{"retry_after", QUEUE_TO_WEBHOOK, parse_retry_after, AT(retry_after),
+	{"retry_after", QUEUE_TO_WEBHOOK, rq_parse_retry_after, AT(retry_after),
 	 "tenant"},
-	{"max_retry_after", OVER_HTTP, parse_time, AT(max_retry_after_ms), "24h"},
+	{"max_retry_after", OVER_HTTP, rq_parse_time, AT(max_retry_after_ms),
+	 "24h"},
 	{"ca_file", OVER_HTTP, rq_webhook_parse_file, AT(ca_file), NULL},
 	{"cert_file", OVER_HTTP, rq_webhook_parse_file, AT(cert_file), NULL},
 	{"key_file", OVER_HTTP, rq_webhook_parse_file, AT(key_file), NULL},
-	{"proxy", OVER_HTTP, parse_text, AT(proxy), NULL},
+	{"proxy", OVER_HTTP, rq_parse_text, AT(proxy), NULL},
 	{"allow_networks", QUEUE_TO_ENDPOINTS, rq_webhook_parse_networks,
 	 AT(allow_networks), NULL},
-	{"allow_http", QUEUE_TO_ENDPOINTS, parse_boolean, AT(allow_http), "false"},
-	{"max_idle_connections", QUEUE_TO_ENDPOINTS, parse_count,
+	{"allow_http", QUEUE_TO_ENDPOINTS, rq_parse_boolean, AT(allow_http),
+	 "false"},
+	{"max_idle_connections", QUEUE_TO_ENDPOINTS, rq_parse_count,
 	 AT(max_idle_connections), "10000"},
 };
 
