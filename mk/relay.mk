@@ -45,7 +45,7 @@ $(RELAY_DIR)/slow_lookup.so: test/relay/slow_lookup.c | relay-libraries
 	$(RELAY_CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
 
 $(RELAY_DIR)/mock_endpoints: bench/relay/mock_endpoints.c | relay-libraries
-	$(RELAY_CC) -D_GNU_SOURCE -o $@ $< $(shell $(PKG_CONFIG) --cflags --libs libcrypto)
+	$(RELAY_CC) -D_GNU_SOURCE -o $@ $< $(shell $(PKG_CONFIG) --cflags --libs openssl)
 
 $(RELAY_DIR)/mock_kafka: test/relay/mock_kafka.c | relay-libraries
 	$(RELAY_CC) -o $@ $< $(shell $(PKG_CONFIG) --cflags --libs rdkafka)
@@ -67,3 +67,4 @@ clean-relay:
 
 bench-relay:
 	bench/relay/run
+	bench/relay/endpoints

@@ -66,12 +66,19 @@ secret = \${SECRET}
 from_queue = d
 to_database = postgresql://127.0.0.1:$port/other
 to_queue = e
+
+[customers]
+from_queue = f
+to_endpoints = true
+allow_networks = 127.0.0.0/8, ::1
+allow_http = on
 END
 my $routes = <<'END';
 0 [out] queue "a" -> Kafka topic "events"
 [in] Kafka topic "events" -> topic "b"
 [hook] queue "c" -> signed webhook
 [copy] queue "d" -> queue "e"
+[customers] queue "f" -> its tenants' endpoints
 END
 
 is(check($file), $routes, '--check lists the routes');
@@ -82,7 +89,7 @@ my %saved_as = (
 	'CR' => $file =~ s/\n/\r/gr,
 	'a byte-order mark' => "\xef\xbb\xbf" . $file =~ s/^;.*\n//r,
 	'no last line break' => $file =~ s/\n$//r,
-	'upper case' => $file =~ s/^([\w.]+ =|\[defaults\])|(ordering_key|min)$/\U$&/gmr,
+	'upper case' => $file =~ s/^([\w.]+ =|\[defaults\])|(ordering_key|min|true)$/\U$&/gmr,
 	'indented lines' => $file =~ s/^/ \t/gmr,
 	'stray spaces' => $file =~ s/$/  /gmr =~ s/\[(\w+)\]/[ $1 ]/gr =~ s/1min/1 min/r,
 	'no-break spaces' => $file =~ s/ = /\xc2\xa0=\xc2\xa0/gr,
@@ -98,6 +105,7 @@ is(check($saved_as{$_}), $routes, "saved with $_") for sort keys %saved_as;
 like(check($file =~ s/= a$/= a\$\${b}/mr), qr/queue "a\$\{b\}"/, '$${ is literal');
 
 my $hook = "[r]\nfrom_queue = q\nto_url = http://127.0.0.1:$port/\n";
+my $customers = "[r]\nfrom_queue = q\nto_endpoints = true\n";
 my $kafka = "[r]\nfrom_queue = q\nto_kafka = t\n";
 for (
 	[ '', ': the file has no routes' ],
@@ -141,6 +149,14 @@ for (
 	[ "${hook}database = password='hush", ':4: database is neither' ],
 	[ "${hook}database = postgresql://me:hush%zz\@h/d", ':4: database is neither' ],
 	[ "${hook}proxy = " . 'x' x 20_000, ':4: the line is over' ],
+	[ "${hook}to_endpoints = true", ':4: a route takes only one of' ],
+	[ "${hook}allow_http = true", ':4: allow_http does not apply' ],
+	[ $customers =~ s/true/false/r, ':3: to_endpoints can only be true' ],
+	[ "${customers}secret = \${SECRET}", ':4: secret does not apply' ],
+	[ "${customers}retry_after = queue", ':4: retry_after does not apply' ],
+	[ "${customers}allow_http = maybe", ':4: allow_http must be one of: true, false' ],
+	[ "${customers}allow_networks = ::1, localhost", ':4: allow_networks: "localhost" is not a network' ],
+	[ "${customers}allow_networks = 127.0.0.1/8", ':4: allow_networks: "127.0.0.1/8" has bits set' ],
 	[ $kafka, ':1: [r] needs kafka.bootstrap.servers' ],
 	[ $file =~ s/kafka.group.id/;/r, ':11: [in] needs kafka.group.id' ],
 	[ $kafka =~ s/= t/= a, b/r, ':3: to_kafka must be one Kafka topic' ],

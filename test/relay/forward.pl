@@ -104,6 +104,22 @@ note 'a crash between the two commits';
 	is($relay->stop, 0, 'a clean exit');
 }
 
+note 'tenants';
+{
+	sql("SELECT create_queue('tenanted', tenant_backlog => 1)", 'target');
+	sql("SELECT create_queue('tenanted'), enqueue_batch('tenanted', '{1,2,3,4}', tenants => '{a,a,a,b}')");
+	my $forwarder = Relay::Process->start(
+		"[r]\nfrom_queue = tenanted\nto_queue = tenanted\nto_database = " . $server->connstr('target'));
+
+	wait_for_jobs('tenanted', 'done', 2);
+	is(sql("SELECT tenant FROM jobs WHERE queue = 'tenanted' ORDER BY 1", 'target'),
+		"a\nb", 'a job keeps its tenant, and passes those of a tenant that is full in the target');
+	sql("SELECT alter_queue('tenanted', reset => '{tenant_backlog}')", 'target');
+	wait_for_jobs('tenanted', 'done', 4);
+	is(sql("SELECT sum(attempts) FROM jobs WHERE queue = 'tenanted'"), 4, 'which follow, with no attempt lost');
+	sql("SELECT drop_queue('tenanted', force => true)", 'target');
+}
+
 note 'a target that cannot take a whole batch';
 {
 	# The trigger stands in for a statement_timeout, without depending on speed.

@@ -7,12 +7,11 @@ use warnings;
 use lib 'test/relay/lib';
 
 use Digest::SHA  qw(hmac_sha256);
-use IPC::Run     ();
 use JSON::XS     qw(decode_json);
 use MIME::Base64 qw(encode_base64);
 use Relay::Endpoint;
 use Relay::Process;
-use Relay::Test qw(start_server sql wait_for_jobs wait_for_sql new_file);
+use Relay::Test qw(start_server sql wait_for_jobs wait_for_sql);
 use Test::More;
 
 start_server();
@@ -99,12 +98,12 @@ END
 note 'statuses';
 {
 	create_queues('usual', 'custom', 'excepted', 'later', 'paused');
+	sql(q{SELECT enqueue('paused', '{"replies": [[503, "Retry-After: 600"]]}', tenant => 't')});
 	enqueue_replies('usual', map { "[$_]" } 200, 204, 301, 400, 401, 404, 408, 410, 429, 500, 503);
 	enqueue_replies('custom', map { "[$_]" } 200, 404, 409, 500);
 	enqueue_replies('excepted', map { "[$_]" } 410, 422, 501, 502);
 	enqueue_replies('later', map { qq{[[429, "Retry-After: $_"]]} } 600,
 		'Fri, 01 Jan 2100 00:00:00 GMT');
-	enqueue_replies('paused', '[[503, "Retry-After: 600"]]');
 	my $relay = Relay::Process->start(<<"END");
 [usual]
 from_queue = usual
@@ -158,22 +157,21 @@ END
 	ok($date > 3590 && $date < 3970, "and as a date, up to max_retry_after ($date)");
 	is(sql("SELECT string_agg(name, ',') FROM queues WHERE paused_until > now() + '5 min'"),
 		'paused', 'retry_after = queue pauses the queue');
+
+	sql(q{SELECT enqueue('later', '{"replies": [[503, "Retry-After: 600"]]}', tenant => 't')});
+	wait_for_jobs('later', 'retrying', 3);
+	is(sql("SELECT queue FROM tenants WHERE paused_until > now() + '5 min'"),
+		'later', 'by default it holds the tenant of a job that has one');
+	is( sql("SELECT result->'status', jsonb_typeof(result->'duration_ms') FROM jobs
+		      WHERE queue = 'custom' AND payload->'replies' = '[409]'"),
+		'409|number', "a job's result has the status and the time");
 }
 
 note 'TLS';
 {
-	my %pem = map { $_ => new_file() } qw(certificate key other_certificate other_key);
-	for ([ '', 'IP:127.0.0.1' ], [ 'other_', 'DNS:other.invalid' ])
-	{
-		my ($prefix, $name) = @$_;
-		IPC::Run::run(
-			[
-				qw(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock),
-				-addext => "subjectAltName=$name",
-				-out => $pem{"${prefix}certificate"},
-				-keyout => $pem{"${prefix}key"}
-			]) or die "openssl failed\n";
-	}
+	my %pem;
+	@pem{qw(certificate key)} = Relay::Endpoint::certificate('IP:127.0.0.1');
+	@pem{qw(other_certificate other_key)} = Relay::Endpoint::certificate('DNS:other.invalid');
 	my $secure = Relay::Endpoint->start(@pem{qw(certificate key)});
 	my $other = Relay::Endpoint->start(@pem{qw(other_certificate other_key)});
 

@@ -5,9 +5,27 @@ use strict;
 use warnings;
 use parent 'Relay::Mock';
 
+use Carp     qw(croak);
+use IPC::Run ();
 use JSON::XS qw(decode_json);
 use PostgreSQL::Test::Utils;
 use Relay::Test qw(new_file wait_until);
+
+# Returns the files of a new certificate for these names, and of its key.
+sub certificate
+{
+	my ($names) = @_;
+	my ($certificate, $key) = (new_file(), new_file());
+
+	IPC::Run::run(
+		[
+			qw(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock),
+			-addext => "subjectAltName=$names",
+			-out => $certificate,
+			-keyout => $key
+		]) or croak 'openssl failed';
+	return ($certificate, $key);
+}
 
 # Makes one that refuses connections until it gets the command "up".
 sub down
