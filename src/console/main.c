@@ -15,8 +15,6 @@
 #include "statements.h"
 #include "token.h"
 
-const char rq_progname[] = PROGRAM;
-
 /* clang-format off */
 static const char usage[] =
 	PROGRAM " shows and steers retry_queue in a web browser.\n"
@@ -170,6 +168,7 @@ main(int argc, char **argv)
 {
 	sigset_t signals;
 
+	rq_progname = PROGRAM;
 	parse_arguments(argc, argv);
 	rq_database_configure(settings.database);
 	rq_statements_load(settings.share);

@@ -12,6 +12,8 @@
 
 #include "frontend.h"
 
+const char *rq_progname;
+
 /* The programs keep no state of their own, so ending at once loses nothing. */
 void
 rq_die(const char *message)

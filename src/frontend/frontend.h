@@ -13,8 +13,8 @@
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 
-/* Each program defines its name. */
-extern const char rq_progname[];
+/* A program sets this before anything else. */
+extern const char *rq_progname;
 
 extern _Noreturn void rq_die(const char *message);
 extern void *rq_alloc(size_t size);

@@ -46,8 +46,6 @@ static const char usage[] = PROGRAM
 	"\n"
 	"SIGTERM or SIGINT drains the routes; a second one exits at once.\n";
 
-const char rq_progname[] = PROGRAM;
-
 static atomic_int running_routes;
 
 static void *
@@ -204,6 +202,7 @@ main(int argc, char **argv)
 	bool check = false;
 	int option;
 
+	rq_progname = PROGRAM;
 	while ((option = getopt_long(argc, argv, "c:Vh", options, NULL)) != -1)
 		switch (option)
 		{
