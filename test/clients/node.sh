@@ -51,7 +51,9 @@ link_node_modules() (
 		echo "$NODE_MODULES" >"$modules/.linked"
 )
 
+# Another suite may be running the files, so only those that differ are replaced.
 build_node_client() {
-	link_node_modules || return
-	flock "$CHECKOUT/clients/node" tsc --project "$CHECKOUT/clients/node" --noCheck >&2
+	link_node_modules &&
+		tsc --project "$CHECKOUT/clients/node" --noCheck --outDir "$TMPDIR/node-dist" >&2 &&
+		rsync --recursive --checksum "$TMPDIR/node-dist/" "$CHECKOUT/clients/node/dist"
 }

@@ -4,6 +4,7 @@
  * Results come back as JSON text, so that the type parsers which an application
  * has given its connection cannot round an id or change a value.
  */
+import { types } from 'node:util';
 
 /** A pg Client, PoolClient or Pool, or anything else that takes $1 placeholders. */
 export interface Connection {
@@ -67,9 +68,14 @@ export async function callOne<Row>(...args: Parameters<typeof call>): Promise<Ro
   return (await call<Row>(...args))[0] as Row;
 }
 
+/** Under Jest, Node's own errors come from another realm, and are no instances of Error. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
+}
+
 /** The SQLSTATE, if the server sent this error.  Node's own codes, such as EPIPE, look alike. */
 export function sqlstate(error: unknown): string | undefined {
-  if (!(error instanceof Error && 'severity' in error && 'code' in error)) return undefined;
+  if (!(isError(error) && 'severity' in error && 'code' in error)) return undefined;
   return typeof error.code === 'string' && /^[0-9A-Z]{5}$/.test(error.code) ? error.code : undefined;
 }
 

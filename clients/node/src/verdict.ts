@@ -2,7 +2,7 @@
 import { inspect } from 'node:util';
 
 import { explain } from './log.js';
-import { sqlstate } from './sql.js';
+import { isError, sqlstate } from './sql.js';
 
 /** One element of each of settle's arrays.  The result is JSON, and the delay an interval. */
 export interface Verdict {
@@ -45,28 +45,41 @@ export function storable(text: string): string {
     .replace(/[\0\p{Surrogate}]/gu, (character) => JSON.stringify(character).slice(1, -1));
 }
 
+/** Anything can be thrown, and anything assigned to an error's properties. */
+function asText(value: unknown): string {
+  return typeof value === 'string' ? value : inspect(value);
+}
+
 /** A stack begins with the message, which must leave room for the frames. */
 function shortStack(error: Error, room: number): string {
-  return String(error.stack)
-    .replace(error.message, () => error.message.slice(0, room / 4))
+  return asText(error.stack)
+    .replace(asText(error.message), (message) => message.slice(0, room / 4))
     .slice(0, room);
 }
 
-/** The nack for whatever a handler threw.  A database error, even a wrapped one, gives it its code. */
-export function failure(thrown: unknown): Verdict {
+/** A database error, even a wrapped one, gives the nack its code. */
+function describe(thrown: unknown): Verdict {
   const chain: Error[] = [];
 
-  for (let link = thrown; link instanceof Error && chain.length < MAX_CAUSES; link = link.cause) chain.push(link);
-  if (chain[0] === undefined)
-    return { action: 'nack', error: storable(typeof thrown === 'string' ? thrown : inspect(thrown)) };
+  for (let link = thrown; isError(link) && chain.length < MAX_CAUSES; link = link.cause) chain.push(link);
+  if (chain[0] === undefined) return { action: 'nack', error: storable(asText(thrown)) };
 
   // Only stacks go into the trace: an error's other properties may hold a request with its secrets.
   return {
     action: 'nack',
-    error: storable(`${chain[0].name}: ${chain[0].message}`),
+    error: storable(`${asText(chain[0].name)}: ${asText(chain[0].message)}`),
     code: chain.map(sqlstate).find(Boolean),
     trace: storable(chain.map((error) => shortStack(error, MAX_TEXT / chain.length)).join('\nCaused by: ')),
   };
+}
+
+/** The nack for whatever a handler threw, even if to look at that throws in its turn. */
+export function failure(thrown: unknown): Verdict {
+  try {
+    return describe(thrown);
+  } catch {
+    return { action: 'nack', error: 'the handler threw something that cannot be shown' };
+  }
 }
 
 /**
