@@ -117,10 +117,6 @@ function arrive() {
     root.querySelector('main')?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-  if (place !== shown)
-    root
-      .querySelector('.sections [aria-current]')
-      ?.scrollIntoView({ block: 'nearest', inline: 'center' });
   shown = place;
 }
 

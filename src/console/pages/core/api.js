@@ -53,7 +53,10 @@ async function request(method, path, body, signal) {
       message: response
         ? `The answer, with status ${response.status}, is not the console's`
         : 'The console does not answer',
-      hint: 'Check that retry_queue_console is running, and your network.',
+      hint:
+        signal || !path.startsWith('api/')
+          ? 'Check that retry_queue_console is running, and your network.'
+          : 'What you asked for may have been done all the same. Look before you repeat it.',
     });
   }
   if (!response.ok)
@@ -67,7 +70,7 @@ async function request(method, path, body, signal) {
  * @template T
  * @param {string} name
  * @param {Arguments} [args]
- * @param {AbortSignal} [signal] cancels a statement that reads
+ * @param {AbortSignal} [signal] cancels a statement that reads; an action has none
  * @returns {Promise<T>}
  */
 export async function call(name, args = {}, signal) {

@@ -8,7 +8,7 @@
  *
  * Nothing is refreshed in a hidden tab, behind a dialog, or while text is selected.
  */
-import { call } from './api.js';
+import { Refusal, call } from './api.js';
 
 /**
  * "data" is undefined until it has come.  It stays when a later load fails.
@@ -37,6 +37,7 @@ export const NEVER = Infinity;
 
 /** A source rests this many times as long as it took, so that a busy database is asked less. */
 const REST = 10;
+const LONGEST_REST = 60000;
 
 /** @type {Map<string, Entry>} */
 const entries = new Map();
@@ -164,7 +165,12 @@ function tick() {
   }
   if (isStill()) return;
   for (const entry of entries.values()) {
-    const rest = Math.max(entry.every, Math.min(entry.took * REST, 60000));
+    // What the database has refused it will most likely refuse again, and log each time.
+    const refused = entry.error instanceof Refusal && [400, 403].includes(entry.error.status);
+    const rest = Math.max(
+      entry.every,
+      Math.min(refused ? Infinity : entry.took * REST, LONGEST_REST),
+    );
 
     if (!entry.pending && performance.now() >= entry.loadedAt + rest) void load(entry, true);
   }

@@ -43,7 +43,7 @@ import { PAGE_SIZE, footer } from './table.js';
 const CALLS_UNASKED = 5;
 
 export class JobSearch {
-  /** Where the user asked to go on from, and for how many calls.  @type {{ from: Progress, calls: number } | undefined} */
+  /** Where the user asked to go on from, and for how many calls.  @type {{ from: Progress, calls: number, begun?: boolean } | undefined} */
   #further;
 
   /**
@@ -59,6 +59,10 @@ export class JobSearch {
 
   /** @type {import('../core/live.js').Loader<Progress>} */
   #load = async (signal, publish) => {
+    // A longer search is loaded again only after an action, which has outdated the rows it began with.
+    if (this.#further?.begun) this.#further = undefined;
+    if (this.#further) this.#further.begun = true;
+
     const budget = this.#further ?? {
       from: { rows: [], cursor: this.start, reached: null },
       calls: CALLS_UNASKED,
@@ -96,12 +100,6 @@ export class JobSearch {
     const key = JSON.stringify(['jobs', this.args, this.start, this.#further?.from.cursor]);
 
     return watch(key, this.#load, still || this.#further ? NEVER : OFTEN);
-  }
-
-  /** Forgets what a longer search has found, which an action has made out of date. */
-  restart() {
-    this.#further = undefined;
-    redraw();
   }
 
   /** @param {Progress} progress */

@@ -160,11 +160,6 @@ export function jobsScreen(query) {
     );
   }
 
-  function finish() {
-    selected.clear();
-    search.restart();
-  }
-
   /** @param {FoundJob[]} rows */
   function toolbar(rows) {
     const chosen = [...selected.values()];
@@ -195,7 +190,7 @@ export function jobsScreen(query) {
       h(
         'div.actions',
         verbs.map((verb) =>
-          button(bulk(verb, chosen.length > 0 ? chosen : filter, finish), 'small'),
+          button(bulk(verb, chosen.length > 0 ? chosen : filter, clear), 'small'),
         ),
       ),
     );
