@@ -55,6 +55,7 @@ typedef struct Job
 	const char *receipt;
 	Outcome outcome;
 	int64_t renew_at;
+	int64_t slow_at;
 	size_t size;
 	TAILQ_ENTRY(Job) held;
 	STAILQ_ENTRY(Job) link; /* in the list for its stage */

@@ -31,6 +31,9 @@
 #include "receiver.h"
 #include "settle.h"
 
+/* A job that has been in flight for this long is slow. */
+#define SLOW_MS 1000
+
 /* How long a job stays away when it is postponed. */
 #define POSTPONE_MS 1000
 
@@ -45,13 +48,14 @@ struct Outbound
 	pthread_mutex_t lock; /* guards the rest, and each job's outcome */
 	pthread_cond_t receiving_ended;
 	pthread_cond_t settler_may_go_on;
-	TAILQ_HEAD(, Job) held; /* every job, from receive until it is settled */
+	TAILQ_HEAD(, Job) held; /* every job until it is settled, oldest first */
 	struct JobList unsent;
 	struct JobList finished;
 	int held_count;
 	size_t held_bytes;
-	size_t job_size; /* what to expect of the next ones */
-	int in_flight;	 /* held and not finished */
+	size_t slow_bytes; /* of those, the ones of slow jobs */
+	size_t job_size;   /* what to expect of the next ones */
+	int in_flight;	   /* held and not finished */
 	bool receiving;
 	bool sending;
 };
@@ -87,6 +91,7 @@ room_for_jobs(void *argument)
 	int room;
 
 	pthread_mutex_lock(&outbound->lock);
+	bytes += MIN(outbound->slow_bytes, outbound->route->max_slow_bytes);
 	bytes -= MIN(outbound->held_bytes, bytes);
 	room = outbound->held_count == 0 && bytes < outbound->job_size
 			   ? 1
@@ -106,6 +111,7 @@ static void
 accept_jobs(void *argument, Job **jobs, int count, bool sendable)
 {
 	Outbound *outbound = argument;
+	int64_t slow_at = rq_now_ms() + SLOW_MS;
 	size_t bytes = 0;
 
 	pthread_mutex_lock(&outbound->lock);
@@ -114,6 +120,7 @@ accept_jobs(void *argument, Job **jobs, int count, bool sendable)
 	for (int i = 0; i < count; i++)
 	{
 		TAILQ_INSERT_TAIL(&outbound->held, jobs[i], held);
+		jobs[i]->slow_at = slow_at;
 		bytes += jobs[i]->size;
 		if (sendable)
 			STAILQ_INSERT_TAIL(&outbound->unsent, jobs[i], link);
@@ -201,6 +208,33 @@ renew_leases(Outbound *outbound, Db *db)
 	}
 }
 
+/*
+ * Finds how much of the route the slow jobs take up, and warns if that is all.
+ * Their bytes have an allowance of their own, so that a few endpoints that hang
+ * on large jobs do not stop the rest.
+ */
+static void
+count_slow_jobs(Outbound *outbound)
+{
+	const Route *route = outbound->route;
+	int64_t now = rq_now_ms();
+	int count = 0;
+
+	outbound->slow_bytes = 0;
+	for (const Job *job = TAILQ_FIRST(&outbound->held);
+		 job != NULL && job->slow_at <= now; job = TAILQ_NEXT(job, held))
+		if (job->outcome == OUTCOME_NONE)
+		{
+			outbound->slow_bytes += job->size;
+			count++;
+		}
+	if (count >= route->max_in_flight)
+		rq_warn(route,
+				"slow endpoints have all %d requests, and the others "
+				"wait; raise max_in_flight, or lower timeout",
+				count);
+}
+
 static void *
 run_settler(void *argument)
 {
@@ -218,6 +252,8 @@ run_settler(void *argument)
 		if (rq_now_ms() >= next_check)
 		{
 			renew_leases(outbound, &db);
+			if (outbound->route->kind == QUEUE_TO_ENDPOINTS)
+				count_slow_jobs(outbound);
 			next_check = rq_now_ms() + TICK_MS / 2;
 		}
 	}

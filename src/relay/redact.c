@@ -5,11 +5,14 @@
  * An error page often quotes what it was sent, as in "invalid token abc", and
  * more roles may read a job's error than an endpoint's headers.  The quote may
  * be partial, escaped or cut off.  So a credential is taken word by word, and
- * any piece of a word is blanked out that has PIECE_BYTES, or is the whole
- * word, or is the word's start where the text was cut off.
+ * any piece of a word is blanked out that has PIECE_BYTES, or is the word's
+ * start where the text was cut off.  A shorter word is blanked out only where it
+ * stands alone, or the error would be garbled by values such as "1".
  */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include <openssl/evp.h>
@@ -17,6 +20,7 @@
 #include "redact.h"
 
 #define PIECE_BYTES 8
+#define MIN_WORD_BYTES 3
 #define BLANK '*'
 
 typedef struct Redaction
@@ -26,6 +30,15 @@ typedef struct Redaction
 	bool is_cut;
 	char *copy; /* in which the pieces are blanked out */
 } Redaction;
+
+static bool
+stands_alone(const Redaction *redaction, size_t start, size_t end)
+{
+	const unsigned char *text = (const unsigned char *) redaction->text;
+
+	return (start == 0 || !isalnum(text[start - 1])) &&
+		   (end == redaction->length || !isalnum(text[end]));
+}
 
 static void
 blank_word(const Redaction *redaction, const char *word, size_t length)
@@ -41,6 +54,8 @@ blank_word(const Redaction *redaction, const char *word, size_t length)
 	{
 		run = in_word[(unsigned char) redaction->text[end - 1]] ? run + 1 : 0;
 		if (run >= piece &&
+			(piece == PIECE_BYTES ||
+			 stands_alone(redaction, end - piece, end)) &&
 			memmem(word, length, redaction->text + end - piece, piece) != NULL)
 			memset(redaction->copy + end - piece, BLANK, piece);
 	}
@@ -58,9 +73,23 @@ blank_words(const Redaction *redaction, const char *words)
 
 	while (words += strspn(words, " "), (length = strcspn(words, " \n")) > 0)
 	{
-		blank_word(redaction, words, length);
+		if (length >= MIN_WORD_BYTES)
+			blank_word(redaction, words, length);
 		words += length;
 	}
+}
+
+/* Takes a "name: value" line.  Errors rightly speak of media types. */
+static void
+blank_header(const Redaction *redaction, const char *line)
+{
+	static const char *const harmless[] = {"Content-Type:", "Accept:"};
+
+	for (size_t i = 0; i < lengthof(harmless); i++)
+		if (strncasecmp(line, harmless[i], strlen(harmless[i])) == 0)
+			return;
+	line += strcspn(line, ":");
+	blank_words(redaction, line + (*line == ':'));
 }
 
 /* A URL's user and password are sent in base64, in an Authorization header. */
@@ -106,11 +135,13 @@ rq_redact(Buffer *result, const char *text, size_t length, bool is_cut,
 	redaction.copy = result->data + result->length - length;
 
 	for (const struct curl_slist *h = route->headers; h != NULL; h = h->next)
-		blank_words(&redaction, strchr(h->data, ':') + 1);
-	for (const char *line = endpoint->headers;
-		 line != NULL && (line = strchr(line, ':')) != NULL;
+		blank_header(&redaction, h->data);
+	for (const char *line = endpoint->headers; line != NULL;
 		 line = strchr(line, '\n'))
-		blank_words(&redaction, line + 1);
+	{
+		line += *line == '\n';
+		blank_header(&redaction, line);
+	}
 	if (endpoint->secrets != NULL)
 		blank_words(&redaction, endpoint->secrets);
 	blank_login(&redaction,

@@ -19,12 +19,10 @@
 #define WITH_KAFKA (QUEUE_TO_KAFKA | KAFKA_TO_QUEUE)
 #define ANY_ROUTE (FROM_QUEUE | KAFKA_TO_QUEUE)
 
-/*
- * The bytes of jobs that a route aims to hold at most.  With endpoints there
- * must be some left when many of them sit on large jobs.
- */
+/* The bytes of jobs that a route aims to hold at most; see outbound.c. */
 #define HELD_BYTES ((size_t) 16 << 20)
-#define HELD_BYTES_FOR_ENDPOINTS ((size_t) 256 << 20)
+#define HELD_BYTES_FOR_ENDPOINTS ((size_t) 128 << 20)
+#define SLOW_BYTES_FOR_ENDPOINTS ((size_t) 1 << 30)
 
 /* Checks a setting's value, and stores it in a field of the route. */
 typedef void (*Parser)(const Setting *setting, void *field);
@@ -178,6 +176,7 @@ new_route(const Section *section, RouteKind kind)
 	if (kind == QUEUE_TO_ENDPOINTS)
 	{
 		route->max_held_bytes = HELD_BYTES_FOR_ENDPOINTS;
+		route->max_slow_bytes = SLOW_BYTES_FOR_ENDPOINTS;
 		route->retry_after = RETRY_AFTER_TENANT;
 	}
 	if (kind & WITH_KAFKA)

@@ -71,6 +71,7 @@ struct Route
 	int64_t lease_ms;
 	int64_t max_in_flight;
 	size_t max_held_bytes; /* what the route aims to stay below */
+	size_t max_slow_bytes; /* and how much more for jobs that are slow */
 	Outbound *outbound;
 
 	/* To a queue or topic. */

@@ -8,11 +8,12 @@ use warnings;
 use lib 'test/relay/lib';
 
 use Digest::SHA  qw(hmac_sha256);
+use IO::Socket::INET;
 use List::Util   qw(max);
 use MIME::Base64 qw(decode_base64 encode_base64);
 use Relay::Endpoint;
 use Relay::Process;
-use Relay::Test qw(start_server sql wait_for_jobs wait_for_sql wait_until);
+use Relay::Test qw(start_server sql wait_for_jobs wait_for_sql);
 use Test::More;
 
 my $server = start_server();
@@ -135,14 +136,16 @@ note 'a response that quotes the request';
 	my $token = 'Zq7Xw9Kp2Vb4Nm6Tr8Yh';
 	my $login = $url =~ s{//}{//me:p%40ssW0rd@}r;
 
-	sql(qq{SELECT set_endpoint('hooks', 'echo', '$url/', headers => '{"Authorization": "Bearer $token", "X-Pin": "k9z"}'),
+	sql(qq{SELECT set_endpoint('hooks', 'echo', '$url/', headers => '{"Authorization": "Bearer $token", "X-Pin": "k9z",
+		           "X-Version": "1", "X-Part": "web", "Content-Type": "application/json"}'),
 		   set_endpoint('hooks', 'login', '$login/')});
 	my @ids = (send_to('hooks', 'echo', '"echo"'), send_to('hooks', 'echo', '"echo_cut"'),
 		send_to('hooks', 'login', '"echo"'));
 	wait_for_job($_, 'retrying') for @ids;
 	my ($whole, $cut, $basic) = map { sql("SELECT message FROM job_events WHERE job_id = $_") } @ids;
 	like($whole, qr/Authorization: \*{6} \*{20}\s/, "a header's value is blanked out of the error");
-	like($whole, qr/X-Pin: \*{3}\s/, 'however short');
+	like($whole, qr/X-Pin: \*{3}\s/, 'also a short one');
+	like($whole, qr{HTTP/1\.1.*application/json.*webhook-id}s, 'but not the words around, or a media type');
 	like($cut, qr/\*{6} \*{5}$/, 'or cut off');
 	like($basic, qr/Authorization: Basic \*+\s/, "and so is the URL's password");
 	unlike($relay->output, qr/$token|ssW0rd|whsec/, 'none is logged');
@@ -166,6 +169,18 @@ note 'slow and dead endpoints';
 		'<=', 16, "few of a dead endpoint's jobs spend an attempt");
 	sql("SELECT purge('sick', 'ready')");
 	$slow->command('open');
+}
+
+note 'endpoints that hang on large jobs';
+{
+	my $deaf = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 50) or die "listen: $!\n";
+
+	sql("SELECT set_endpoint('sick', 'deaf' || n, 'http://127.0.0.1:${\ $deaf->sockport}') FROM generate_series(1, 3) n;
+		 SELECT enqueue('sick', to_jsonb(repeat('x', 7000000)), tenant => 'deaf' || n % 3 + 1) FROM generate_series(1, 24) n");
+	wait_for_sql("SELECT count(*) = 24 FROM jobs WHERE tenant LIKE 'deaf%' AND state = 'running'");
+	my $id = send_to('sick', 'well');
+	wait_for_job($id, 'done');
+	is(job($id, 'attempts'), 1, "hold more than the route's usual bytes, and others still pass");
 }
 is($relay->stop, 0, 'a clean exit');
 
