@@ -40,7 +40,7 @@ CREATE FUNCTION log_change(kind text, old_row jsonb, new_row jsonb) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored CONSTANT jsonb := coalesce(new_row, old_row);
-    object CONSTANT int := coalesce(stored ->> 'id', stored ->> 'object_id', stored ->> 'queue_id');
+    object CONSTANT int := coalesce(stored -> 'id', stored -> 'object_id', stored -> 'queue_id')::int;
     old_value jsonb := retry_queue.change_value(kind, old_row);
     new_value jsonb := retry_queue.change_value(kind, new_row);
     action text := 'altered';

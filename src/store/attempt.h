@@ -1,6 +1,6 @@
 /*
  * attempt.h
- *		The names of the processes that attempt jobs.
+ *		When a job's attempt began, and who made it.
  */
 #ifndef RQ_ATTEMPT_H
 #define RQ_ATTEMPT_H

@@ -17,7 +17,6 @@
 
 #include "compat.h"
 #include "internals/tuple.h"
-#include "store/attempt.h"
 #include "store/job.h"
 #include "store/text.h"
 #include "store/write.h"
@@ -324,21 +323,6 @@ rq_job_signal(const RqJob *job)
 	return jsonb_column(job, Anum_job_signal);
 }
 
-/* Its latest attempt that has ended or is leased. */
-RqAttempt
-rq_job_attempt(const RqJob *job)
-{
-	bool isnull;
-	Datum started_at;
-
-	if (job->call.by != NULL)
-		return job->call;
-	started_at = column(job, Anum_job_started_at, &isnull);
-	return (RqAttempt){
-		DatumGetTimestampTz(started_at),
-		(text *) DatumGetPointer(column(job, Anum_job_attempted_by, &isnull))};
-}
-
 void
 rq_job_unpack(const RqJob *job, RqJobSpec *spec)
 {
@@ -373,40 +357,6 @@ rq_job_set_last_error(RqJob *job, const char *message)
 	set_column(job, Anum_job_last_error,
 			   CStringGetTextDatum(rq_error_text(message, MAX_LAST_ERROR)),
 			   false);
-}
-
-/* Each change forms the row anew, so a lease's three columns are set at once. */
-static void
-set_attempt(RqJob *job, RqAttempt attempt, const int64 *receipt)
-{
-	int attnums[] = {Anum_job_started_at, Anum_job_attempted_by,
-					 Anum_job_receipt};
-	Datum values[] = {TimestampTzGetDatum(attempt.started_at),
-					  PointerGetDatum(attempt.by),
-					  Int64GetDatum(receipt ? *receipt : 0)};
-	bool nulls[] = {attempt.by == NULL, attempt.by == NULL, false};
-
-	rq_job_peek(job, heap_modify_tuple_by_cols(
-						 &job->tuple, rq_table_desc(RQ_TABLE_JOB),
-						 receipt ? 3 : 2, attnums, values, nulls));
-	job->call = (RqAttempt){0};
-}
-
-void
-rq_job_set_attempt(RqJob *job, RqAttempt attempt)
-{
-	set_attempt(job, attempt, NULL);
-}
-
-/* A consumer that gives no name goes by that of its session. */
-void
-rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
-				 const text *consumer)
-{
-	set_attempt(job,
-				(RqAttempt){now, consumer ? consumer
-										  : rq_attempt_by_this_process(false)},
-				&receipt);
 }
 
 void

@@ -158,12 +158,8 @@ extern Oid rq_job_enqueued_by(const RqJob *job);
 extern Jsonb *rq_job_checkpoint(const RqJob *job);
 extern text *rq_job_signal_name(const RqJob *job);
 extern Jsonb *rq_job_signal(const RqJob *job);
-extern RqAttempt rq_job_attempt(const RqJob *job);
 
 extern void rq_job_set_last_error(RqJob *job, const char *message);
-extern void rq_job_set_attempt(RqJob *job, RqAttempt attempt);
-extern void rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
-							 const text *consumer);
 extern void rq_job_clear_expiry(RqJob *job);
 extern void rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint);
 extern void rq_job_set_suspended(RqJob *job, bool for_jobs,
@@ -174,6 +170,12 @@ extern bool rq_job_try_take(RqJob *job, bool keep_row);
 extern void rq_job_remove(RqJob *job);
 extern void rq_jobs_insert(RqJob **jobs, int njobs);
 extern void rq_job_delete_body(const RqJob *job);
+
+/* in attempt.c */
+extern RqAttempt rq_job_attempt(const RqJob *job);
+extern void rq_job_set_attempt(RqJob *job, RqAttempt attempt);
+extern void rq_job_set_lease(RqJob *job, int64 receipt, TimestampTz now,
+							 const text *consumer);
 
 /* Write a call of the job's handler into its row, which is about to be put. */
 static inline void

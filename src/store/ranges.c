@@ -58,28 +58,24 @@ scan_queue(RqRangeReader *reader, RqIndex index, int32 queue_id)
 	return scan;
 }
 
-/* A bit for each lane that has an entry.  That is quicker than to try them all. */
-uint64
-rq_range_lanes(RqRangeReader *reader, RqIndex index, int32 queue_id)
+/* Move a range on to the first lane, up to "last", that has any entry; false if none has. */
+bool
+rq_range_find_lane(RqRangeReader *reader, RqRange *range, int last)
 {
-	uint64 lanes = 0;
-	int16 lane = -1;
+	RqScan *scan = scan_queue(reader, range->index, range->queue_id);
+	int column = scan->nkeys + 1;
 	int64 id;
 
-	Assert(has_ids(index));
+	Assert(has_ids(range->index));
 
-	for (;;)
-	{
-		RqScan *scan = scan_queue(reader, index, queue_id);
-		int column = scan->nkeys + 1;
-
-		rq_scan_where(scan, column, BTGreaterStrategyNumber,
-					  Int16GetDatum(lane));
-		if (!rq_scan_next_entry(scan, ForwardScanDirection, &id))
-			return lanes;
-		lane = DatumGetInt16(rq_scan_entry_column(scan, column));
-		lanes |= UINT64CONST(1) << (lane & 63);
-	}
+	rq_scan_where(scan, column, BTGreaterEqualStrategyNumber,
+				  Int16GetDatum((int16) range->part));
+	rq_scan_where(scan, column, BTLessEqualStrategyNumber,
+				  Int16GetDatum((int16) last));
+	if (!rq_scan_next_entry(scan, ForwardScanDirection, &id))
+		return false;
+	range->part = DatumGetInt16(rq_scan_entry_column(scan, column));
+	return true;
 }
 
 static void

@@ -47,8 +47,8 @@ rq_range_start_of(const RqRangeReader *reader, TimestampTz at)
 }
 
 extern RqScan *rq_range_scan(RqRangeReader *reader, RqIndex index);
-extern uint64 rq_range_lanes(RqRangeReader *reader, RqIndex index,
-							 int32 queue_id);
+extern bool rq_range_find_lane(RqRangeReader *reader, RqRange *range,
+							   int last);
 extern bool rq_range_start(RqRangeReader *reader, RqRange *range,
 						   RqPosition from);
 extern RqScan *rq_range_entry(RqRangeReader *reader, RqRange *range);

@@ -3,11 +3,9 @@
  *		Finding jobs of any number of queues in order of time, with bounded work.
  *
  * A job's position is (finished_at, id) in history, and otherwise (claim_at, id).  No
- * one index has that order, so a search merges ranges of several (see ranges.c), chosen
- * by the states that are wanted.  One heap holds the ranges, each at the position of its
- * next entry, and the jobs that have been read but whose turn has not come.  The jobs of a
- * key, and those that workers have, are in no such range.  They are all read at the start,
- * unless they turn out to be many, in which case wider ranges are searched for them.
+ * one index has that order, so a search merges ranges of several (see ranges.c), which
+ * search_plan.c chooses.  One heap holds the ranges, each at the position of its next
+ * entry, and the jobs that have been read but whose turn has not come.
  *
  * Invariant: each selected job after search->position is in the heap, or in a range that
  * is.  It may be in two, and is passed over the second time.  So a search can stop at any
@@ -15,9 +13,7 @@
  */
 #include "postgres.h"
 
-#include "lib/pairingheap.h"
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -25,8 +21,7 @@
 #include "shared/pool.h"
 #include "shared/steady_clock.h"
 #include "store/listing.h"
-#include "store/ranges.h"
-#include "store/search.h"
+#include "store/search_state.h"
 #include "store/tenants.h"
 
 /*
@@ -42,12 +37,8 @@
 /* More jobs than this with one time are read by lane, where they are in order. */
 #define MAX_TIED_TIMERS 8
 
-#define CLAIMABLE_STATUSES                                                    \
-	(RQ_STATUS_BIT(RQ_STATUS_READY) | RQ_STATUS_BIT(RQ_STATUS_SCHEDULED) |    \
-	 RQ_STATUS_BIT(RQ_STATUS_RETRYING) | RQ_STATUS_BIT(RQ_STATUS_BLOCKED))
-
 /* Jobs that were read together.  Their memory is freed with the last of them. */
-typedef struct Batch
+typedef struct RqSearchBatch
 {
 	MemoryContext context;
 	int users;
@@ -65,27 +56,6 @@ typedef struct Element
 		RqRange range;
 	};
 } Element;
-
-struct RqSearch
-{
-	const RqSelection *selection;
-	RqRangeReader reader;
-	RqIndex lane_index;
-	TimestampTz now;
-	List *worker_jobs;
-	pairingheap *heap;
-
-	RqPosition start;
-	RqPosition position; /* all up to here has been looked at */
-	int64 gathered;
-	int64 work;
-	int64 deadline;
-
-	Batch *batch; /* that is being read, or of the job last returned */
-	MemoryContext
-		scratch; /* for one job's tests, and for the caller's use of it */
-	MemoryContext caller;
-};
 
 static int
 compare_elements(const pairingheap_node *a, const pairingheap_node *b,
@@ -129,12 +99,6 @@ rq_search_begin(Snapshot snapshot, const RqSelection *selection,
 	return search;
 }
 
-static bool
-wants(const RqSearch *search, uint32 statuses)
-{
-	return (search->selection->statuses & statuses) != 0;
-}
-
 static void
 release_batch(RqSearch *search)
 {
@@ -151,7 +115,7 @@ add_job(RqSearch *search, RqListed listed, TimestampTz at)
 	RqPosition position = {at, listed.job->form->id};
 	Element *element;
 
-	if (!wants(search, RQ_STATUS_BIT(listed.status)) ||
+	if (!rq_search_wants(search, RQ_STATUS_BIT(listed.status)) ||
 		!rq_range_precedes(&search->reader, search->position, position))
 		return;
 
@@ -171,7 +135,8 @@ read_entry(RqSearch *search, RqScan *scan, int32 queue_id)
 	MemoryContext old;
 
 	if (!rq_scan_entry_row(scan) ||
-		(is_history ? !wants(search, RQ_STATUS_BIT(rq_history_outcome(scan)))
+		(is_history ? !rq_search_wants(search,
+									   RQ_STATUS_BIT(rq_history_outcome(scan)))
 					: rq_job_form(scan)->queue_id != queue_id))
 		return;
 
@@ -212,8 +177,8 @@ units_in(MemoryContext context)
 }
 
 /* Read a whole scan.  Returns false if that has turned out to be too much. */
-static bool
-gather(RqSearch *search, RqScan *scan, int32 queue_id)
+bool
+rq_search_gather(RqSearch *search, RqScan *scan, int32 queue_id)
 {
 	int64 unused;
 
@@ -229,41 +194,8 @@ gather(RqSearch *search, RqScan *scan, int32 queue_id)
 	return true;
 }
 
-static bool
-gather_key(RqSearch *search, RqIndex index, int32 queue_id)
-{
-	RqScan *scan;
-
-	if (search->selection->key == NULL)
-		return false;
-	scan = rq_range_scan(&search->reader, index);
-	rq_scan_equal(scan, 1, Int32GetDatum(queue_id));
-	rq_scan_equal(scan, 2, PointerGetDatum(search->selection->key));
-	return gather(search, scan, queue_id);
-}
-
-static bool
-gather_running(RqSearch *search, const RqQueue *queue)
-{
-	ListCell *cell;
-
-	foreach (cell, search->worker_jobs)
-	{
-		const RqWorkerJobs *worker = lfirst(cell);
-		RqScan *scan;
-
-		if (worker->queue_id != queue->id)
-			continue;
-		scan = rq_range_scan(&search->reader, RQ_JOB_BY_ID);
-		rq_scan_between(scan, 1, worker->least_id, worker->greatest_id);
-		if (!gather(search, scan, queue->id))
-			return false;
-	}
-	return true;
-}
-
-static void
-add_range(RqSearch *search, RqRange range)
+void
+rq_search_add_range(RqSearch *search, RqRange range)
 {
 	Element *element =
 		MemoryContextAlloc(search->reader.context, sizeof(Element));
@@ -279,94 +211,22 @@ add_range(RqSearch *search, RqRange range)
 		pfree(element);
 }
 
-static void
-add_lanes(RqSearch *search, int32 queue_id, uint64 lanes, TimestampTz low,
-		  TimestampTz high)
-{
-	for (; lanes != 0; lanes &= lanes - 1)
-		add_range(search, (RqRange){search->lane_index, queue_id,
-									pg_rightmost_one_pos64(lanes), low, high});
-}
-
-static uint64
-claimable_lanes(uint64 lanes)
-{
-	uint64 priorities = (UINT64CONST(1) << RQ_PRIORITIES) - 1;
-
-	return lanes & (priorities | priorities << RQ_FIRST_TENANT_LANE);
-}
-
-/* Up to what time the claimable lanes must be read.  The timers have the rest. */
-static TimestampTz
-lanes_needed_until(RqSearch *search, const RqQueue *queue)
-{
-	bool running = wants(search, RQ_STATUS_BIT(RQ_STATUS_RUNNING));
-
-	if ((search->selection->statuses & CLAIMABLE_STATUSES) ==
-			CLAIMABLE_STATUSES ||
-		(search->selection->tenant != NULL &&
-		 wants(search, CLAIMABLE_STATUSES)) ||
-		(running && rq_listing_runs_in_a_session(queue)))
-		return RQ_NEVER;
-	if (wants(search, RQ_STATUS_BIT(RQ_STATUS_READY)) ||
-		(running && !gather_running(search, queue)))
-		return search->now;
-	return RQ_ALWAYS;
-}
-
-static void
-add_unfinished(RqSearch *search, const RqQueue *queue)
-{
-	const RqSelection *selection = search->selection;
-	uint64 lanes =
-		rq_range_lanes(&search->reader, search->lane_index, queue->id);
-	TimestampTz covered =
-		claimable_lanes(lanes) ? lanes_needed_until(search, queue) : RQ_NEVER;
-
-	if (covered != RQ_ALWAYS)
-		add_lanes(search, queue->id, claimable_lanes(lanes), RQ_ALWAYS,
-				  covered);
-
-	for (int state = 0; state < RQ_STATES; state++)
-	{
-		const RqStateInfo *info = &rq_states[state];
-		uint64 lane = lanes & UINT64CONST(1) << info->lane;
-
-		if (RQ_IS_CLAIMABLE(state))
-		{
-			TimestampTz start = rq_listing_timer_start(selection->statuses,
-													   state, search->now);
-
-			if (start != RQ_NEVER && covered != RQ_NEVER)
-				add_range(search,
-						  (RqRange){RQ_JOB_BY_TIMER, queue->id, state,
-									Max(start, covered + 1), RQ_NEVER});
-		}
-		else if (wants(search, RQ_STATUS_BIT(info->status)))
-		{
-			/* Only of a dead job is claim_at the time that a selection means. */
-			add_lanes(search, queue->id, lane,
-					  RQ_IS_DEAD(state) ? selection->since : RQ_ALWAYS,
-					  RQ_IS_DEAD(state) ? selection->until : RQ_NEVER);
-			lanes &= ~lane;
-		}
-	}
-}
-
+/* To ask which lanes have entries is quicker than to try them all. */
 void
-rq_search_add_queue(RqSearch *search, const RqQueue *queue)
+rq_search_add_claimable_lanes(RqSearch *search, int32 queue_id,
+							  TimestampTz low, TimestampTz high)
 {
-	const RqSelection *selection = search->selection;
+	static const int first_lanes[] = {0, RQ_FIRST_TENANT_LANE};
 
-	if (wants(search, ~RQ_ANY_OUTCOME) &&
-		!gather_key(search, RQ_JOB_BY_KEY, queue->id))
-		add_unfinished(search, queue);
-	if (wants(search, RQ_ANY_OUTCOME) &&
-		!gather_key(search, RQ_HISTORY_BY_KEY, queue->id))
-		add_range(search, (RqRange){RQ_HISTORY_BY_AGE, queue->id, 0,
-									Max(selection->since,
-										search->now - queue->keep_history),
-									selection->until});
+	for (size_t i = 0; i < lengthof(first_lanes); i++)
+	{
+		int last = first_lanes[i] + RQ_PRIORITIES - 1;
+		RqRange range = {search->lane_index, queue_id, first_lanes[i], low,
+						 high};
+
+		for (; rq_range_find_lane(&search->reader, &range, last); range.part++)
+			rq_search_add_range(search, range);
+	}
 }
 
 void
@@ -381,10 +241,7 @@ pass_tie(RqSearch *search, RqRange *range)
 {
 	TimestampTz at = range->next.at;
 
-	add_lanes(search, range->queue_id,
-			  claimable_lanes(rq_range_lanes(
-				  &search->reader, search->lane_index, range->queue_id)),
-			  at, at);
+	rq_search_add_claimable_lanes(search, range->queue_id, at, at);
 	return !TIMESTAMP_NOT_FINITE(at) &&
 		   rq_range_start(&search->reader, range,
 						  rq_range_start_of(&search->reader,
