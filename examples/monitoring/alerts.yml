@@ -11,7 +11,7 @@ groups:
           summary: No metrics from retry_queue
 
       - alert: RetryQueueUnhealthy
-        expr: retry_queue_health_ok{check!="vacuum"} == 0
+        expr: retry_queue_health_ok{check!~"vacuum|failing_queues"} == 0
         for: 5m
         labels: {severity: page}
         annotations:

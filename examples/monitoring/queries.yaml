@@ -11,6 +11,7 @@ retry:
                            ('suspended', suspended),
                            ('running', running), ('retrying', retrying), ('paused', paused),
                            ('dead', dead)) s (state, queue_jobs)
+     WHERE queue_jobs IS NOT NULL
   metrics:
     - queue: {usage: LABEL}
     - state: {usage: LABEL}

@@ -6,9 +6,7 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "access/xlog.h"
-#include "storage/procarray.h"
 #include "utils/memutils.h"
 
 #include "api/access.h"
@@ -17,10 +15,12 @@
 #include "handler/resolve.h"
 #include "queue/admission.h"
 #include "queue/stats.h"
-#include "shared/figures.h"
 #include "shared/queue_locks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
+
+/* What one call may read of queues that the keeper has yet to count. */
+#define MAX_ROWS_COUNTED 40000
 
 /* Where shared memory knows nothing of a queue, it is passed with no entry. */
 void
@@ -50,9 +50,9 @@ rq_describe_queue(FunctionCallInfo fcinfo, const RqQueue *queue,
 		describe(fcinfo, &detached, arg);
 }
 
-/* Return rows for the queue that is the first argument, or with NULL for all. */
-Datum
-rq_describe_queues(FunctionCallInfo fcinfo, RqDescribe describe)
+/* Call "describe" for the queue that is the first argument, or with NULL for all. */
+void
+rq_visit_queues(FunctionCallInfo fcinfo, RqDescribe describe, void *arg)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue figures", ALLOCSET_DEFAULT_SIZES);
@@ -71,72 +71,30 @@ rq_describe_queues(FunctionCallInfo fcinfo, RqDescribe describe)
 		ids = list_make1_int(queue->id);
 	}
 
-	rq_result_set_begin(fcinfo);
 	foreach (cell, ids)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		RqQueue *queue = rq_queue_by_id(lfirst_int(cell));
 
 		if (queue != NULL && rq_access_watches(queue))
-			rq_describe_queue(fcinfo, queue, describe, NULL);
+			rq_describe_queue(fcinfo, queue, describe, arg);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);
+}
+
+/* The same, for a function that returns the rows which "describe" adds. */
+Datum
+rq_describe_queues(FunctionCallInfo fcinfo, RqDescribe describe)
+{
+	rq_result_set_begin(fcinfo);
+	rq_visit_queues(fcinfo, describe, NULL);
 	PG_RETURN_VOID();
 }
 
-/* Add the number of jobs in each status up to "dead", and return those suspended. */
-static int64
-add_backlog(RqResultRow *row, const RqQueue *queue, TimestampTz now)
-{
-	int64 counts[RQ_STATES];
-	int64 shown[RQ_STATUSES] = {0};
-	int64 claimed = 0; /* by workers, which run only some of them at a time */
-	int64 running = 0;
-	ListCell *cell;
-
-	/* Until a worker commits, its jobs are counted in their former states. */
-	rq_stats_counts(queue, counts);
-	foreach (cell, rq_pool_worker_jobs())
-	{
-		RqWorkerJobs *jobs = lfirst(cell);
-
-		/* A worker goes on listing its jobs for a moment after it has committed. */
-		if (jobs->queue_id != queue->id ||
-			!TransactionIdIsInProgress(jobs->xid))
-			continue;
-		running += jobs->njobs;
-		for (int state = 0; state < RQ_STATES; state++)
-		{
-			int64 held = jobs->held[state];
-
-			/* In a handler, the counts allow for our own claim already. */
-			if (jobs->xid != GetTopTransactionIdIfAny())
-			{
-				held = Min(held, Max(counts[state], 0));
-				counts[state] -= held;
-			}
-			claimed += held;
-		}
-	}
-	running = Min(running, claimed);
-
-	for (int state = 0; state < RQ_STATES; state++)
-		shown[rq_states[state].status] += counts[state];
-	shown[RQ_STATUS_SCHEDULED] =
-		rq_stats_not_yet_due(queue, counts[RQ_TIMED], now);
-	shown[RQ_STATUS_READY] += claimed - running - shown[RQ_STATUS_SCHEDULED];
-	shown[RQ_STATUS_RUNNING] += running;
-
-	for (RqStatus status = RQ_STATUS_SCHEDULED; status <= RQ_STATUS_DEAD;
-		 status++)
-		rq_add_bigint(row, shown[status]);
-	return shown[RQ_STATUS_SUSPENDED];
-}
-
-static void
-add_percentiles(RqResultRow *row, const RqHistogram *histogram)
+void
+rq_add_percentiles(RqResultRow *row, const RqHistogram *histogram)
 {
 	static const double fractions[] = {0.5, 0.95, 0.99};
 
@@ -148,40 +106,55 @@ add_percentiles(RqResultRow *row, const RqHistogram *histogram)
 	}
 }
 
-static void
-describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue, void *arg)
+/* The order of the columns. */
+static const RqTotal shown_totals[] = {RQ_TOTAL_ENQUEUED,  RQ_TOTAL_DONE,
+									   RQ_TOTAL_FAILED,	   RQ_TOTAL_DEAD,
+									   RQ_TOTAL_CANCELLED, RQ_TOTAL_EXPIRED};
+
+void
+rq_add_totals(RqResultRow *row, const int64 *totals)
 {
-	static const RqTotal totals[] = {RQ_TOTAL_ENQUEUED,	 RQ_TOTAL_DONE,
-									 RQ_TOTAL_FAILED,	 RQ_TOTAL_DEAD,
-									 RQ_TOTAL_CANCELLED, RQ_TOTAL_EXPIRED};
+	for (size_t i = 0; i < lengthof(shown_totals); i++)
+		rq_add_bigint(row, totals[shown_totals[i]]);
+}
+
+static void
+describe_figures(FunctionCallInfo fcinfo, const RqQueue *queue,
+				 void *allowance)
+{
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz oldest = rq_stats_oldest_due(queue, now);
+	RqBacklog backlog;
+	bool counted = rq_stats_backlog(queue, now, allowance, &backlog);
+	bool has_due = backlog.oldest_due != RQ_NEVER;
+	RqMeter meter = rq_stats_meter(queue, now);
 	RqResultRow row = {0};
-	RqMeter meter = {0};
-	int64 suspended;
 
 	rq_add_string(&row, queue->name);
-	suspended = add_backlog(&row, queue, now);
-	rq_add(&row, rq_duration_datum(oldest <= now ? now - oldest : 0),
-		   oldest <= now);
+	for (RqStatus status = RQ_STATUS_SCHEDULED; status <= RQ_STATUS_DEAD;
+		 status++)
+		rq_add(&row, Int64GetDatum(backlog.jobs[status]), counted);
+	rq_add(&row, rq_duration_datum(has_due ? now - backlog.oldest_due : 0),
+		   has_due);
 
-	if (queue->entry != NULL)
-		meter = rq_figures_read(queue->entry, now);
-	for (size_t i = 0; i < lengthof(totals); i++)
-		rq_add_bigint(&row, meter.totals[totals[i]]);
+	rq_add_totals(&row, meter.totals);
 	for (int i = 0; i < 3; i++)
-		rq_add(&row, Float8GetDatum(rq_meter_rate(&meter, totals[i], now)),
+		rq_add(&row,
+			   Float8GetDatum(rq_meter_rate(&meter, shown_totals[i], now)),
 			   true);
-	add_percentiles(&row, &meter.wait);
-	add_percentiles(&row, &meter.run);
+	rq_add_percentiles(&row, &meter.wait);
+	rq_add_percentiles(&row, &meter.run);
 	rq_add_time(&row, meter.since);
-	rq_add_bigint(&row, suspended);
+	rq_add(&row, Int64GetDatum(backlog.jobs[RQ_STATUS_SUSPENDED]), counted);
 	rq_result_set_add(fcinfo, &row);
 }
 
 RQ_SQL_FUNCTION(queue_figures)
 {
-	return rq_describe_queues(fcinfo, describe_figures);
+	int64 allowance = MAX_ROWS_COUNTED;
+
+	rq_result_set_begin(fcinfo);
+	rq_visit_queues(fcinfo, describe_figures, &allowance);
+	PG_RETURN_VOID();
 }
 
 static List *

@@ -30,6 +30,7 @@ rq_meter_fade(RqMeter *meter, int64 now)
 
 	factor = exp((double) (meter->faded_at - now) / MEMORY);
 	meter->faded_at = now;
+	rq_attempts_fade(&meter->attempts, factor);
 	for (int i = 0; i < RQ_TOTALS; i++)
 		meter->recent[i] *= factor;
 	for (int i = 0; i < RQ_HISTOGRAM_BUCKETS; i++)
@@ -50,6 +51,8 @@ rq_meter_rewind(RqMeter *meter, int64 now)
 
 	meter->since -= step;
 	meter->faded_at -= step;
+	meter->attempts.failed_at = Min(meter->attempts.failed_at, now);
+	meter->attempts.died_at = Min(meter->attempts.died_at, now);
 }
 
 void
@@ -60,6 +63,9 @@ rq_meter_count(RqMeter *meter, const int64 *totals)
 		meter->totals[i] += totals[i];
 		meter->recent[i] += (double) totals[i];
 	}
+	rq_attempts_add(&meter->attempts, totals[RQ_TOTAL_DONE],
+					totals[RQ_TOTAL_FAILED], totals[RQ_TOTAL_DEAD],
+					meter->faded_at);
 }
 
 /* Per second.  A young meter does not count the time before it as quiet. */
@@ -94,8 +100,30 @@ rq_histogram_percentile(const RqHistogram *histogram, double fraction)
 		double weight = histogram->weights[i];
 
 		if (weight > 0 && weight >= below)
-			return (int64) exp2((i + below / weight) / 2);
+			return (int64) exp2((i + fmax(below / weight, 0)) / 2);
 		below -= weight;
 	}
 	return -1;
+}
+
+void
+rq_activity_add(RqActivity *sum, const RqActivity *activity)
+{
+	for (int i = 0; i < RQ_TOTALS; i++)
+		sum->totals[i] += activity->totals[i];
+	for (int i = 0; i < RQ_HISTOGRAM_BUCKETS; i++)
+	{
+		sum->wait.weights[i] += activity->wait.weights[i];
+		sum->run.weights[i] += activity->run.weights[i];
+	}
+}
+
+bool
+rq_activity_is_empty(const RqActivity *activity)
+{
+	for (int i = 0; i < RQ_TOTALS; i++)
+		if (activity->totals[i] != 0)
+			return false;
+	return rq_histogram_percentile(&activity->wait, 0) < 0 &&
+		   rq_histogram_percentile(&activity->run, 0) < 0;
 }

@@ -5,7 +5,7 @@
 #ifndef RQ_METER_H
 #define RQ_METER_H
 
-#include "policy/states.h"
+#include "policy/failing.h"
 
 #define RQ_HISTOGRAM_BUCKETS 88
 
@@ -27,6 +27,14 @@ typedef struct RqHistogram
 	float weights[RQ_HISTOGRAM_BUCKETS];
 } RqHistogram;
 
+/* What a queue did in some period. */
+typedef struct RqActivity
+{
+	int64 totals[RQ_TOTALS];
+	RqHistogram wait;
+	RqHistogram run;
+} RqActivity;
+
 typedef struct RqMeter
 {
 	int64 since;
@@ -35,6 +43,7 @@ typedef struct RqMeter
 	double recent[RQ_TOTALS];
 	RqHistogram wait;
 	RqHistogram run;
+	RqAttempts attempts;
 } RqMeter;
 
 extern void rq_meter_init(RqMeter *meter, int64 now);
@@ -47,5 +56,8 @@ extern void rq_histogram_add(RqHistogram *histogram, int64 duration,
 							 int count);
 extern int64 rq_histogram_percentile(const RqHistogram *histogram,
 									 double fraction);
+
+extern void rq_activity_add(RqActivity *sum, const RqActivity *activity);
+extern bool rq_activity_is_empty(const RqActivity *activity);
 
 #endif /* RQ_METER_H */

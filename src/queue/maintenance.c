@@ -22,12 +22,14 @@
 #include "queue/maintenance.h"
 #include "queue/resync.h"
 #include "queue/review.h"
+#include "queue/sampling.h"
 #include "queue/settle.h"
 #include "queue/transition.h"
 #include "queue/wake.h"
 #include "shared/settings.h"
 #include "store/catalog.h"
 #include "store/define.h"
+#include "store/errors.h"
 #include "store/history.h"
 #include "store/requests.h"
 #include "store/suspended.h"
@@ -174,6 +176,19 @@ prune_history(const RqQueue *queue)
 			   : rq_leave_prune_time(queue, Max(oldest, cutoff));
 }
 
+static TimestampTz
+tally_errors(const RqQueue *queue)
+{
+	return rq_errors_tally(queue->id) ? RQ_NEVER : RQ_ALWAYS;
+}
+
+/* A few failures can wait for the sweep. */
+static TimestampTz
+tally_many_errors(const RqQueue *queue)
+{
+	return rq_errors_need_tally(queue->id) ? tally_errors(queue) : RQ_NEVER;
+}
+
 /* Who runs a task besides the keeper, which runs them all. */
 #define BY_DISPATCH 0x01
 #define BY_CONSUMER 0x02 /* before it claims, unless it may go on to sleep */
@@ -206,6 +221,10 @@ static const Task tasks[] = {
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST, expire_jobs},
 	{RQ_TIMER_JOBS, BY_DISPATCH | STAND_IN_FIRST | BY_CONSUMER, time_out_jobs},
 	{RQ_TIMER_JOBS, STAND_IN_LAST, prune_history},
+	{RQ_TIMER_JOBS, STAND_IN_LAST, tally_many_errors},
+	{RQ_TIMER_SWEEP, 0, tally_errors},
+	{RQ_TIMER_JOBS, STAND_IN_LAST, rq_sampling_record},
+	{RQ_TIMER_SWEEP, 0, rq_sampling_check_backlog},
 	{RQ_TIMER_TIDY, 0, .for_database = rq_define_tidy},
 };
 

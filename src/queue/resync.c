@@ -124,18 +124,24 @@ rq_resync_marks(const RqQueue *queue)
 		sweep_marks(queue);
 }
 
-/* Count the jobs in each state that a snapshot sees, or with NULL a fresh one. */
-void
-rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 *counts)
+/*
+ * Count the jobs in each state that a snapshot sees, or with NULL a fresh one.
+ * Returns their number.  It stops at the limit, so then there may be more.
+ */
+int64
+rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 limit,
+					 int64 *counts)
 {
+	int64 total = 0;
 	RqScan scan;
 
 	memset(counts, 0, RQ_STATES * sizeof(int64));
 	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, snapshot);
 	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-	while (rq_scan_next(&scan))
+	for (; total < limit && rq_scan_next(&scan); total++)
 		counts[rq_job_form(&scan)->state]++;
 	rq_scan_close(&scan);
+	return total;
 }
 
 /*
@@ -166,7 +172,7 @@ correct_counts(const RqQueue *queue, bool in_doubt, bool wait)
 
 		/* The snapshot sees our own uncommitted changes too. */
 		rq_xact_add_counts(entry, recount.believed);
-		rq_resync_count_rows(queue, recount.snapshot, counted);
+		rq_resync_count_rows(queue, recount.snapshot, PG_INT64_MAX, counted);
 		rq_counts_end_recount(&recount, counted);
 	}
 	rq_unlock(RQ_LOCK_RECOUNT, queue->id, ExclusiveLock);

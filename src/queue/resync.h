@@ -15,7 +15,7 @@ extern void rq_resync_marks(const RqQueue *queue);
 extern void rq_resync_counts(const RqQueue *queue);
 
 extern void rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts);
-extern void rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot,
-								 int64 *counts);
+extern int64 rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot,
+								  int64 limit, int64 *counts);
 
 #endif /* RQ_RESYNC_H */

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "common/pg_prng.h"
+#include "utils/timestamp.h"
 
 #include "policy/errclass.h"
 #include "queue/dead.h"
@@ -18,7 +19,9 @@
 #include "queue/tenant.h"
 #include "queue/transition.h"
 #include "queue/unique_wait.h"
+#include "shared/xact_state.h"
 #include "store/define.h"
+#include "store/errors.h"
 #include "store/requests.h"
 
 int
@@ -233,6 +236,9 @@ rq_settle_failure(const RqQueue *queue, RqJob *job, const RqFailure *failure)
 	if (!failure->killed_worker)
 		job->form->flags &= ~RQ_JOB_SUSPECT;
 	rq_job_record_call(job);
+	rq_errors_add(job, now, failure->sqlstate, failure->message, !retry);
+	rq_xact_schedule_maintenance(queue->entry,
+								 GetCurrentTimestamp() + RQ_TALLY_DELAY);
 	rq_job_set_last_error(job, failure->message);
 	rq_count(queue, RQ_TOTAL_FAILED, 1);
 	rq_events_add(queue->id, job, now,

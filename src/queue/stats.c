@@ -4,33 +4,70 @@
  *
  * These functions also work on a standby, where the queue has no entry in
  * shared memory and they read the tables each time.
+ *
+ * After a restart the counts are unknown until the keeper has read the queue's
+ * jobs.  Monitoring does not wait for that.  It counts a small queue itself, and
+ * says of a large one that it does not know.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "storage/procarray.h"
 #include "utils/timestamp.h"
 
+#include "policy/periods.h"
 #include "queue/lane.h"
 #include "queue/resync.h"
 #include "queue/stats.h"
 #include "shared/counts.h"
+#include "shared/figures.h"
 #include "shared/pool.h"
+#include "shared/settings.h"
 #include "shared/tenant_state.h"
 #include "shared/tenant_xact.h"
 #include "shared/xact_state.h"
 #include "store/requests.h"
+
+/* A queue whose failed jobs are all dead counts as failing for so long. */
+#define FAILING_AFTER_DEATH (15 * RQ_MINUTE)
+#define MAX_SAMPLES_READ 10
 
 /* The number of jobs in each state, with this transaction's own changes. */
 void
 rq_stats_counts(const RqQueue *queue, int64 *counts)
 {
 	if (queue->entry == NULL)
-		rq_resync_count_rows(queue, NULL, counts);
+		rq_resync_count_rows(queue, NULL, PG_INT64_MAX, counts);
 	else
 	{
 		rq_resync_counts(queue);
 		rq_counts_read(queue->entry, counts);
 		rq_xact_add_counts(queue->entry, counts);
 	}
+}
+
+/*
+ * The same, unless it would mean waiting for the keeper's count or reading more
+ * rows than *allowance, from which they are taken.  Half is left for other queues.
+ */
+static bool
+try_counts(const RqQueue *queue, int64 *allowance, int64 *counts)
+{
+	int64 limit;
+	int64 nread;
+
+	if (allowance == NULL || queue->entry == NULL ||
+		rq_counts_are_known(queue->entry) || !rq_run_workers ||
+		rq_entry_info(queue->entry).launch_status == RQ_LAUNCH_WORKERS_OFF)
+	{
+		rq_stats_counts(queue, counts);
+		return true;
+	}
+
+	limit = *allowance / 2 + 1;
+	nread = rq_resync_count_rows(queue, NULL, limit, counts);
+	*allowance = Max(*allowance - nread, 0);
+	return nread < limit;
 }
 
 static void
@@ -144,8 +181,8 @@ open_timers(RqScan *scan, const RqQueue *queue, TimestampTz low,
  * ones and the future ones are counted in step, and whichever side ends first,
  * usually at once, gives the other by subtraction.
  */
-int64
-rq_stats_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
+static int64
+not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
 {
 	RqPosition fronts[RQ_MARKED_LANES];
 	RqPosition tenant_fronts[RQ_PRIORITIES];
@@ -181,4 +218,126 @@ rq_stats_not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
 	rq_scan_close(&due);
 	rq_scan_close(&future);
 	return Max(Min(nfuture, timed), 0);
+}
+
+/*
+ * The jobs in each status that users see.  Returns false, and sets only oldest_due,
+ * if counting them would take more than the allowance of rows.  That may be NULL.
+ */
+bool
+rq_stats_backlog(const RqQueue *queue, TimestampTz now, int64 *allowance,
+				 RqBacklog *backlog)
+{
+	int64 counts[RQ_STATES];
+	int64 *shown = backlog->jobs;
+	int64 claimed = 0; /* by workers, which run only some of them at a time */
+	int64 running = 0;
+	ListCell *cell;
+
+	*backlog = (RqBacklog){.oldest_due = rq_stats_oldest_due(queue, now)};
+	if (backlog->oldest_due > now)
+		backlog->oldest_due = RQ_NEVER;
+	if (!try_counts(queue, allowance, counts))
+		return false;
+
+	/* Until a worker commits, its jobs are counted in their former states. */
+	foreach (cell, rq_pool_worker_jobs())
+	{
+		RqWorkerJobs *jobs = lfirst(cell);
+
+		/* A worker goes on listing its jobs for a moment after it has committed. */
+		if (jobs->queue_id != queue->id ||
+			!TransactionIdIsInProgress(jobs->xid))
+			continue;
+		running += jobs->njobs;
+		for (int state = 0; state < RQ_STATES; state++)
+		{
+			int64 held = jobs->held[state];
+
+			/* In a handler, the counts allow for our own claim already. */
+			if (jobs->xid != GetTopTransactionIdIfAny())
+			{
+				held = Min(held, Max(counts[state], 0));
+				counts[state] -= held;
+			}
+			claimed += held;
+		}
+	}
+	running = Min(running, claimed);
+
+	for (int state = 0; state < RQ_STATES; state++)
+		shown[rq_states[state].status] += counts[state];
+	shown[RQ_STATUS_SCHEDULED] = not_yet_due(queue, counts[RQ_TIMED], now);
+	shown[RQ_STATUS_READY] += claimed - running - shown[RQ_STATUS_SCHEDULED];
+	shown[RQ_STATUS_RUNNING] += running;
+	return true;
+}
+
+/* The queue's meter, with this transaction's own totals.  Empty on a standby. */
+RqMeter
+rq_stats_meter(const RqQueue *queue, TimestampTz now)
+{
+	int64 own[RQ_TOTALS] = {0};
+	RqMeter meter;
+
+	if (queue->entry == NULL)
+		return (RqMeter){0};
+	meter = rq_figures_read(queue->entry, now);
+	rq_xact_add_totals(queue->entry, own);
+	rq_meter_count(&meter, own);
+	return meter;
+}
+
+static void
+add_totals(RqAttempts *attempts, const int64 *totals, TimestampTz at)
+{
+	rq_attempts_add(attempts, totals[RQ_TOTAL_DONE], totals[RQ_TOTAL_FAILED],
+					totals[RQ_TOTAL_DEAD], at);
+}
+
+/* The attempts of the last sample before then that has any, if it is among the latest. */
+static RqAttempts
+recorded_attempts(const RqQueue *queue, TimestampTz until)
+{
+	RqAttempts attempts = {0};
+	RqSample sample;
+	RqScan scan;
+
+	rq_samples_open(&scan, queue->id, until);
+	for (int i = 0; i < MAX_SAMPLES_READ && attempts.count == 0 &&
+					rq_samples_next(&scan, &sample);
+		 i++)
+		add_totals(&attempts, sample.activity.totals,
+				   sample.at + sample.length);
+	rq_scan_close(&scan);
+	return attempts;
+}
+
+/*
+ * Have most of the queue's latest attempts failed, and left jobs to retry or newly
+ * dead?  Until there have been enough since a restart, those before it count too.
+ */
+bool
+rq_stats_is_failing(const RqQueue *queue, RqAttempts *attempts)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	RqMeter meter = rq_stats_meter(queue, now);
+	int64 allowance = 0;
+	int64 counts[RQ_STATES];
+
+	*attempts = meter.attempts;
+	if (attempts->count < RQ_FEWEST_ATTEMPTS)
+	{
+		*attempts = recorded_attempts(
+			queue,
+			queue->entry ? rq_period_start(meter.since, RQ_MINUTE) : now);
+		rq_attempts_fade(attempts, 0);
+		add_totals(attempts, meter.totals, meter.attempts.failed_at);
+	}
+	if (!rq_attempts_mostly_failed(attempts))
+		return false;
+
+	return !try_counts(queue, &allowance, counts) || counts[RQ_RETRYING] > 0 ||
+		   (counts[RQ_DEAD] + counts[RQ_DEAD_BLOCKING] > 0 &&
+			attempts->died_at > now - FAILING_AFTER_DEATH);
 }

@@ -5,15 +5,52 @@
  * These are for people to read: no decision rests on them, and a restart
  * clears them.  Totals are added when a transaction commits (xact_state.c).
  * Durations are added at once, since the time was spent whatever the outcome.
+ * Both also gather for the minute's sample, until queue/sampling.c takes them.
  * The entry's lock guards them all.
  */
 #include "postgres.h"
 
 #include "utils/timestamp.h"
 
+#include "policy/periods.h"
 #include "shared/figures.h"
 #include "shared/queue_entry_private.h"
-#include "shared/xact_state.h"
+
+static void
+begin_minute(RqQueueEntry *entry, TimestampTz now)
+{
+	TimestampTz *timer = &entry->timers[RQ_TIMER_JOBS];
+
+	Assert(rq_entry_is_locked(entry) && entry->minute == 0);
+
+	entry->minute = rq_period_start(now, RQ_MINUTE);
+	*timer = Min(*timer, entry->minute + RQ_MINUTE);
+}
+
+static bool
+any_nonzero(const int64 *numbers, int count)
+{
+	while (count > 0 && numbers[count - 1] == 0)
+		count--;
+	return count > 0;
+}
+
+/* A transaction has committed these changes.  The caller wakes the keeper. */
+void
+rq_figures_apply(RqQueueEntry *entry, const int64 *totals, const int64 *counts)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	Assert(rq_entry_is_locked(entry));
+
+	rq_meter_fade(&entry->meter, now);
+	rq_meter_count(&entry->meter, totals);
+	for (int i = 0; i < RQ_TOTALS; i++)
+		entry->activity.totals[i] += totals[i];
+	if (entry->minute == 0 &&
+		(any_nonzero(totals, RQ_TOTALS) || any_nonzero(counts, RQ_STATES)))
+		begin_minute(entry, now);
+}
 
 /* So many jobs each waited that long to start, and then ran that long. */
 void
@@ -25,13 +62,19 @@ rq_figures_add_durations(RqQueueEntry *entry, int64 waited, int64 ran,
 	rq_entry_lock(entry);
 	rq_meter_fade(&entry->meter, now);
 	if (waited != RQ_NOT_MEASURED)
+	{
 		rq_histogram_add(&entry->meter.wait, waited, njobs);
+		rq_histogram_add(&entry->activity.wait, waited, njobs);
+	}
 	if (ran != RQ_NOT_MEASURED)
+	{
 		rq_histogram_add(&entry->meter.run, ran, njobs);
+		rq_histogram_add(&entry->activity.run, ran, njobs);
+	}
 	rq_entry_unlock(entry);
 }
 
-/* A copy of the meter, with this transaction's own totals added. */
+/* A copy of the meter, which knows only what has committed. */
 RqMeter
 rq_figures_read(RqQueueEntry *entry, TimestampTz now)
 {
@@ -41,9 +84,49 @@ rq_figures_read(RqQueueEntry *entry, TimestampTz now)
 	meter = entry->meter;
 	LWLockRelease(&entry->lock);
 
-	rq_xact_add_totals(entry, meter.totals);
 	rq_meter_fade(&meter, now);
 	return meter;
+}
+
+/* The start of the minute that is yet to be recorded, or RQ_NEVER. */
+TimestampTz
+rq_figures_open_minute(RqQueueEntry *entry)
+{
+	TimestampTz minute;
+
+	LWLockAcquire(&entry->lock, LW_SHARED);
+	minute = entry->minute;
+	LWLockRelease(&entry->lock);
+	return minute != 0 ? minute : RQ_NEVER;
+}
+
+/* The keeper has found something to record that no commit announced. */
+void
+rq_figures_begin_minute(RqQueueEntry *entry, TimestampTz now)
+{
+	rq_entry_lock(entry);
+	if (entry->minute == 0)
+		begin_minute(entry, now);
+	rq_entry_unlock(entry);
+}
+
+/* Close that minute and take what has gathered.  Returns false if another has. */
+bool
+rq_figures_take_minute(RqQueueEntry *entry, TimestampTz minute,
+					   RqActivity *activity)
+{
+	bool is_open;
+
+	rq_entry_lock(entry);
+	is_open = entry->minute == minute;
+	if (is_open)
+	{
+		*activity = entry->activity;
+		memset(&entry->activity, 0, sizeof(RqActivity));
+		entry->minute = 0;
+	}
+	rq_entry_unlock(entry);
+	return is_open;
 }
 
 /*

@@ -97,6 +97,8 @@ struct RqQueueEntry
 	TimestampTz death_logged_at;
 	int64 deaths_unlogged;
 	RqMeter meter;
+	TimestampTz minute;	 /* the one that is open, or 0 */
+	RqActivity activity; /* since the last one was taken */
 
 	/* tenant_table.c copies these out of the rotation. */
 	bool has_tenants; /* if not, the next two say nothing */

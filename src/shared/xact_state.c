@@ -15,9 +15,9 @@
 
 #include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "shared/counts.h"
+#include "shared/figures.h"
 #include "shared/marks.h"
 #include "shared/queue_entry_private.h"
 #include "shared/xact_state.h"
@@ -245,8 +245,7 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 		TimestampTz *timer = &entry->timers[RQ_TIMER_JOBS];
 
 		rq_counts_apply(entry, changes->counts);
-		rq_meter_fade(&entry->meter, GetCurrentTimestamp());
-		rq_meter_count(&entry->meter, changes->totals);
+		rq_figures_apply(entry, changes->totals, changes->counts);
 		*timer = Min(*timer, changes->maintenance_at);
 
 		/* The keeper's visit publishes the new profile, if nobody else has. */

@@ -1,11 +1,43 @@
+CREATE FUNCTION find_troubles(with_errors boolean)
+    RETURNS TABLE (queue text, cause text, detail text)
+    LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+WITH status AS (
+    SELECT * FROM retry_queue.queue_status()
+), holds AS (
+    SELECT * FROM retry_queue.tenant_holds()
+)
+SELECT queue, obstacle, detail FROM status WHERE obstacle IS NOT NULL
+UNION ALL
+SELECT queue, 'stalled', format('a job has been due for %s', date_trunc('second', oldest_due_age))
+  FROM retry_queue.queue_figures()
+ WHERE oldest_due_age > interval '1 min'
+   AND queue NOT IN (SELECT queue FROM status
+                      WHERE last_start >= now() - interval '1 min'
+                         OR obstacle IN ('standby', 'inactive', 'paused', 'rate_limit'))
+   AND queue NOT IN (SELECT queue FROM holds
+                      WHERE (breaker_open OR held_tenants > 0)
+                        AND others_due >= now() - interval '1 min')
+UNION ALL
+SELECT queue, 'breaker',
+       concat_ws(', and ', CASE WHEN breaker_open THEN 'its breaker is open' END,
+                 'the breakers of ' || nullif(open_breakers, 0) || ' tenants are open')
+  FROM holds
+ WHERE breaker_open OR open_breakers > 0
+UNION ALL
+SELECT queue, 'failing', retry_queue.explain_failing(failed_share, sqlstate, message)
+  FROM retry_queue.queue_failing(NULL, with_errors)
+$$;
+COMMENT ON FUNCTION find_troubles IS 'internal: the rows of the view "queue_troubles", with words';
+
+CREATE VIEW queue_troubles WITH (security_barrier) AS
+SELECT queue, cause FROM find_troubles(with_errors => false);
+COMMENT ON VIEW queue_troubles IS 'a keyword for each thing that holds a queue back or is wrong with it';
+GRANT SELECT ON queue_troubles TO PUBLIC;
+
 CREATE FUNCTION health() RETURNS TABLE (check_name text, ok boolean, detail text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 WITH pool AS (
     SELECT * FROM retry_queue.pool_status()
-), status AS (
-    SELECT * FROM retry_queue.queue_status()
-), holds AS (
-    SELECT * FROM retry_queue.tenant_holds()
 ), holder AS (
     SELECT format('session %s (%s)', pid, coalesce(nullif(application_name, ''), backend_type))
                AS who,
@@ -38,36 +70,21 @@ WITH pool AS (
       FROM pool
      WHERE no_slot_since IS NOT NULL
     UNION ALL
-    SELECT CASE obstacle
+    SELECT CASE cause
                WHEN 'bad_handler' THEN 'handlers'
                WHEN 'inactive' THEN 'restored_queues'
+               WHEN 'stalled' THEN 'stalled_queues'
+               WHEN 'breaker' THEN 'breakers'
+               WHEN 'failing' THEN 'failing_queues'
                ELSE 'owners'
            END,
            format('queue "%s": %s%s', queue, detail,
-                  CASE obstacle WHEN 'bad_handler' THEN '; its jobs wait until that is mended' END)
-      FROM status
-     WHERE obstacle IN ('bad_handler', 'inactive', 'no_owner', 'cannot_connect')
-    UNION ALL
-    SELECT 'stalled_queues',
-           format('queue "%s": a job has been due for %s; see retry_queue.explain_queue(%L)',
-                  queue, date_trunc('second', f.oldest_due_age), queue)
-      FROM status s
-      JOIN retry_queue.queue_figures() f USING (queue)
-     WHERE f.oldest_due_age > interval '1 min'
-       AND coalesce(s.last_start, '-infinity') < now() - interval '1 min'
-       AND queue NOT IN (SELECT queue FROM holds
-                          WHERE (breaker_open OR held_tenants > 0)
-                            AND others_due >= now() - interval '1 min')
-     GROUP BY queue, f.oldest_due_age
-    HAVING bool_or(s.obstacle IN ('standby', 'inactive', 'paused', 'rate_limit')) IS NOT TRUE
-    UNION ALL
-    SELECT 'breakers',
-           format('queue "%s": %s; see retry_queue.explain_queue(%L)', queue,
-                  concat_ws(', and ', CASE WHEN breaker_open THEN 'its breaker is open' END,
-                            'the breakers of ' || nullif(open_breakers, 0) || ' tenants are open'),
-                  queue)
-      FROM holds
-     WHERE breaker_open OR open_breakers > 0
+                  CASE WHEN cause = 'bad_handler' THEN '; its jobs wait until that is mended'
+                       WHEN cause IN ('stalled', 'breaker', 'failing')
+                       THEN format('; see retry_queue.explain_queue(%L)', queue) END)
+      FROM retry_queue.find_troubles(with_errors => true)
+     WHERE cause IN ('bad_handler', 'inactive', 'no_owner', 'cannot_connect', 'stalled', 'breaker',
+                     'failing')
     UNION ALL
     SELECT 'relay_rejects',
            format('%s Kafka records could not become jobs; see retry_queue.relay_rejects', count(*))
@@ -102,7 +119,8 @@ WITH pool AS (
            (9, 'held_jobs', 'no job waits for a dead one'),
            (10, 'breakers', 'every breaker is closed'),
            (11, 'schedules', 'every schedule can fire'),
-           (12, 'endpoints', 'no job waits for an endpoint')
+           (12, 'endpoints', 'no job waits for an endpoint'),
+           (13, 'failing_queues', 'no queue is mostly failing')
 )
 (SELECT check_name, count(t.detail) = 0,
         coalesce(string_agg(t.detail, E'\n' ORDER BY t.detail), c.all_well)

@@ -24,12 +24,12 @@ CREATE FUNCTION queue_figures(only_queue text DEFAULT NULL)
         wait_p50 interval, wait_p95 interval, wait_p99 interval,
         run_p50 interval, run_p95 interval, run_p99 interval,
         stats_since timestamptz, suspended bigint)
-    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_figures';
+    LANGUAGE c ROWS 1000 AS 'MODULE_PATHNAME', 'rq_sql_queue_figures';
 COMMENT ON FUNCTION queue_figures IS 'internal: the rows of the view "queue_stats"';
 
 CREATE FUNCTION queue_status(only_queue text DEFAULT NULL)
     RETURNS TABLE (queue text, obstacle text, detail text, last_start timestamptz)
-    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_queue_status';
+    LANGUAGE c ROWS 1000 AS 'MODULE_PATHNAME', 'rq_sql_queue_status';
 COMMENT ON FUNCTION queue_status IS 
     'internal: a row for each thing that keeps a queue from starting jobs, or one with none';
 
@@ -83,19 +83,6 @@ SELECT j.id, j.queue, j.key, j.ordering_key, j.attempts, j.enqueued_at,
   FROM job_scan j
  WHERE j.state = 'dead';
 COMMENT ON VIEW dead_letters IS 'dead jobs with their last error';
-
-CREATE VIEW error_summary WITH (security_barrier) AS
-SELECT queue, sqlstate, message,
-       count(*) AS failures,
-       count(DISTINCT job_id) AS jobs,
-       count(*) FILTER (WHERE event = 'dead') AS deaths,
-       min(at) AS first_at,
-       max(at) AS last_at,
-       max(job_id) AS example_job_id
-  FROM job_events
- WHERE event IN ('failed', 'dead') AND at > now() - interval '24 hours'
- GROUP BY queue, sqlstate, message;
-COMMENT ON VIEW error_summary IS 'the failures of the last 24 hours, by queue and error';
 
 --
 -- Configuration
@@ -180,7 +167,7 @@ CREATE FUNCTION tenant_holds(only_queue text DEFAULT NULL)
     RETURNS TABLE (
         queue text, breaker_open boolean, open_breakers int, held_tenants int,
         others_due timestamptz)
-    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'rq_sql_tenant_holds';
+    LANGUAGE c ROWS 1000 AS 'MODULE_PATHNAME', 'rq_sql_tenant_holds';
 COMMENT ON FUNCTION tenant_holds IS
     'internal: the open breakers of each queue, and how many of its tenants are held';
 
@@ -215,5 +202,5 @@ SELECT q.name COLLATE "default" AS queue, t.tenant COLLATE "C" AS tenant,
  WHERE has_privilege(q.id, 'read');
 COMMENT ON VIEW tenant_stats IS 'each tenant''s backlog and limits, and what holds it';
 
-GRANT SELECT ON jobs, job_events, dead_letters, error_summary, queues, topics, subscriptions,
+GRANT SELECT ON jobs, job_events, dead_letters, queues, topics, subscriptions,
     grants, queue_stats, workers, tenants, tenant_stats TO PUBLIC;

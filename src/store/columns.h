@@ -23,6 +23,7 @@
 #define RQ_COLUMNS_H
 
 #include "store/endpoint_tables.h"
+#include "store/history_tables.h"
 #include "store/schedule_tables.h"
 #include "store/tenant_tables.h"
 #include "store/workflow_tables.h"
@@ -262,6 +263,7 @@
 	RQ_WORKFLOW_TABLES(CONFIG, DATA, X) \
 	RQ_SCHEDULE_TABLES(CONFIG, DATA, X) \
 	RQ_ENDPOINT_TABLES(CONFIG, DATA, X) \
+	RQ_HISTORY_TABLES(CONFIG, DATA, X) \
 	/* end */
 
 /*
@@ -300,6 +302,7 @@
 	RQ_WORKFLOW_INDEXES(INDEX, FLOORED) \
 	RQ_SCHEDULE_INDEXES(INDEX, FLOORED) \
 	RQ_ENDPOINT_INDEXES(INDEX, FLOORED) \
+	RQ_HISTORY_INDEXES(INDEX, FLOORED) \
 	/* end */
 
 /* clang-format on */

@@ -121,6 +121,7 @@ rq_define_activate(void)
 {
 	rq_ids_catch_up();
 	rq_sql_run("SELECT retry_queue.convert_subscriptions()", 0, NULL);
+	rq_sql_run("SELECT retry_queue.convert_failures()", 0, NULL);
 	return list_length(rq_sql_run("INSERT INTO retry_queue.activation"
 								  " SELECT id FROM retry_queue.queue"
 								  " ON CONFLICT DO NOTHING RETURNING queue_id",
@@ -155,6 +156,9 @@ rq_define_drop_queue(int32 id)
 		"DELETE FROM retry_queue.result WHERE queue_id = $1",
 		"DELETE FROM retry_queue.body WHERE queue_id = $1",
 		"DELETE FROM retry_queue.event WHERE queue_id = $1",
+		"DELETE FROM retry_queue.failure WHERE queue_id = $1",
+		"DELETE FROM retry_queue.error_tally WHERE queue_id = $1",
+		"DELETE FROM retry_queue.sample WHERE queue_id = $1",
 		"DELETE FROM retry_queue.request WHERE queue_id = $1",
 		"DELETE FROM retry_queue.job_edge WHERE queue_id = $1",
 		"DELETE FROM retry_queue.job_outcome WHERE queue_id = $1",

@@ -20,8 +20,7 @@
 
 #include "store/error_pattern.h"
 
-/* A job keeps at least so much of its last error, and must get its event's pattern. */
-#define MAX_READ 996
+#define MAX_PATTERN 500
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -354,10 +353,12 @@ clip(const char *string, int length, int limit)
 char *
 rq_error_pattern(const char *message, int length)
 {
-	int nread = length > MAX_READ ? clip(message, length, MAX_READ) : length;
+	int nread = length > RQ_MAX_ERROR_READ
+					? clip(message, length, RQ_MAX_ERROR_READ)
+					: length;
 	char *copy = pnstrdup(message, nread);
 	Reader reader = {.message = copy,
-					 .is_cut = length > MAX_READ,
+					 .is_cut = length > RQ_MAX_ERROR_READ,
 					 .last = {copy, 0}};
 	StringInfo pattern = &reader.pattern;
 	const char *at = copy;
@@ -372,8 +373,8 @@ rq_error_pattern(const char *message, int length)
 	}
 	pfree(copy);
 
-	if (pattern->len > RQ_MAX_ERROR_PATTERN)
-		pattern->len = clip(pattern->data, pattern->len, RQ_MAX_ERROR_PATTERN);
+	if (pattern->len > MAX_PATTERN)
+		pattern->len = clip(pattern->data, pattern->len, MAX_PATTERN);
 	while (pattern->len > 0 && pattern->data[pattern->len - 1] == ' ')
 		pattern->len--;
 	pattern->data[pattern->len] = '\0';

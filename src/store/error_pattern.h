@@ -5,7 +5,8 @@
 #ifndef RQ_ERROR_PATTERN_H
 #define RQ_ERROR_PATTERN_H
 
-#define RQ_MAX_ERROR_PATTERN 500
+/* A job keeps more than this of its last error, which so has its event's pattern. */
+#define RQ_MAX_ERROR_READ 996
 
 extern char *rq_error_pattern(const char *message, int length);
 

@@ -37,7 +37,8 @@ SELECT fill('due', 20, '{"gated": true}');
 -- All of it as text.  Whether a due job is in a worker just now is left out.
 CREATE FUNCTION contents() RETURNS SETOF text LANGUAGE sql AS $$
 SELECT line::text
-  FROM (SELECT to_jsonb(j) - CASE queue WHEN 'due' THEN 'state' ELSE '' END FROM jobs j
+  FROM (SELECT to_jsonb(j) - CASE queue WHEN 'due' THEN '{state,started_at,attempted_by}'::text[] ELSE '{}' END
+          FROM jobs j
         UNION ALL SELECT to_jsonb(e) FROM job_events e
         UNION ALL SELECT to_jsonb(q) - 'active' FROM queues q
         UNION ALL SELECT to_jsonb(t) FROM topics t

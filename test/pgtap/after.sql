@@ -119,7 +119,7 @@ SELECT matches(explain_job(:behind), format('root cause is job %1$s\. .*redrive_
 SELECT gives($$SELECT ok FROM health() WHERE check_name = 'held_jobs'$$, 'false', 'for health too');
 SELECT enqueue('q', after => ARRAY[:dies]) AS orphan, purge('q', 'dead') \gset
 SELECT is(state_of(:orphan), 'cancelled', 'purging a dead job cancels its waiters');
-SELECT matches(explain_job(:orphan), format('waited for job %s, which [a-z ]*\.$', :dies), 'a job that is gone is not explained');
+SELECT matches(explain_job(:orphan), format('waited for job %s, which [a-z ]*\.[^\n]*$', :dies), 'a job that is gone is not explained');
 SELECT drain('q');
 
 SELECT create_queue('doomed');

@@ -33,7 +33,7 @@ SELECT enqueue('q', steps($$SELECT suspend(signal => 'paid', timeout => '1h')$$)
 SELECT is(wakes() || ' ' || state_of(:id) || ' ' || (job(:id)).attempts, '- suspended 0', 'suspend keeps the writes and spends no attempt');
 SELECT gives($$SELECT suspended, blocked, scheduled FROM queue_stats WHERE queue = 'q'$$, '1 0 0', 'the job is counted as suspended');
 SELECT gives($$SELECT id FROM jobs WHERE queue = 'q' AND state = 'suspended'$$, :'id', 'and listed');
-SELECT matches(explain_job(:id), $$the signal "paid" \(SELECT retry_queue.signal\('q', 'k', 'paid'\);\), or for its timeout$$, 'and explained');
+SELECT matches(explain_job(:id), $$the signal "paid", or for its timeout.*SELECT retry_queue.signal\('q', 'k', 'paid'\);$$, 'and explained');
 SELECT is(signal('q', 'other', 'paid') || ' ' || signal('q', 'k', 'other') || wakes(later('59 min')), '0 1', 'another key or name does not wake it');
 BEGIN;
 SELECT wakes(later('61 min')) AS told \gset

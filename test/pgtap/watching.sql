@@ -70,7 +70,7 @@ SELECT ok(line = ANY (string_to_array(metrics(), E'\n')), 'metrics has ' || line
 SELECT gives('SELECT check_name, ok FROM health()',
              'launcher true | worker_slots true | handlers true | owners true | restored_queues true | '
              'stalled_queues true | relay_rejects true | relay_partitions true | held_jobs true | '
-             'breakers true | schedules true | endpoints true | vacuum true', 'the checks of health');
+             'breakers true | schedules true | endpoints true | failing_queues false | vacuum true', 'the checks of health');
 
 SELECT drop_queue('q', force => true), create_queue('q');
 SELECT gives(:'totals', '0 0 0 0 0 0', 'a new queue does not inherit the figures of its namesake');

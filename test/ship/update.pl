@@ -9,7 +9,7 @@ use warnings FATAL => 'all';
 
 use File::Path qw(make_path);
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file system_or_bail);
-use RetryQueue::Move qw(carries_on);
+use RetryQueue::Move qw(carries_on run_pg_upgrade);
 use RetryQueue::Node;
 use Test::More;
 
@@ -515,19 +515,7 @@ subtest 'by pg_upgrade' => sub {
 	$old->session->sql("DROP DATABASE $_") for qw(cluster topics);
 	$old->stop;
 
-	chdir $new->basedir or die "chdir: $!";
-	$new->command_ok(
-		[
-			'pg_upgrade', '--no-sync',
-			'--old-bindir' => $old->config_data('--bindir'),
-			'--old-datadir' => $old->data_dir,
-			'--old-port' => $old->port,
-			'--new-bindir' => $new->config_data('--bindir'),
-			'--new-datadir' => $new->data_dir,
-			'--new-port' => $new->port,
-			'--socketdir' => $new->host,
-		],
-		'pg_upgrade');
+	run_pg_upgrade($old, $new);
 	$new->append_conf('postgresql.conf', 'retry_queue.run_workers = off');
 	$new->start;
 

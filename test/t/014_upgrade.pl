@@ -7,7 +7,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils qw(append_to_file);
-use RetryQueue::Move qw(fill_every_state same_contents carries_on);
+use RetryQueue::Move qw(fill_every_state run_pg_upgrade same_contents carries_on);
 use RetryQueue::Node;
 use Test::More;
 
@@ -118,20 +118,7 @@ $node->scenario('pg-upgrade' => sub {
 	$db->sql($_) for 'SELECT open_gate()', 'ALTER SYSTEM RESET ALL';
 	$old->stop;
 
-	chdir $new->basedir or die "chdir: $!";
-	$new->command_ok(
-		[
-			'pg_upgrade', '--no-sync',
-			'--old-bindir' => $old->config_data('--bindir'),
-			'--old-datadir' => $old->data_dir,
-			'--old-port' => $old->port,
-			'--new-bindir' => $new->config_data('--bindir'),
-			'--new-datadir' => $new->data_dir,
-			'--new-port' => $new->port,
-			'--socketdir' => $new->host,
-		],
-		'pg_upgrade from ' . $old->pg_version . ' to ' . $new->pg_version);
-
+	run_pg_upgrade($old, $new);
 	$new->append_conf('postgresql.conf', 'retry_queue.run_workers = off');
 	$new->start;
 

@@ -6,18 +6,15 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Basename qw(dirname);
-use PostgreSQL::Test::Utils qw(append_to_file system_or_bail);
+use RetryQueue::Clock qw(use_slow_clock set_lag);
 use RetryQueue::Node;
 use Test::More;
 
 my $node = RetryQueue::Node->create('main');
-my ($library, $lag) = map { $node->basedir . "/$_" } qw(slow_clock.so lag);
+my $lag = 0;
 
-system_or_bail(split(' ', $ENV{CC} // 'cc'),
-	'-shared', '-fPIC', '-o', $library, dirname(__FILE__) . '/../lib/slow_clock.c');
 {
-	local @ENV{qw(LD_PRELOAD RQ_SLOW_CLOCK)} = ($library, $lag);
+	local %ENV = (%ENV, use_slow_clock($node));
 	$node->start;
 }
 $node->session->sql('CREATE ROLE alice LOGIN');
@@ -27,7 +24,7 @@ sub step_back
 	my ($db) = @_;
 	my $before = $db->sql('SELECT now()');
 
-	append_to_file($lag, ' ' x 3600);
+	set_lag($node, $lag += 3600);
 	$db->await("SELECT now() < '$before'");
 	return;
 }
@@ -41,7 +38,7 @@ sub scenario
 		my ($db) = @_;
 		my $finished = eval { $code->($db); 1 };
 
-		unlink $lag;
+		set_lag($node, $lag = 0);
 		die $@ if !$finished;
 	});
 }

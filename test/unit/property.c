@@ -72,11 +72,13 @@ main(int argc, char **argv)
 	test_backoff();
 	test_breaker();
 	test_errclass();
+	test_failing();
 	test_gate();
 	test_load();
 	test_meter();
 	test_pace();
 	test_pattern();
+	test_periods();
 	test_priority();
 	test_rate();
 	test_ticks();

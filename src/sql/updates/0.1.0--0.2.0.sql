@@ -67,6 +67,8 @@ UPDATE pg_catalog.pg_depend SET refobjid = 'job_pack'::regtype
  WHERE classid = 'pg_catalog.pg_class'::regclass::oid AND objid = 'history'::regclass::oid
    AND refclassid = 'pg_catalog.pg_type'::regclass::oid AND refobjid = 'job[]'::regtype::oid;
 
+SELECT convert_failures();
+
 -- On Citus each node converts its own copy; the others are not updated yet.
 ALTER TABLE subscription DISABLE TRIGGER send;
 SELECT convert_subscriptions();

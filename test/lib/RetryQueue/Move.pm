@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use Test::More;
 
-our @EXPORT_OK = qw(fill_every_state same_contents carries_on);
+our @EXPORT_OK = qw(fill_every_state run_pg_upgrade same_contents carries_on);
 
 # Stores jobs in every state, and returns the contents for same_contents.
 sub fill_every_state
@@ -17,6 +17,28 @@ sub fill_every_state
 	$db->source('every_state.sql');
 	$db->await('SELECT count(DISTINCT state) FROM jobs', 10);
 	return [ $db->column('SELECT contents()') ];
+}
+
+# Upgrades a stopped server into a new one.  pg_upgrade writes to the current directory.
+sub run_pg_upgrade
+{
+	my ($old, $new) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	chdir $new->basedir or die "chdir: $!";
+	$new->command_ok(
+		[
+			'pg_upgrade', '--no-sync',
+			'--old-bindir' => $old->config_data('--bindir'),
+			'--old-datadir' => $old->data_dir,
+			'--old-port' => $old->port,
+			'--new-bindir' => $new->config_data('--bindir'),
+			'--new-datadir' => $new->data_dir,
+			'--new-port' => $new->port,
+			'--socketdir' => $new->host,
+		],
+		'pg_upgrade from ' . $old->pg_version . ' to ' . $new->pg_version);
+	return;
 }
 
 sub same_contents
