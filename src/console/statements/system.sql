@@ -66,7 +66,7 @@ SELECT coalesce(json_agg(w ORDER BY pid), '[]')
 -- read: changes
 -- Rows of one instant stay on one page, so that the time is enough for a cursor.
 SELECT coalesce(json_agg(c ORDER BY at DESC), '[]')
-  FROM (SELECT at, actor, event, queue, topic, tenant, schedule, reason,
+  FROM (SELECT at, actor, event, queue, topic, resource, tenant, schedule, reason,
                (SELECT coalesce(json_agg(json_build_object(
                            'name', name, 'old', left(old_value->>name, 500),
                            'new', left(new_value->>name, 500))), '[]')
@@ -83,12 +83,13 @@ SELECT coalesce(json_agg(c ORDER BY at DESC), '[]')
 -- read: queue_events
 -- What happened to queues by itself, in the shape of "changes".
 SELECT coalesce(json_agg(e ORDER BY at DESC), '[]')
-  FROM (SELECT at, actor, event, queue, NULL AS topic, tenant, NULL AS schedule,
+  FROM (SELECT at, actor, event, queue, NULL AS topic, NULL AS resource, tenant,
+               NULL AS schedule,
                left(nullif(concat_ws(': ', detail, message), ''), 1000) AS reason, '[]'::json AS values
           FROM retry_queue.job_events
          WHERE job_id IS NULL
            AND event IN ('breaker_opened', 'breaker_closed', 'tick_skipped', 'tick_failed',
-                         'schedule_run', 'endpoint_disabled')
+                         'endpoint_disabled')
            AND ($1->>'queue' IS NULL OR queue = $1->>'queue')
            AND ($1->>'actor' IS NULL OR actor = $1->>'actor')
            AND at < coalesce($1->>'before', 'infinity')::timestamptz

@@ -8,7 +8,7 @@
 import { call } from '../core/api.js';
 import { lacks, may } from '../core/directory.js';
 import { h } from '../core/dom.js';
-import { count, counted } from '../core/format.js';
+import { count, counted, quoted } from '../core/format.js';
 import { ask, field, given, reasonField } from '../parts/dialog.js';
 import { problem } from '../parts/frame.js';
 
@@ -155,7 +155,7 @@ class Tally {
     );
     const where =
       this.queues.size === 1
-        ? `the queue “${[...this.queues][0]}”`
+        ? `the queue ${quoted([...this.queues][0])}`
         : counted(this.queues.size, 'queue');
 
     return [

@@ -2,6 +2,7 @@
 import { call } from '../core/api.js';
 import { lacks, queues } from '../core/directory.js';
 import { h } from '../core/dom.js';
+import { quoted } from '../core/format.js';
 import { go, href } from '../core/route.js';
 import { ask, field, given } from '../parts/dialog.js';
 
@@ -53,7 +54,7 @@ export function setEndpoint(subject, label) {
           }),
           field('Tenant', 'tenant', { required: true }),
         ]
-      : h('p', `For the tenant “${subject.tenant}”.`),
+      : h('p', `For the tenant ${quoted(subject.tenant)}.`),
     field('URL', 'url', {
       type: 'url',
       required: true,
@@ -111,7 +112,7 @@ export function rotateSecret({ queue, tenant }) {
     refusal: lacks('manage', queue),
     run: () =>
       ask(
-        { title: `Rotate the secret of “${tenant}”?`, body, confirm: 'Rotate secret' },
+        { title: `Rotate the secret of ${quoted(tenant)}?`, body, confirm: 'Rotate secret' },
         async ({ keep_old }) => {
           showSecret(await call('rotate_secret', { queue, tenant, keep_old }));
           return null;
@@ -137,7 +138,7 @@ export function dropEndpoint({ queue, tenant }) {
     run: () =>
       ask(
         {
-          title: `Delete the endpoint of “${tenant}”?`,
+          title: `Delete the endpoint of ${quoted(tenant)}?`,
           body,
           confirm: 'Delete endpoint',
           danger: true,

@@ -2,7 +2,7 @@
 import { call } from '../core/api.js';
 import { lacks, may } from '../core/directory.js';
 import { h } from '../core/dom.js';
-import { count, counted, fromField } from '../core/format.js';
+import { count, counted, fromField, quoted } from '../core/format.js';
 import { indent } from '../core/json.js';
 import { ask, field, given, reasonField } from '../parts/dialog.js';
 import { fetchDocument } from '../parts/documents.js';
@@ -223,7 +223,7 @@ export function replayJob({ id, queue }, label = 'Replay') {
  */
 export function sendSignal({ queue, key, name }) {
   const body = [
-    h('p', `It goes to each unfinished job with the key “${key}”.`),
+    h('p', `It goes to each unfinished job with the key ${quoted(key)}.`),
     field('Payload', 'payload', { rows: 5, value: '{}' }),
   ];
 
@@ -233,7 +233,7 @@ export function sendSignal({ queue, key, name }) {
     refusal: lacks('enqueue', queue),
     run: () =>
       ask(
-        { title: `Send the signal “${name}”`, body, confirm: 'Send signal' },
+        { title: `Send the signal ${quoted(name)}`, body, confirm: 'Send signal' },
         async ({ payload }) => {
           return `The signal went to ${counted(await call('signal', { queue, key, name, payload: given(payload) }), 'job')}.`;
         },

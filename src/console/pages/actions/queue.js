@@ -2,7 +2,7 @@
 import { call } from '../core/api.js';
 import { lacks } from '../core/directory.js';
 import { h } from '../core/dom.js';
-import { interval } from '../core/format.js';
+import { interval, quoted } from '../core/format.js';
 import { ask, field, given, reasonField } from '../parts/dialog.js';
 import { jobLink } from '../parts/labels.js';
 
@@ -37,7 +37,7 @@ export const QUEUE_LIMITS = [
  * @param {string} [tenant]
  */
 function named(queue, tenant) {
-  return tenant === undefined ? `queue “${queue}”` : `tenant “${tenant}”`;
+  return tenant === undefined ? `queue ${quoted(queue)}` : `tenant ${quoted(tenant)}`;
 }
 
 /**
@@ -187,7 +187,7 @@ export function enqueue(queue) {
     refusal: lacks('enqueue', queue),
     run: () =>
       ask(
-        { title: `Enqueue a job in “${queue}”`, body, confirm: 'Enqueue' },
+        { title: `Enqueue a job in ${quoted(queue)}`, body, confirm: 'Enqueue' },
         async ({ payload, key, tenant, delay }) => [
           'Enqueued as job ',
           jobLink(

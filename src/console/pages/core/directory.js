@@ -4,6 +4,7 @@
  * The rights only decide which buttons are offered.  The database decides what happens.
  */
 import { call } from './api.js';
+import { quoted } from './format.js';
 import { SELDOM, live, watch } from './live.js';
 
 /** @typedef {'own' | 'manage' | 'read' | 'enqueue'} Privilege */
@@ -57,7 +58,7 @@ export function may(privilege, queue) {
  * @returns {string | undefined} why the role may not, if it may not
  */
 export function lacks(privilege, queue) {
-  const where = queue === undefined ? 'a queue' : `the queue “${queue}”`;
+  const where = queue === undefined ? 'a queue' : `the queue ${quoted(queue)}`;
 
   if (may(privilege, queue)) return undefined;
   return privilege === 'own'

@@ -109,6 +109,15 @@ export function interval(text) {
     .join(' ');
 }
 
+/**
+ * A name within a sentence, isolated so that it cannot turn the direction of the rest.
+ *
+ * @param {string | undefined} name
+ */
+export function quoted(name) {
+  return `“\u2068${name}\u2069”`;
+}
+
 /** @param {string} keyword such as queue_paused */
 export function words(keyword) {
   return keyword.charAt(0).toUpperCase() + keyword.slice(1).replaceAll('_', ' ');

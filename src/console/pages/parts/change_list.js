@@ -1,12 +1,12 @@
 /** Who changed what, with old and new values. */
 import { h } from '../core/dom.js';
-import { interval, words } from '../core/format.js';
+import { interval, local, words } from '../core/format.js';
 import { ago, localTime, nothing, queueLink } from './labels.js';
 import { table } from './table.js';
 
 /**
  * @typedef {{ name: string, old: string | null, new: string | null }} Value
- * @typedef {Record<'actor' | 'queue' | 'topic' | 'tenant' | 'schedule' | 'reason', string | null>
+ * @typedef {Record<'actor' | 'queue' | 'topic' | 'resource' | 'tenant' | 'schedule' | 'reason', string | null>
  *   & { at: string, event: string, values: Value[] }} Change
  */
 
@@ -18,7 +18,10 @@ const UNFOLDED = 4;
  * @param {boolean} altered whether the thing was there both before and after
  */
 function difference({ name, old, new: now }, altered) {
-  const show = (/** @type {string | null} */ text) => (text === null ? 'none' : interval(text));
+  const show = (/** @type {string | null} */ text) => {
+    if (text === null) return 'none';
+    return name === 'paused_until' ? local(text).replace('never', 'resumed') : interval(text);
+  };
 
   return h(
     'li',
@@ -30,12 +33,17 @@ function difference({ name, old, new: now }, altered) {
 }
 
 /** @param {Change} change */
-function description({ event, queue, topic, tenant, schedule, reason, values }) {
+function description({ event, queue, topic, resource, tenant, schedule, reason, values }) {
   const list = h(
     'ul.differences',
     values.map((value) => difference(value, event.endsWith('_altered'))),
   );
-  const others = Object.entries({ topic, tenant, schedule }).filter(([, name]) => name !== null);
+  const others = Object.entries({
+    topic,
+    resource: resource === '*' ? null : resource,
+    tenant,
+    schedule,
+  }).filter(([, name]) => name !== null);
 
   return [
     h(

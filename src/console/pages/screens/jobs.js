@@ -67,8 +67,8 @@ function filterForm(filter) {
       h(
         'div.filter-row',
         filterField('Payload contains', 'payload', { placeholder: '{"order_id": 42}' }),
-        filterField('From', 'since', { ...time, value: toField(filter.since) }),
-        filterField('Until', 'until', { ...time, value: toField(filter.until) }),
+        filterField('Last changed from', 'since', { ...time, value: toField(filter.since) }),
+        filterField('Last changed until', 'until', { ...time, value: toField(filter.until) }),
       ),
     ),
     (filter.pattern ?? filter.sqlstate) &&
@@ -221,7 +221,13 @@ export function jobsScreen(query) {
           look: 'number',
           cell: (job) => [count(job.attempts), h('span.muted', ` of ${count(job.max_attempts)}`)],
         },
-        { label: 'Time', look: 'number bare', head: order, cell: (job) => ago(job.at) },
+        {
+          label: 'Time',
+          look: 'number bare',
+          head: order,
+          cell: (job) =>
+            job.state === 'running' ? ['started ', ago(job.started_at)] : ago(job.at),
+        },
       ]),
     ];
   }

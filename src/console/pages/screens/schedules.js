@@ -2,6 +2,7 @@
 import { call } from '../core/api.js';
 import { lacks } from '../core/directory.js';
 import { h } from '../core/dom.js';
+import { quoted } from '../core/format.js';
 import { read } from '../core/live.js';
 import { button } from '../parts/button.js';
 import { ask, given, reasonField } from '../parts/dialog.js';
@@ -25,7 +26,7 @@ function showTicks({ name, cron, time_zone, catch_up, run_as, command, paused })
     const ticks = await call('next_ticks', { cron, time_zone });
 
     ask({
-      title: `Schedule “${name}”`,
+      title: `Schedule ${quoted(name)}`,
       body: [
         facts([
           [
@@ -62,18 +63,18 @@ function steering({ name, queue, paused }) {
   ];
   const resume = async () => {
     await call('resume_schedule', { name });
-    return `The schedule “${name}” goes on with its next tick.`;
+    return `The schedule ${quoted(name)} goes on with its next tick.`;
   };
   const pause = () =>
     ask(
       {
-        title: `Pause schedule “${name}”?`,
+        title: `Pause schedule ${quoted(name)}?`,
         body: [h('p', 'The ticks of the pause are not made up for.'), reasonField()],
         confirm: 'Pause',
       },
       async ({ reason }) => {
         await call('pause_schedule', { name, reason: given(reason) });
-        return `The schedule “${name}” is paused.`;
+        return `The schedule ${quoted(name)} is paused.`;
       },
     );
 
