@@ -33,7 +33,8 @@ TIMERS = [
             SELECT * FROM retry_queue.cancel_by_key('q0', 'order-' || :n);""",
         "SELECT count(*) FROM retry_queue.job"),
     Way(BY_HAND,
-        """CREATE TABLE timer (id bigserial PRIMARY KEY, key text, run_at timestamptz, payload jsonb);
+        """CREATE TABLE timer (id bigserial PRIMARY KEY, key text, run_at timestamptz,
+                               payload jsonb);
            CREATE INDEX ON timer (run_at);
            CREATE INDEX ON timer (key)""",
         f"""INSERT INTO timer (key, run_at, payload)
@@ -106,7 +107,7 @@ def receive(run: Run) -> None:
               ratio(OURS, PLAIN, RATE), least=0.8, goal=0.9))
 def live(run: Run) -> None:
     """16 clients enqueue one job to a commit while the workers run. The rate counts until the last
-    job is done. The plain `INSERT` goes into a table with a `bigserial` key, and nothing reads it."""
+    job is done. The plain `INSERT` goes into a table with a `bigserial` key."""
     def ours() -> float:
         with RetryQueue.deployed() as system:
             system.start()
