@@ -7,9 +7,10 @@
 
 #include "policy/states.h"
 
-#define RQ_PACE_MAX_CLAIM 100 /* jobs claimed at once to share */
-#define RQ_PACE_MAX_TENANTS_CLAIM                                             \
-	192						   /* the same where they are of many tenants */
+/* The most jobs claimed at once to share, and the same where there are tenants. */
+#define RQ_PACE_MAX_CLAIM 100
+#define RQ_PACE_MAX_TENANTS_CLAIM 512
+
 #define RQ_PACE_MIN_BATCH 16   /* at first, and after a failure */
 #define RQ_PACE_MAX_BATCH 1000 /* jobs in one call of a jsonb[] handler */
 

@@ -30,6 +30,7 @@
 #include "queue/sharing.h"
 #include "shared/job_waiters.h"
 #include "shared/sharing_state.h"
+#include "shared/slice.h"
 #include "shared/xact_state.h"
 
 /* A shared transaction starts no job later than this, and evicts any slow one. */
@@ -81,8 +82,9 @@ int
 rq_sharing_claim_size(const RqQueue *queue, RqExecMode mode,
 					  const RqClaimed *claimed)
 {
+	bool has_tenants = rq_entry_has_tenants(queue->entry);
 	RqPace pace;
-	int most;
+	int size;
 
 	Assert(rq_exec(mode)->in_worker);
 
@@ -104,11 +106,15 @@ rq_sharing_claim_size(const RqQueue *queue, RqExecMode mode,
 		pace.subxids = Max(pace.subxids, 1);
 
 	/* Tenants' jobs have scattered ids, and it takes more to fill a pack of history. */
-	most = rq_entry_has_tenants(queue->entry) ? RQ_PACE_MAX_TENANTS_CLAIM
-											  : RQ_PACE_MAX_CLAIM;
-	return Min(rq_pace_claim_size(&pace, most),
-			   Max(rq_pace_jobs_in_subxids(&pace, rq_run_spare_subxids()),
-				   claimed->njobs == 0));
+	size =
+		Min(rq_pace_claim_size(&pace, has_tenants ? RQ_PACE_MAX_TENANTS_CLAIM
+												  : RQ_PACE_MAX_CLAIM),
+			Max(rq_pace_jobs_in_subxids(&pace, rq_run_spare_subxids()),
+				claimed->njobs == 0));
+
+	/* A slice that is cut short puts its tenant out of step with the others. */
+	return has_tenants && size > RQ_SLICE_JOBS ? size - size % RQ_SLICE_JOBS
+											   : size;
 }
 
 /*

@@ -28,7 +28,7 @@
  * worker takes a few jobs more than is the tenant's due, and a batch handler many.
  */
 #define EXTRA_TIME 400
-#define EXTRA_JOBS 15
+#define EXTRA_JOBS (RQ_SLICE_JOBS - 1)
 #define EXTRA_BATCH_TIME 2000
 
 /*
@@ -37,6 +37,13 @@
  * together are the quickest to claim and to store when they also run together.
  */
 #define LEAST_COST 25
+
+/*
+ * A worker that loses its CPU for a moment makes one slice look a hundred times as
+ * dear as it was.  So a tenant with very quick jobs may run up this much time beyond
+ * their least cost, and pays it off with the slices that take less.
+ */
+#define MAX_DEBT (20 * RQ_MILLISECOND)
 
 /* The lane that this process is scanning, or NULL. */
 static RqTenantLane *scanning;
@@ -356,18 +363,32 @@ rq_slice_end(const RqSlicer *slicer, RqSlice *slice, RqPosition left,
 	rq_slice_note_claimed(slicer, slice);
 }
 
-/* Charge what the slice's jobs really took, and expect the like of the next. */
+/* The time to charge for a slice that has run. */
+static int64
+time_to_charge(const RqSlice *slice, RqTenant *tenant)
+{
+	int64 least = (int64) slice->started * LEAST_COST;
+	int64 debt = Max(tenant->debt + slice->run_time - least, 0);
+
+	if (slice->started < RQ_SLICE_JOBS / 2)
+		return Max(slice->run_time, least);
+
+	tenant->debt = (int32) Min(debt, MAX_DEBT);
+	return least + debt - tenant->debt;
+}
+
+/* Correct the charge for a slice that has run, and expect the like of the next. */
 static void
 charge_run_time(const RqSlice *slice, RqTenant *tenant)
 {
-	int64 time = Max(slice->run_time, (int64) slice->started * LEAST_COST);
+	int64 time = time_to_charge(slice, tenant);
 	int64 service = time * RQ_SERVICE_UNIT / slice->rules.weight;
 
 	rq_rotation_charge(tenant, slice->priority,
 					   service - slice->njobs * slice->charge);
 	if (slice->started > 0)
 	{
-		float each = Max((float) slice->run_time / (float) slice->started, 1);
+		float each = (float) time / (float) slice->started;
 
 		tenant->cost = tenant->cost > 0 ? (tenant->cost + each) / 2 : each;
 	}

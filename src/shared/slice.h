@@ -14,6 +14,9 @@
 
 #define RQ_MAX_SKIPPED_LANES 64
 
+/* How many very quick jobs a worker takes from one tenant at a time. */
+#define RQ_SLICE_JOBS 16
+
 /* What a job is charged where its time is not measured, in microseconds. */
 #define RQ_NOMINAL_COST 1000
 

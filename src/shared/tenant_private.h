@@ -73,9 +73,10 @@ struct RqTenant
 	int64 counts[RQ_TENANT_COUNTS];
 	int64 late_counts[RQ_TENANT_COUNTS];
 
-	int places;				/* that open transactions have reserved */
-	bool served;			/* it has had a slice */
-	float cost;				/* microseconds that a job takes; 0 if unknown */
+	int places;	 /* that open transactions have reserved */
+	bool served; /* it has had a slice */
+	float cost;	 /* microseconds that a job takes; 0 if unknown */
+	int32 debt;	 /* run time that it has not been charged; see slice.c */
 	RqTenantStarts *starts; /* or NULL */
 	RqBreaker breaker;
 };
