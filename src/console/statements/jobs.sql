@@ -71,10 +71,12 @@ SELECT json_object_agg(name, json_build_object('text', left(text, ($1->>'limit')
         OFFSET 0) t;
 
 -- read: job_explanation
+-- "queue" is the one that the fix acts on, which for a root cause is not the job's own.
 SELECT json_agg(d)
   FROM (SELECT cause, message, advice, fix, args, job_id::text,
-               (SELECT queue FROM retry_queue.jobs
-                 WHERE id = coalesce(args->>'job_id', $1->>'id')::bigint) AS queue
+               coalesce(args->>'queue', args->>'name',
+                        (SELECT queue FROM retry_queue.jobs
+                          WHERE id = (args->>'job_id')::bigint)) AS queue
           FROM retry_queue.diagnose_job(($1->>'id')::bigint)) d;
 
 -- read: job_graph

@@ -4,6 +4,7 @@ import { enableEndpoint, setEndpoint } from '../actions/endpoint.js';
 import * as job from '../actions/job.js';
 import { changeLimits, changeTenantLimits, resumeQueue } from '../actions/queue.js';
 import { h } from '../core/dom.js';
+import { interval } from '../core/format.js';
 import { href } from '../core/route.js';
 import { button } from './button.js';
 import { icon } from './icon.js';
@@ -23,14 +24,16 @@ import { localTime } from './labels.js';
  */
 
 const UTC_TIMESTAMP = /(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?)\+00(?![\d:])/;
+const ISO_INTERVAL = /(?<=\b(?:per|for) )P[\dT][\dYMDTH]*(?:[\d.]*S)?/g;
 
 /**
- * A sentence of the server's, with its times made local.
+ * A sentence of the server's, with its times made local and its intervals readable.
  *
  * @param {string} text
  */
 export function sentence(text) {
   return text
+    .replace(ISO_INTERVAL, interval)
     .split(UTC_TIMESTAMP)
     .map((part, i) => (i % 2 === 0 ? part : localTime(`${part.replace(' ', 'T')}Z`)));
 }

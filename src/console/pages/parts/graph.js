@@ -17,7 +17,7 @@ import { STATES } from './labels.js';
 
 const MAX_EDGES = 100;
 const WIDTH = 184;
-const HEIGHT = 52;
+const HEIGHT = 66;
 
 /** @type {{ edges: string, layout: import('dagre').graphlib.Graph } | undefined} */
 let latest;
@@ -90,8 +90,6 @@ function shorten(text, room) {
  * @param {boolean} current
  */
 function box({ id, state, queue, key }, { x, y }, current) {
-  const name = key ?? queue ?? 'Not visible';
-
   return h(
     queue === null ? 'g.node' : 'a.node',
     {
@@ -104,8 +102,13 @@ function box({ id, state, queue, key }, { x, y }, current) {
     h('title', [`Job ${id}`, queue, key, state].filter(Boolean).join(', ')),
     h('rect', { width: WIDTH, height: HEIGHT, rx: 8 }),
     h('circle', { cx: 16, cy: 18, r: 4 }),
-    h('text.node-name', { x: 28, y: 22 }, shorten(name, 20)),
-    h('text.node-note', { x: 28, y: 39 }, shorten(`${state ?? 'gone'} · #${id}`, 24)),
+    h('text.node-name', { x: 28, y: 22 }, shorten(queue ?? 'Not visible', 20)),
+    key !== null && h('text.node-key', { x: 28, y: 39 }, shorten(key, 24)),
+    h(
+      'text.node-note',
+      { x: 28, y: key === null ? 39 : 55 },
+      shorten(`${state ?? 'gone'} · #${id}`, 24),
+    ),
   );
 }
 
