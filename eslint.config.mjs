@@ -18,7 +18,7 @@ export default defineConfig(
   },
   { ignores: BROWSER, languageOptions: { globals: globals.node } },
   // The browser's tests hand functions to the page.
-  { files: [...BROWSER, 'test/browser/*.mjs'], languageOptions: { globals: globals.browser } },
+  { files: [...BROWSER, 'test/browser/*.mjs', 'bench/screens/*.mjs'], languageOptions: { globals: globals.browser } },
   {
     files: ['clients/node/src/**/*.ts'],
     extends: [typescript.configs.strictTypeChecked],
