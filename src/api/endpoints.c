@@ -14,10 +14,11 @@
 
 #include "api/access.h"
 #include "api/endpoint_args.h"
+#include "api/endpoint_log.h"
 #include "api/rows.h"
 #include "policy/errclass.h"
 #include "queue/delivery.h"
-#include "queue/outage.h"
+#include "queue/tenant.h"
 #include "shared/tenant_xact.h"
 #include "store/tenants.h"
 
@@ -43,6 +44,8 @@ typedef struct Edit
 	text *tenant;
 	TimestampTz now;
 	bool existed;
+	bool enables; /* an endpoint that was disabled */
+	RqEndpoint before;
 	RqEndpoint endpoint;
 } Edit;
 
@@ -61,6 +64,7 @@ take(Edit *edit)
 {
 	edit->existed = rq_endpoint_take(edit->queue->id, edit->tenant,
 									 GetCurrentTimestamp(), &edit->endpoint);
+	edit->before = edit->endpoint;
 	edit->now = GetCurrentTimestamp();
 	rq_tenant_note_rules(edit->queue->entry, rq_tenant_named(edit->tenant));
 }
@@ -72,6 +76,9 @@ put(Edit *edit)
 		edit->endpoint.created_at = edit->now;
 	edit->endpoint.updated_at = edit->now;
 	rq_endpoint_put(edit->queue->id, edit->tenant, &edit->endpoint);
+	rq_endpoint_log(edit->queue->id, edit->tenant,
+					edit->existed ? &edit->before : NULL, &edit->endpoint,
+					edit->enables);
 }
 
 static void
@@ -144,6 +151,10 @@ set_endpoint(FunctionCallInfo fcinfo, Edit *edit)
 
 	edit->queue = use_endpoints(edit->queue);
 	take(edit);
+	edit->enables =
+		edit->existed &&
+		rq_endpoint_is_disabled(edit->queue->id, rq_tenant_named(edit->tenant),
+								endpoint->version);
 
 	if (PG_ARGISNULL(ARG_URL))
 		require_endpoint(edit);
@@ -163,7 +174,7 @@ set_endpoint(FunctionCallInfo fcinfo, Edit *edit)
 	/* Made of the time, a version differs from those of a dropped endpoint too. */
 	endpoint->version = Max(endpoint->version + 1, edit->now);
 	put(edit);
-	rq_outage_end(edit->queue, edit->tenant);
+	rq_tenant_start_afresh(edit->queue, edit->tenant);
 	return new_secret;
 }
 
@@ -234,7 +245,11 @@ RQ_SQL_FUNCTION(drop_endpoint)
 	begin_edit(fcinfo, &edit);
 	take(&edit);
 	if (edit.existed)
+	{
 		rq_endpoint_forget(edit.queue->id, edit.tenant);
+		rq_endpoint_log(edit.queue->id, edit.tenant, &edit.before, NULL,
+						false);
+	}
 	PG_RETURN_BOOL(edit.existed);
 }
 
@@ -256,15 +271,32 @@ RQ_SQL_FUNCTION(cluster_note_endpoint)
 		PG_RETURN_VOID();
 	rq_tenant_note_rules(queue->entry, rq_tenant_named(tenant));
 	if (PG_GETARG_BOOL(2))
-		rq_outage_end(queue, tenant);
+		rq_tenant_start_afresh(queue, tenant);
 	PG_RETURN_VOID();
 }
 
+/*
+ * A route may start before the first endpoint is set.  But one that names the wrong
+ * queue must not stop that queue's own consumers, so any sign of another use refuses.
+ */
 RQ_SQL_FUNCTION(relay_use_endpoints)
 {
+	RqQueue *queue;
+
 	rq_access_begin_writing(fcinfo);
-	use_endpoints(
-		rq_access_queue(rq_arg_name(fcinfo, ARG_QUEUE), RQ_MAY_CONSUME));
+	queue = rq_access_queue(rq_arg_name(fcinfo, ARG_QUEUE), RQ_MAY_CONSUME);
+	if (!queue->to_endpoints && !rq_endpoints_exist(queue->id) &&
+		(rq_entry_info(queue->entry).started_at != 0 ||
+		 rq_has_jobs_without_tenant(queue->id)))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"queue \"%s\" has no endpoint, and seems to have another use",
+				queue->name),
+			errdetail("It has had a consumer, or has jobs with no tenant."),
+			errhint(
+				"If it is for webhooks, call retry_queue.set_endpoint for one of its tenants."));
+	use_endpoints(queue);
 	PG_RETURN_VOID();
 }
 

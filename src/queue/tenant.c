@@ -160,3 +160,15 @@ rq_tenant_pause(const RqQueue *queue, const text *tenant, TimestampTz until,
 	if (until != RQ_ALWAYS && until != RQ_NEVER)
 		rq_entry_ask_tidy(queue->entry, until);
 }
+
+/*
+ * The tenant's endpoint has been set, so end the holds that came of its old answers:
+ * its breaker, and a pause for Retry-After.  An operator's pause stays.
+ */
+void
+rq_tenant_start_afresh(const RqQueue *queue, const text *tenant)
+{
+	rq_tenant_note_rules(queue->entry, rq_tenant_named(tenant));
+	rq_tenant_rules_end_consumers_pause(queue->id, tenant);
+	rq_outage_end(queue, tenant);
+}

@@ -24,5 +24,6 @@ extern void rq_tenant_alter(const RqQueue *queue, const text *tenant,
 extern void rq_tenant_pause(const RqQueue *queue, const text *tenant,
 							TimestampTz until, const char *reason,
 							bool only_extend);
+extern void rq_tenant_start_afresh(const RqQueue *queue, const text *tenant);
 
 #endif /* RQ_TENANT_H */

@@ -19,11 +19,14 @@ CREATE FUNCTION drop_endpoint(queue text, tenant text)
 COMMENT ON FUNCTION drop_endpoint IS
     'removes the endpoint of a tenant, whose jobs then wait; false if it had none';
 
+CREATE FUNCTION masked_url(url text) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'rq_sql_masked_url';
+COMMENT ON FUNCTION masked_url IS 'internal: a URL with *** for any user and password';
+
 -- The right is a condition that the primary key can take.  As a filter after the
 -- index, it would let EXPLAIN ANALYZE count the hidden endpoints of a tenant.
 CREATE VIEW endpoints WITH (security_barrier) AS
-SELECT q.name COLLATE "default" AS queue, e.tenant,
-       regexp_replace(e.url, '^([^/]*//)[^/?#]*@', E'\\1***@') AS url,
+SELECT q.name COLLATE "default" AS queue, e.tenant, masked_url(e.url) AS url,
        CASE WHEN s.disabled_at IS NOT NULL THEN 'disabled'
             WHEN s.failing_since IS NOT NULL THEN 'failing'
             ELSE 'active' END AS state,

@@ -108,8 +108,8 @@ rq_endpoint_version(int32 queue_id, RqTenantId id)
 	return isnull ? 0 : DatumGetInt64(version);
 }
 
-static bool
-has_any_endpoint(int32 queue_id)
+bool
+rq_endpoints_exist(int32 queue_id)
 {
 	RqScan scan;
 	bool any;
@@ -121,24 +121,34 @@ has_any_endpoint(int32 queue_id)
 	return any;
 }
 
-/* Get what the gate needs to know.  Returns false if no tenant has an endpoint. */
 bool
-rq_endpoint_status(int32 queue_id, RqTenantId id, RqEndpointStatus *status)
+rq_endpoint_is_disabled(int32 queue_id, RqTenantId id, int64 version)
 {
-	int64 version = rq_endpoint_version(queue_id, id);
 	RqEndpointState state;
 	bool disabled;
 	RqScan scan;
-
-	*status = RQ_ENDPOINT_NONE;
-	if (version == 0)
-		return has_any_endpoint(queue_id);
 
 	rq_scan_open_visible(&scan, RQ_ENDPOINT_STATE_BY_TENANT, NULL);
 	disabled = rq_endpoint_state_find(&scan, queue_id, id, &state) &&
 			   state.version == version && state.disabled_at != 0;
 	rq_scan_close(&scan);
-	*status = disabled ? RQ_ENDPOINT_DISABLED : RQ_ENDPOINT_ENABLED;
+	return disabled;
+}
+
+/* Get what the gate needs to know.  Returns false if no tenant has an endpoint. */
+bool
+rq_endpoint_status(int32 queue_id, RqTenantId id, RqEndpointStatus *status)
+{
+	int64 version = rq_endpoint_version(queue_id, id);
+
+	if (version == 0)
+	{
+		*status = RQ_ENDPOINT_NONE;
+		return rq_endpoints_exist(queue_id);
+	}
+	*status = rq_endpoint_is_disabled(queue_id, id, version)
+				  ? RQ_ENDPOINT_DISABLED
+				  : RQ_ENDPOINT_ENABLED;
 	return true;
 }
 

@@ -56,6 +56,9 @@ extern void rq_endpoint_put(int32 queue_id, const text *tenant,
 extern void rq_endpoint_forget(int32 queue_id, const text *tenant);
 extern bool rq_endpoint_status(int32 queue_id, RqTenantId id,
 							   RqEndpointStatus *status);
+extern bool rq_endpoint_is_disabled(int32 queue_id, RqTenantId id,
+									int64 version);
+extern bool rq_endpoints_exist(int32 queue_id);
 extern void rq_endpoints_turn_on(int32 queue_id);
 
 /* endpoint_state.c */

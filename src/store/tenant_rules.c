@@ -119,8 +119,9 @@ rq_tenant_rules_set(int32 queue_id, const text *tenant,
 }
 
 /*
- * Pause a tenant until then, or with RQ_ALWAYS resume it.  With only_extend a
- * longer pause stays, and this waits for nobody.
+ * Pause a tenant until then, or with RQ_ALWAYS resume it.  With only_extend, which
+ * is how a consumer or handler asks, a longer pause and an operator's stay, and this
+ * waits for nobody.
  */
 void
 rq_tenant_rules_pause(int32 queue_id, const text *tenant, TimestampTz until,
@@ -131,14 +132,25 @@ rq_tenant_rules_pause(int32 queue_id, const text *tenant, TimestampTz until,
 	if (only_extend)
 		RQ_SQL("DELETE FROM retry_queue.tenant_pause WHERE ctid = ANY (ARRAY("
 			   "SELECT ctid FROM retry_queue.tenant_pause" THIS_TENANT
-			   " AND until <= $3 FOR UPDATE SKIP LOCKED))",
+			   " AND by_consumer AND until <= $3 FOR UPDATE SKIP LOCKED))",
 			   RQ_INT(queue_id), rq_tenant_parameter(tenant), time);
 	else
 		RQ_SQL("DELETE FROM retry_queue.tenant_pause" THIS_TENANT,
 			   RQ_INT(queue_id), rq_tenant_parameter(tenant));
 
 	if (until != RQ_ALWAYS)
-		RQ_SQL("INSERT INTO retry_queue.tenant_pause VALUES ($1, $2, $3, $4)",
-			   RQ_INT(queue_id), rq_tenant_parameter(tenant), time,
-			   RQ_TEXT(reason));
+		RQ_SQL(
+			"INSERT INTO retry_queue.tenant_pause VALUES ($1, $2, $3, $4, $5)",
+			RQ_INT(queue_id), rq_tenant_parameter(tenant), time,
+			RQ_TEXT(reason),
+			(RqParameter){BOOLOID, BoolGetDatum(only_extend)});
+}
+
+/* End the pauses that a consumer or handler has asked for. */
+void
+rq_tenant_rules_end_consumers_pause(int32 queue_id, const text *tenant)
+{
+	RQ_SQL("DELETE FROM retry_queue.tenant_pause" THIS_TENANT
+		   " AND by_consumer",
+		   RQ_INT(queue_id), rq_tenant_parameter(tenant));
 }

@@ -24,6 +24,7 @@
 	COLUMN(tenant_pause, tenant, text, "COLLATE \"C\" NOT NULL") \
 	COLUMN(tenant_pause, until, timestamptz, "NOT NULL") \
 	COLUMN(tenant_pause, reason, text, "") \
+	COLUMN(tenant_pause, by_consumer, boolean, "NOT NULL DEFAULT false") /* or by a handler */ \
 	/* end */
 
 /* They are not CONFIG: a change to one tenant must not reset every cache. */

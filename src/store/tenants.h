@@ -38,6 +38,8 @@ extern void rq_tenant_rules_set(int32 queue_id, const text *tenant,
 extern void rq_tenant_rules_pause(int32 queue_id, const text *tenant,
 								  TimestampTz until, const char *reason,
 								  bool only_extend);
+extern void rq_tenant_rules_end_consumers_pause(int32 queue_id,
+												const text *tenant);
 
 /* Goes through the first job of each of a queue's lanes of tenants. */
 typedef struct RqFrontScan

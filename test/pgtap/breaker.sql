@@ -36,9 +36,10 @@ SELECT gives($$SELECT sum(attempts), count(*) FILTER (WHERE state = 'dead') FROM
              'probes cost no attempt, and no job dies');
 
 DELETE FROM down;
-SELECT is(dispatch('q', as_of => later('100s')), 3, 'a success closes it, and a few jobs follow');
-SELECT gives($$SELECT dispatch('q', as_of => later('100s') + n * interval '250ms') FROM generate_series(1, 3) n$$,
-             '4 | 8 | 16', 'the backlog comes back gradually');
+SELECT later('100s') AS mended \gset
+SELECT is(dispatch('q', as_of => :'mended'), 3, 'a success closes it, and a few jobs follow');
+SELECT is(ARRAY(SELECT dispatch('q', as_of => :'mended'::timestamptz + n * interval '250ms') FROM generate_series(1, 3) n),
+          '{4, 8, 16}', 'the backlog comes back gradually');
 SELECT is(dispatch('q', as_of => later('110s')), 20001 - 31, 'and then in full');
 SELECT is(breaker_events('q'), 'opened closed', 'both are events');
 SELECT gives($$SELECT ok FROM health() WHERE check_name = 'breakers'$$, 'true', 'health');

@@ -123,7 +123,11 @@ SELECT is(deliver(), '', 'dropping it begins one');
 SELECT alter_queue('q', to_endpoints => false);
 SELECT is(deliver(), '- new', 'turning the option off lets every job go');
 
-SELECT create_queue('early'), enqueue('early', tenant => 'a'), enqueue('early'), relay_use_endpoints('early');
+SELECT create_queue('other'), enqueue('other');
+SELECT refuses($$relay_use_endpoints('other')$$, '55000', 'another use');
+SELECT deliver(200, 'other');
+SELECT refuses($$relay_use_endpoints('other')$$, '55000', 'another use');
+SELECT create_queue('early'), enqueue('early', tenant => 'a'), relay_use_endpoints('early');
 SELECT is(deliver(200, 'early'), '', 'the relay has a queue hold its jobs before it has any endpoint');
 SELECT set_endpoint('early', 'a', 'https://a') IS NULL, enqueue_batch('early', numbers(1, 50), tenants => array_fill('a'::text, '{50}')) IS NULL;
 SELECT is(count(*), 8::bigint, 'one endpoint gets only so many requests at once') FROM receive('early', 100);
@@ -184,6 +188,31 @@ SELECT deliver(500);
 SELECT gives($$SELECT held_by FROM held_tenants$$, 'breaker', 'an open breaker');
 SELECT set_endpoint('q', 'b', 'https://mended.example');
 SELECT is(deliver(), 'b b', 'is closed by set_endpoint');
+
+-- Retry-After
+SELECT enqueue('q', tenant => 'a') FROM generate_series(1, 2);
+SELECT receipt FROM receive('q') \gset
+SELECT pause_queue('q', later('1 hour'), 'unpaid', tenant => 'a');
+SELECT nack(:'receipt', retry_in => '2 hours', pause_tenant => true);
+SELECT set_endpoint('q', 'a', 'https://a.example/3');
+SELECT gives($$SELECT pause_reason FROM tenants$$, 'unpaid', 'set_endpoint ends the pause for Retry-After, and not an operator''s');
+SELECT resume_queue('q', tenant => 'a');
+SELECT nack(receipt, retry_in => '2 hours', pause_tenant => true), enqueue('q', tenant => 'a') FROM receive('q');
+SELECT is(deliver(), '', 'Retry-After holds the tenant');
+SELECT set_endpoint('q', 'a', 'https://a.example/4');
+SELECT is(deliver(), 'a', 'until it has a new URL');
+
+-- Changes
+SELECT set_endpoint('q', 'log', 'https://me:pw@one') IS NULL, set_endpoint('q', 'log', 'https://me:pw@one');
+SELECT set_endpoint('q', 'log', 'https://me:other@one', headers => '{"a": "b"}'), rotate_secret('q', 'log') IS NULL;
+SELECT relay_note_failure('q', 'log', version, 'HT410') FROM relay_endpoint('q', 'log');
+SELECT set_endpoint('q', 'log', 'https://two'), drop_endpoint('q', 'log');
+SELECT gives($$SELECT event, old_value::text, new_value::text FROM changes WHERE tenant = 'log' ORDER BY at$$,
+             'endpoint_created - {"url": "https://***@one"} | '
+             'endpoint_altered {} {"headers": "changed", "password": "changed"} | '
+             'endpoint_altered {} {"secrets": "changed"} | '
+             'endpoint_altered {"url": "https://***@one", "state": "disabled"} {"url": "https://two", "state": "active"} | '
+             'endpoint_dropped {"url": "https://two"} -', 'each change is logged, without its credentials');
 
 -- Rights
 SELECT grant_queue('q', 'alice', 'manage'), grant_queue('q', 'bob', 'consume');
