@@ -21,6 +21,7 @@
 
 #include "api/args.h"
 #include "handler/call.h"
+#include "policy/errclass.h"
 #include "store/text.h"
 
 #define MAX_SHOWN 100
@@ -302,6 +303,21 @@ rq_arg_keyword(FunctionCallInfo fcinfo, int n, const char *const *keywords,
 		if (strcmp(word, keywords[i]) == 0)
 			return i;
 	return rq_keyword(rq_arg_label(fcinfo, n), word, keywords, count);
+}
+
+/* A SQLSTATE, given as one or as a condition name. */
+const char *
+rq_parse_sqlstate(const char *label, const char *given)
+{
+	char *name = rq_tidy_keyword(given);
+	const char *code = rq_errclass_sqlstate(name);
+
+	if (code == NULL)
+		code = asc_toupper(name, strlen(name));
+	if (strlen(code) != 5 || !rq_errclass_is_code(code))
+		rq_refuse(label, given,
+				  "Use five digits or letters, or a condition name.");
+	return code;
 }
 
 int64

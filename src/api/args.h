@@ -64,6 +64,7 @@ extern RqArray rq_array_elements(ArrayType *array);
 extern char *rq_tidy_keyword(const char *word);
 extern int rq_keyword(const char *label, const char *word,
 					  const char *const *keywords, int count);
+extern const char *rq_parse_sqlstate(const char *label, const char *given);
 extern bool rq_duration_is_valid(const Interval *interval, int64 least);
 extern const char *rq_duration_hint(int64 least);
 extern Datum rq_duration_datum(int64 duration);

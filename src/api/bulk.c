@@ -157,12 +157,12 @@ read_selection(FunctionCallInfo fcinfo, int first, uint32 statuses)
 	rq_access_begin_writing(fcinfo);
 	bulk.queue = rq_access_queue(rq_arg_name(fcinfo, 0), RQ_MAY_MANAGE);
 	refuse_null(fcinfo, first, 4);
-	refuse_null(fcinfo, tenant + 1, 2);
+	refuse_null(fcinfo, tenant, TRAILING);
 
 	rq_arg_period(fcinfo, first, &bulk.selection);
 	rq_arg_errors(fcinfo, first + 2, tenant + 1, &bulk.selection);
 	bulk.selection.max_jobs = rq_arg_max_jobs(fcinfo, first + 3, 0);
-	bulk.selection.tenant = rq_arg_key(fcinfo, tenant);
+	bulk.selection.tenant = rq_arg_condition(fcinfo, tenant);
 	return bulk;
 }
 

@@ -7,10 +7,10 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/formatting.h"
 #include "utils/timestamp.h"
 
 #include "api/selection.h"
+#include "store/find.h"
 
 /* "since" is argument n, and "until" the next. */
 void
@@ -24,14 +24,28 @@ rq_arg_period(FunctionCallInfo fcinfo, int n, RqSelection *selection)
 		rq_arg_refuse(fcinfo, n + 1, "Use a time no earlier than since.");
 }
 
-/* NULL for '%', which takes in the jobs that have no error too. */
-static char *
-read_condition(FunctionCallInfo fcinfo, int n)
+/* This is one byte too long for a tenant or a pattern, so it is nobody's name. */
+static const text *
+anything(void)
 {
-	text *value = rq_arg_key(fcinfo, n);
-	char *string = value ? text_to_cstring(value) : NULL;
+	char stars[RQ_MAX_KEY + 1];
 
-	return string != NULL && strcmp(string, "%") != 0 ? string : NULL;
+	return cstring_to_text_with_len(memset(stars, '*', sizeof(stars)),
+									sizeof(stars));
+}
+
+RQ_SQL_FUNCTION(anything)
+{
+	PG_RETURN_TEXT_P(anything());
+}
+
+/* A text to compare with, or NULL if the argument sets no condition. */
+text *
+rq_arg_condition(FunctionCallInfo fcinfo, int n)
+{
+	if (PG_ARGISNULL(n) || rq_keys_equal(PG_GETARG_TEXT_PP(n), anything()))
+		return NULL;
+	return rq_arg_key(fcinfo, n);
 }
 
 /* These are the numbers of error_like and error_pattern.  "sqlstate" follows that. */
@@ -39,21 +53,16 @@ void
 rq_arg_errors(FunctionCallInfo fcinfo, int like, int pattern,
 			  RqSelection *selection)
 {
-	char *sqlstate = read_condition(fcinfo, pattern + 1);
+	text *given = rq_arg_key(fcinfo, like);
 
-	if (read_condition(fcinfo, like) != NULL)
-		selection->error_like = PG_GETARG_TEXT_PP(like);
-	selection->error_pattern = read_condition(fcinfo, pattern);
-
-	if (sqlstate == NULL)
-		return;
-	sqlstate = rq_tidy_keyword(sqlstate);
-	selection->sqlstate = asc_toupper(sqlstate, strlen(sqlstate));
-	if (strlen(sqlstate) != 5 ||
-		strspn(sqlstate, "0123456789abcdefghijklmnopqrstuvwxyz") != 5)
-		rq_arg_refuse(
-			fcinfo, pattern + 1,
-			"Use a code of five letters and digits, as the view error_summary shows it.");
+	/* This pattern takes in the jobs that have no error too. */
+	if (given != NULL && strcmp(text_to_cstring(given), "%") != 0)
+		selection->error_like = given;
+	if ((given = rq_arg_condition(fcinfo, pattern)) != NULL)
+		selection->error_pattern = text_to_cstring(given);
+	if ((given = rq_arg_condition(fcinfo, pattern + 1)) != NULL)
+		selection->sqlstate =
+			rq_parse_sqlstate("sqlstate", text_to_cstring(given));
 }
 
 int64

@@ -42,9 +42,13 @@ COMMENT ON FUNCTION replay_job IS
     'enqueues a done, cancelled or expired job again, and returns the new id';
 
 --
--- Steering many.  The arguments of a selection, but for tenant, have defaults other
--- than NULL, so that a NULL passed by accident is refused instead of selecting all.
+-- Steering many.  The arguments of a selection have defaults other than
+-- NULL, so that a NULL passed by accident is refused instead of selecting all.
 --
+
+CREATE FUNCTION anything() RETURNS text
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'rq_sql_anything';
+COMMENT ON FUNCTION anything IS 'internal: the default of a condition that is left out';
 
 CREATE FUNCTION redrive(
     queue text,
@@ -54,9 +58,9 @@ CREATE FUNCTION redrive(
     max_jobs bigint DEFAULT 9223372036854775807,
     spread interval DEFAULT NULL,
     reason text DEFAULT NULL,
-    tenant text DEFAULT NULL,
-    error_pattern text DEFAULT '%',
-    sqlstate text DEFAULT '%')
+    tenant text DEFAULT anything(),
+    error_pattern text DEFAULT anything(),
+    sqlstate text DEFAULT anything())
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_redrive';
 COMMENT ON FUNCTION redrive IS 'runs the selected dead jobs again, spread over that time';
 
@@ -68,9 +72,9 @@ CREATE FUNCTION retry_now(
     max_jobs bigint DEFAULT 9223372036854775807,
     spread interval DEFAULT NULL,
     reason text DEFAULT NULL,
-    tenant text DEFAULT NULL,
-    error_pattern text DEFAULT '%',
-    sqlstate text DEFAULT '%')
+    tenant text DEFAULT anything(),
+    error_pattern text DEFAULT anything(),
+    sqlstate text DEFAULT anything())
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_retry_now';
 COMMENT ON FUNCTION retry_now IS 'ends the backoff of the selected retrying jobs, spread over that time';
 
@@ -82,9 +86,9 @@ CREATE FUNCTION replay(
     max_jobs bigint DEFAULT 9223372036854775807,
     into_queue text DEFAULT NULL,
     reason text DEFAULT NULL,
-    tenant text DEFAULT NULL,
-    error_pattern text DEFAULT '%',
-    sqlstate text DEFAULT '%')
+    tenant text DEFAULT anything(),
+    error_pattern text DEFAULT anything(),
+    sqlstate text DEFAULT anything())
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_replay';
 COMMENT ON FUNCTION replay IS 'enqueues the selected done jobs again from history, in order';
 
@@ -96,9 +100,9 @@ CREATE FUNCTION purge(
     error_like text DEFAULT '%',
     max_jobs bigint DEFAULT 9223372036854775807,
     reason text DEFAULT NULL,
-    tenant text DEFAULT NULL,
-    error_pattern text DEFAULT '%',
-    sqlstate text DEFAULT '%')
+    tenant text DEFAULT anything(),
+    error_pattern text DEFAULT anything(),
+    sqlstate text DEFAULT anything())
     RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_purge';
 COMMENT ON FUNCTION purge IS 'deletes the selected jobs in that state, and their log';
 

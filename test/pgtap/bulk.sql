@@ -64,7 +64,12 @@ SELECT is(purge('q', 'dead', error_pattern => 'no account ?'), 2::bigint, 'eithe
 SELECT nack(receipt, 'no account 1', code => 'XX404', give_up => true) FROM receive('q');
 SELECT is(redrive('q', sqlstate => 'XX503'), 1::bigint, 'only the last failure counts');
 SELECT refuses(format('%s(''q'', %s => NULL)', call, argument), '22004', argument)
-  FROM unnest('{redrive,retry_now,replay}'::text[]) call, unnest('{error_pattern,sqlstate}'::text[]) argument;
+  FROM unnest('{redrive,retry_now,replay}'::text[]) call, unnest('{tenant,error_pattern,sqlstate}'::text[]) argument;
+SELECT refuses($$purge('q', 'dead', tenant => NULL)$$, '22004', 'tenant');
+SELECT is(sum(purge('q', 'dead', tenant => name)), 0::numeric, 'no name of a tenant stands for all')
+  FROM unnest(ARRAY['', '%', '*', repeat('*', 1024)]) name;
+SELECT failed('q', 2, true, 'oops', '22012') \gset
+SELECT is(purge('q', 'dead', sqlstate => 'Division_By_Zero'), 2::bigint, 'a code may be given by name');
 SELECT clear() \gset
 
 -- Ids
