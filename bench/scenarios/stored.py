@@ -129,6 +129,7 @@ class Store:
         start = time.monotonic()
         self.db.connect()
         self.db.execute("SET search_path = retry_queue, public")
+        self.db.wait_until("SELECT count(ready) = count(*) FROM queue_stats")
         expect("counts after a restart", self.counts(), before)
         return 1000 * (time.monotonic() - start)
 
@@ -185,7 +186,7 @@ def stored(run):
                 run.record(LATENESS, column, p99)
             run.record(f"{LATENESS} of the worst round", column, max(run.samples[LATENESS, column]))
 
-        run.record("first queue_stats after a restart", LARGE, store.recount_after_restart())
+        run.record("counting the jobs after a restart", LARGE, store.recount_after_restart())
         if million >= 500_000:   # or the redrive could end before it is cancelled
             run.record("redrive of all dead jobs: time to cancel", LARGE, store.cancel_redrive())
         milliseconds, megabytes = store.redrive_all()
