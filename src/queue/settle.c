@@ -175,12 +175,16 @@ rq_settle_later(const RqQueue *queue, RqJob *job, int64 delay)
 	run_again(queue, job, now, now + delay);
 }
 
-/* End the lease of a job that was never started.  It keeps its place in the queue. */
+/*
+ * End the lease of a job that was never started.  It keeps its place in the queue.
+ * The lease was no attempt, and any that came before it is told by its event.
+ */
 void
 rq_settle_unstarted(const RqQueue *queue, RqJob *job)
 {
 	Assert(job->form->state == RQ_LEASED);
 
+	rq_job_set_attempt(job, (RqAttempt){0});
 	job->form->attempts--;
 	run_again(queue, job, job->form->run_at, job->form->run_at);
 }

@@ -60,3 +60,9 @@ SELECT ack(:'receipt');
 SELECT ok(j.state = 'done' AND j.started_at > e.at AND e.started_at = :'first' AND e.attempted_by = :'me',
           'each lease is an attempt')
   FROM job(:lent) j JOIN job_events e ON e.job_id = j.id;
+
+SELECT enqueue('pulled') AS named \gset
+SELECT receipt FROM receive('pulled', consumer => 'web-1:42') \gset
+SELECT is(attempted_by, 'web-1:42', 'a consumer may give its name') FROM job(:named);
+SELECT FROM settle(ARRAY[:'receipt'], '{put_back}');
+SELECT is(words((started_at, attempted_by)), '- -', 'a job that is put back has not started') FROM job(:named);
