@@ -5,7 +5,7 @@ import type { Job, LeasedJob } from './job.js';
 import { type Logger, explain } from './log.js';
 import { type Connection, isTransient, toJson } from './sql.js';
 import { inSpan } from './trace.js';
-import { SETTLE_PARAMETERS, type Verdict, amend, failure, settleArguments } from './verdict.js';
+import { ACK, SETTLE_PARAMETERS, type Verdict, amend, failure, settleArguments } from './verdict.js';
 
 /** What it returns, or resolves to, is the job's result. */
 export type Handler<Payload = unknown> = (job: Job<Payload>) => unknown;
@@ -25,15 +25,9 @@ export interface Transaction {
   rollback(): Promise<unknown>;
 }
 
-const ACK: Verdict = { action: 'ack' };
-
-/** The verdict on a handler that has returned; none if the job has been suspended instead. */
-function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict | Promise<undefined> {
-  if (job.next !== undefined && 'snooze' in job.next) return { action: 'snooze', delay: job.next.snooze };
-  if (job.next !== undefined) {
-    job.ending = true;
-    return job.call('suspend', job.next.suspend).then(() => undefined);
-  }
+/** The verdict on a handler that has returned without suspending its job. */
+function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict {
+  if (job.snoozeFor !== undefined) return { action: 'snooze', delay: job.snoozeFor };
   if (value == null) return ACK;
   try {
     return { action: 'ack', result: toJson(value) };
@@ -48,7 +42,11 @@ export async function runPlain(job: LeasedJob, handler: Handler, log: Logger): P
   try {
     const value = await inSpan(job, () => handler(job));
 
-    return job.failure ?? (await verdictOn(job, value, log));
+    if (job.failure !== undefined) return job.failure;
+    if (job.suspension === undefined) return verdictOn(job, value, log);
+    job.ending = true;
+    await job.call('suspend', job.suspension);
+    return undefined;
   } catch (error) {
     return job.failure ?? failure(error);
   }
@@ -111,9 +109,10 @@ export async function runTransactional(
     job.ending = true;
     if (job.heldCheckpoint !== undefined) await job.call('checkpoint', { value: job.heldCheckpoint });
 
-    const verdict = await verdictOn(job, value, log);
-
-    if (verdict !== undefined) {
+    if (job.suspension !== undefined) {
+      await job.call('suspend', job.suspension);
+    } else {
+      const verdict = verdictOn(job, value, log);
       const settle = verdict.result === undefined ? settleOne : settleWithin;
 
       if (!(await settle(client, job, verdict, log))) throw new Error('the lease was lost before the commit');

@@ -128,9 +128,8 @@ export class Engine {
     const mayAsk = () => this.#asking === undefined && !this.#isStopping();
 
     if (!this.#exchanging) {
-      const { length, target } = this.#prefetch;
-      const low = length <= target / 2;
-      const wanted = mayAsk() && low ? free + target - length : 0;
+      const low = this.#prefetch.isLow;
+      const wanted = mayAsk() ? this.#prefetch.wanted(free) : 0;
       const renewals = this.#renewals();
 
       if (renewals.length > 0 || (this.#courier.hasMail && (low || this.#overdue)) || (wanted > 0 && !this.#dry))
@@ -192,6 +191,7 @@ export class Engine {
       await this.#server.main.pauseAfter(error, this.#stopped.signal);
     } finally {
       this.#exchanging = false;
+      if (this.#prefetch.length > 0 && !this.#dry) this.#advance();
       this.#schedule();
     }
   }

@@ -101,7 +101,6 @@ export class LeasedJob implements Job {
   readonly messageId: Text;
   readonly topic: Text;
   readonly resource: Text;
-  readonly enqueuedAt: Date;
   checkpoint: unknown;
   readonly wokenBy: Job['wokenBy'];
   readonly signal: unknown;
@@ -123,15 +122,17 @@ export class LeasedJob implements Job {
 
   /** Set by giveUp and retryIn, so that catching what they throw does not undo them. */
   failure: Verdict | undefined;
-  /** How the step ends if the handler returns: a snooze, or the arguments of suspend. */
-  next: { snooze: string } | { suspend: Record<string, unknown> } | undefined;
+  /** How the step ends if the handler returns: a snooze, or the arguments of suspend.  The last call counts. */
+  snoozeFor: string | undefined;
+  suspension: Record<string, unknown> | undefined;
   /** Writing a checkpoint locks the job's row, which would keep its lease from being renewed. */
   heldCheckpoint: string | undefined;
 
   /** Undoes the handler's transaction, if it has one, without waiting for the handler. */
   abandon: (() => void) | undefined;
 
-  // Few handlers look at the signal, and it costs more than all the rest.
+  // Few handlers look at the signal or the date, and they cost more than all the rest.
+  readonly #enqueuedAt: string;
   #controller: AbortController | undefined;
 
   /** "askedAt" is when the statement that returned the row was sent. */
@@ -146,7 +147,7 @@ export class LeasedJob implements Job {
     this.headers = (parse(row[6]) ?? {}) as Record<string, unknown>;
     this.timeout = Number(row[7]) * 1000;
     this.leaseEnd = askedAt + Number(row[8]) * 1000;
-    this.enqueuedAt = new Date(Number(row[9]) * 1000);
+    this.#enqueuedAt = row[9];
     this.priority = Number(row[10]);
     this.lastError = row[11];
     this.key = row[12];
@@ -162,6 +163,10 @@ export class LeasedJob implements Job {
 
   toString(): string {
     return `job ${this.id} of queue ${JSON.stringify(this.queue)}`;
+  }
+
+  get enqueuedAt(): Date {
+    return new Date(Number(this.#enqueuedAt) * 1000);
   }
 
   get abortSignal(): AbortSignal {
@@ -192,14 +197,15 @@ export class LeasedJob implements Job {
   }
 
   snooze(delay: Duration): void {
-    this.next = { snooze: interval(delay) };
+    this.snoozeFor = interval(delay);
+    this.suspension = undefined;
   }
 
   suspend({ jobs, signal, timeout, ...rest }: Suspension): void {
     const [unknown] = Object.keys(rest);
 
     if (unknown !== undefined) throw new TypeError(`unknown option "${unknown}"; there are: jobs, signal, timeout`);
-    this.next = { suspend: { jobs, signal, timeout: interval(timeout) } };
+    this.suspension = { jobs, signal, timeout: interval(timeout) };
   }
 
   async saveCheckpoint(value: unknown): Promise<void> {

@@ -10,7 +10,7 @@ import type { LeasedJob } from './job.js';
 
 const HORIZON = 25;
 const PATIENCE = 100;
-const MAX_JOBS = 1000;
+const MAX_JOBS = 2000;
 const MAX_BYTES = 8 << 20;
 
 /** How many jobs may be taken ahead for each that has been timed. */
@@ -19,7 +19,9 @@ const GROWTH = 4;
 const MEMORY = 64;
 
 export class Prefetch {
+  /** Those before #head have been handed out. */
   #jobs: LeasedJob[] = [];
+  #head = 0;
   #timed = 0;
   #duration = 0;
   #bytes = 0;
@@ -35,7 +37,7 @@ export class Prefetch {
   }
 
   get length(): number {
-    return this.#jobs.length;
+    return this.#jobs.length - this.#head;
   }
 
   /** How many jobs are worth holding. */
@@ -47,6 +49,18 @@ export class Prefetch {
     return Math.floor(Math.min(soon, GROWTH * this.#timed, MAX_BYTES / this.#bytes, MAX_JOBS));
   }
 
+  /**
+   * How many jobs to ask for.  A batch is half the target, so that the server can
+   * make the next one while this one runs.
+   */
+  wanted(freeSlots: number): number {
+    return this.isLow ? freeSlots + Math.floor(this.target / 2) : 0;
+  }
+
+  get isLow(): boolean {
+    return this.length <= this.target / 2;
+  }
+
   noteFinished(job: LeasedJob, now: number): void {
     const weight = 1 / Math.min(++this.#timed, MEMORY);
 
@@ -55,25 +69,27 @@ export class Prefetch {
   }
 
   add(jobs: LeasedJob[], now: number): void {
-    for (const job of jobs) {
-      job.receivedAt = now;
-      this.#jobs.push(job);
-    }
+    for (const job of jobs) job.receivedAt = now;
+    this.#jobs = this.takeAll().concat(jobs);
     if (jobs.length > 0) this.cautious = jobs.some((job) => job.attempt >= job.maxAttempts);
   }
 
   /** The job that has been held longest. */
   next(): LeasedJob | undefined {
-    return this.#jobs.shift();
+    return this.length > 0 ? this.#jobs[this.#head++] : undefined;
   }
 
   takeAll(): LeasedJob[] {
-    return this.#jobs.splice(0);
+    const jobs = this.#jobs.slice(this.#head);
+
+    this.#jobs = [];
+    this.#head = 0;
+    return jobs;
   }
 
   /** Removes all the jobs if the first has been held for too long. */
   takeOverdue(now: number): LeasedJob[] {
-    const first = this.#jobs[0];
+    const first = this.#jobs[this.#head];
 
     if (first === undefined || now - first.receivedAt <= PATIENCE) return [];
     this.#timed = 0;

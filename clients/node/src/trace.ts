@@ -1,5 +1,5 @@
 /** Trace context in jobs' headers.  Without an OpenTelemetry SDK, none of this does anything. */
-import { ROOT_CONTEXT, SpanKind, SpanStatusCode, context, propagation, trace } from '@opentelemetry/api';
+import { ROOT_CONTEXT, type Span, SpanKind, SpanStatusCode, context, propagation, trace } from '@opentelemetry/api';
 
 import type { Job } from './job.js';
 
@@ -14,7 +14,7 @@ export function withTraceContext(headers: Record<string, unknown> | undefined): 
 }
 
 /** Runs a handler in a span under its producer's. */
-export async function inSpan(job: Job, work: () => unknown): Promise<unknown> {
+export function inSpan(job: Job, work: () => unknown): unknown {
   const parent = propagation.extract(ROOT_CONTEXT, job.headers);
   const attributes = {
     'messaging.system': 'retry_queue',
@@ -24,8 +24,13 @@ export async function inSpan(job: Job, work: () => unknown): Promise<unknown> {
   };
   const span = tracer.startSpan(`process ${job.queue}`, { kind: SpanKind.CONSUMER, attributes }, parent);
 
+  if (parent === ROOT_CONTEXT && !trace.isSpanContextValid(span.spanContext())) return work();
+  return context.with(trace.setSpan(parent, span), () => recording(span, work));
+}
+
+async function recording(span: Span, work: () => unknown): Promise<unknown> {
   try {
-    return await context.with(trace.setSpan(parent, span), work);
+    return await work();
   } catch (error) {
     if (error instanceof Error) span.recordException(error);
     span.setStatus({ code: SpanStatusCode.ERROR });

@@ -21,6 +21,8 @@ export interface Settlement {
   verdict: Verdict;
 }
 
+export const ACK: Verdict = { action: 'ack' };
+
 export const SETTLE_PARAMETERS = '$1, $2, $3, $4, $5, $6, $7';
 
 const FIELDS = ['action', 'result', 'error', 'code', 'delay', 'trace'] as const;
@@ -28,10 +30,13 @@ const MAX_TEXT = 8192;
 const MAX_CAUSES = 8;
 
 export function settleArguments(settlements: readonly Settlement[]): unknown[] {
+  // Receipts need no quoting, and a plain ack nothing but its receipt.
+  const others = settlements.filter(({ verdict }) => verdict !== ACK);
+
   return [
-    settlements.map(({ job }) => job.receipt),
+    `{${settlements.map(({ job }) => job.receipt).join()}}`,
     ...FIELDS.map((field) =>
-      settlements.some(({ verdict }) => verdict[field] !== undefined)
+      others.some(({ verdict }) => verdict[field] !== undefined)
         ? settlements.map(({ verdict }) => verdict[field] ?? null)
         : null,
     ),
