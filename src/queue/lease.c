@@ -26,6 +26,7 @@
 #include "queue/steer.h"
 #include "queue/transition.h"
 #include "shared/figures.h"
+#include "store/neighbours.h"
 
 /*
  * A job that dies of its lapse may use a subtransaction id, and a transaction
@@ -127,15 +128,15 @@ begin_redemption(Redemption *redemption, RqLeaseAccess access, bool strict)
 
 /*
  * Take the job that a receipt is for.  If the receipt is stale, return NULL or,
- * if strict, raise an error.
+ * if strict, raise an error.  "job" is its row as of a moment ago, or NULL.
  */
 static RqJob *
-redeem(Redemption *redemption, RqReceipt receipt)
+redeem(Redemption *redemption, RqReceipt receipt, RqJob *job)
 {
-	RqJob *job;
+	if (job == NULL || !is_current(job, receipt))
+		job = rq_job_find_with(&redemption->by_id, receipt.job_id);
 
-	while ((job = rq_job_find_with(&redemption->by_id, receipt.job_id)) !=
-		   NULL)
+	while (job != NULL)
 	{
 		if (redemption->queue == NULL ||
 			redemption->queue->id != job->form->queue_id)
@@ -150,6 +151,7 @@ redeem(Redemption *redemption, RqReceipt receipt)
 
 		/* Someone changed the row first, but may only have extended the lease. */
 		rq_scan_refresh(&redemption->by_id);
+		job = rq_job_find_with(&redemption->by_id, receipt.job_id);
 	}
 
 	if (redemption->strict)
@@ -172,7 +174,7 @@ redeem_one(RqReceipt receipt, RqLeaseAccess access, bool strict, Grip grip,
 
 	begin_redemption(&redemption, access, strict);
 	redemption.grip = grip;
-	job = redeem(&redemption, receipt);
+	job = redeem(&redemption, receipt, NULL);
 	rq_scan_close(&redemption.by_id);
 	*queue = redemption.queue;
 	return job;
@@ -294,18 +296,25 @@ ack_some(RqSettlement *settlements, int count, RqLeaseAccess access,
 {
 	Redemption redemption;
 	Acks acks;
+	int64 ids[ACKS_AT_ONCE];
+	RqJob *found[ACKS_AT_ONCE];
 	int done = 0;
+
+	for (; done < Min(count, ACKS_AT_ONCE) &&
+		   settlements[done].action == RQ_LEASE_ACK;
+		 done++)
+		ids[done] = settlements[done].receipt.job_id;
 
 	acks.count = 0;
 	begin_redemption(&redemption, access, strict);
-	while (done < Min(count, ACKS_AT_ONCE) &&
-		   settlements[done].action == RQ_LEASE_ACK)
+	rq_jobs_find_neighbours(&redemption.by_id, ids, done, found);
+	for (int i = 0; i < done; i++)
 	{
-		RqSettlement *settlement = &settlements[done++];
+		RqSettlement *settlement = &settlements[i];
 		RqJob *job;
 
 		redemption.grip = grip_for(settlement);
-		job = redeem(&redemption, settlement->receipt);
+		job = redeem(&redemption, settlement->receipt, found[i]);
 		if (!reply(settlement, job))
 			continue;
 		acks.jobs[acks.count] = job;

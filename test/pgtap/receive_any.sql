@@ -125,3 +125,15 @@ SELECT create_queue('picky', retry_on => '{deadlock_detected}');
 SELECT enqueue('picky') AS id \gset
 SELECT nack(receipt, code => 'RQ002', retry_in => '1h') FROM receive('picky');
 SELECT is(state_of(:id), 'retrying', 'retry_on does not apply to the code of retry_in');
+
+SELECT create_queue('w');
+SELECT cardinality(enqueue_batch('w', array_fill('1'::jsonb, '{600}')));
+CREATE TABLE batch AS SELECT receipt, job_id, job_id % 7 AS kind FROM receive('w', 600, '1h');
+SELECT count(release(receipt, '1h')) FROM batch WHERE kind = 0;
+SELECT count(extend_lease(receipt)) FROM batch WHERE kind = 1;
+SELECT is(count(*), (SELECT count(*) FILTER (WHERE kind <> 2) + count(*) FILTER (WHERE kind = 0) FROM batch),
+          'of a large batch in which each receipt comes twice, the second and the stale are lost')
+  FROM settle(ARRAY(SELECT receipt FROM batch, generate_series(1, 2) WHERE kind <> 2 ORDER BY job_id DESC));
+SELECT is_empty($$SELECT FROM batch JOIN jobs ON id = job_id
+                   WHERE state <> CASE kind WHEN 0 THEN 'scheduled' WHEN 2 THEN 'running' ELSE 'done' END$$,
+                'and only the jobs of the rest are done');
