@@ -9,7 +9,6 @@
 #include "access/detoast.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
-#include "utils/formatting.h"
 
 #include "api/access.h"
 #include "api/pull.h"
@@ -133,21 +132,6 @@ RQ_SQL_FUNCTION(ack_batch)
 	PG_RETURN_INT32(acked);
 }
 
-/* A SQLSTATE, given as one or as a condition name. */
-static const char *
-parse_code(const char *given)
-{
-	char *name = rq_tidy_keyword(given);
-	const char *code = rq_errclass_sqlstate(name);
-
-	if (code == NULL)
-		code = asc_toupper(name, strlen(name));
-	if (strlen(code) != 5 || !rq_errclass_is_code(code))
-		rq_refuse("code", given,
-				  "Use five digits or letters, or a condition name.");
-	return code;
-}
-
 /* Any of the strings may be NULL. */
 static RqFailure *
 make_failure(const char *error, const char *code, const char *trace,
@@ -155,8 +139,9 @@ make_failure(const char *error, const char *code, const char *trace,
 {
 	RqFailure *failure = palloc(sizeof(RqFailure));
 
-	*failure = rq_failure(code ? parse_code(code) : RQ_SQLSTATE_NACK,
-						  error ? error : "the consumer reported a failure");
+	*failure =
+		rq_failure(code ? rq_parse_sqlstate("code", code) : RQ_SQLSTATE_NACK,
+				   error ? error : "the consumer reported a failure");
 
 	/* As in a handler, retry_on has no say in a retry that was asked for. */
 	failure->unclassified =
