@@ -26,18 +26,18 @@
  * So its commits wait for the disk and the standbys, whatever the defaults
  * are.  That also makes safe every commit before them, such as an asynchronous
  * one that enqueued the job.  Warnings must get through for on_notice.
- *
- * $1 says that other routes use the pool.  Then a route that is stuck behind a
- * lock must give its connection back, and try again later.
  */
-static const char *const settings_sql =
-	"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
-	"  pg_catalog.set_config('client_min_messages', 'warning', true),"
-	"  CASE WHEN pg_catalog.current_setting('synchronous_commit')"
-	"            OPERATOR(pg_catalog.<>) 'remote_apply'"
-	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END,"
-	"  CASE WHEN $1 AND pg_catalog.current_setting('lock_timeout')"
-	"                   OPERATOR(pg_catalog.=) '0'"
+#define SETTINGS_SQL                                                            \
+	"SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true)," \
+	"  pg_catalog.set_config('client_min_messages', 'warning', true),"          \
+	"  CASE WHEN pg_catalog.current_setting('synchronous_commit')"              \
+	"            OPERATOR(pg_catalog.<>) 'remote_apply'"                        \
+	"  THEN pg_catalog.set_config('synchronous_commit', 'on', true) END"
+
+/* A route that is stuck behind a lock must give a shared connection back. */
+static const char *const shared_settings_sql = SETTINGS_SQL
+	", CASE WHEN pg_catalog.current_setting('lock_timeout')"
+	"            OPERATOR(pg_catalog.=) '0'"
 	"  THEN pg_catalog.set_config('lock_timeout', '1s', true) END";
 
 /*
@@ -186,11 +186,12 @@ skip_result(Db *db, ExecStatusType expected)
 static PGresult *
 run_transaction(Db *db, const char *sql, const Param *params, int count)
 {
-	Param shared = {.number = rq_pool_is_shared(db->pool)};
+	const char *settings_sql =
+		rq_pool_is_shared(db->pool) ? shared_settings_sql : SETTINGS_SQL;
 	PGresult *rows;
 
 	if (!send_statement(db, "BEGIN ISOLATION LEVEL READ COMMITTED", NULL, 0) ||
-		!send_statement(db, settings_sql, &shared, 1) ||
+		!send_statement(db, settings_sql, NULL, 0) ||
 		!send_statement(db, sql, params, count) ||
 		!send_statement(db, "COMMIT", NULL, 0) ||
 		!PQpipelineSync(db->connection))
@@ -353,4 +354,19 @@ rq_array_add_interval(Array *array, int64_t ms)
 	uint64_t bytes[] = {htobe64((uint64_t) ms * 1000), 0};
 
 	rq_array_add(array, ms != 0 ? bytes : NULL, sizeof(bytes));
+}
+
+/* Adds a JSON text, or NULL for an empty string. */
+void
+rq_array_add_jsonb(Array *array, const char *json)
+{
+	Buffer bytes = {0};
+
+	if (*json != '\0')
+	{
+		rq_buffer_add(&bytes, "\1", 1); /* the version of the format */
+		rq_buffer_add_string(&bytes, json);
+	}
+	rq_array_add(array, bytes.data, bytes.length);
+	rq_buffer_free(&bytes);
 }

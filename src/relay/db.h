@@ -31,7 +31,8 @@ typedef enum ElementType
 	BYTEA_ARRAY = 17,
 	BIGINT_ARRAY = 20,
 	TEXT_ARRAY = 25,
-	INTERVAL_ARRAY = 1186
+	INTERVAL_ARRAY = 1186,
+	JSONB_ARRAY = 3802
 } ElementType;
 
 /* An array in the server's binary format.  Set type, and leave the rest 0. */
@@ -63,5 +64,6 @@ extern void rq_array_add(Array *array, const void *bytes, size_t length);
 extern void rq_array_add_string(Array *array, const char *text);
 extern void rq_array_add_bigint(Array *array, int64_t value);
 extern void rq_array_add_interval(Array *array, int64_t ms);
+extern void rq_array_add_jsonb(Array *array, const char *json);
 
 #endif /* DB_H */

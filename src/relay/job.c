@@ -12,37 +12,50 @@
 #include "job.h"
 #include "route.h"
 
+#define RECEIVE_ANY                                                           \
+	"retry_queue.receive_any($1, $2, wait => $3::int * interval '1 ms',"      \
+	"  max_per_queue => $4::bigint[]::int[], lease_per_queue => $5)"
+
+/* A published message also has its id, topic and resource as headers. */
+#define ALL_HEADERS                                                           \
+	"CASE WHEN message_id IS NULL THEN headers"                               \
+	" ELSE coalesce(headers, '{}') || jsonb_strip_nulls("                     \
+	"   jsonb_build_object('" ID_HEADER "', message_id,"                      \
+	"     'rq-topic', topic, 'rq-resource', resource)) END"
+
+/* Those as names and values that each end in a NUL. */
+#define HEADER_LIST                                                               \
+	"(SELECT string_agg("                                                         \
+	"   convert_to(e.key, pg_client_encoding()) || decode('00', 'hex')"           \
+	"   || convert_to(e.value, pg_client_encoding()) || decode('00', 'hex'), '')" \
+	" FROM jsonb_each_text(" ALL_HEADERS ") e)"
+
 /*
  * $6 to $8 name the queues whose routes want an envelope for the body, headers
- * as JSON, and endpoints.  Other headers come as names and values that each end
- * in a NUL.
+ * as JSON, and endpoints.  OFFSET 0 has each endpoint looked up only once.
  */
 static const char *const receive_sql =
-	"SELECT r.queue, r.job_id, r.enqueued_at, (r.endpoint).version, r.receipt,"
-	"  r.message_id, r.key, r.ordering_key, r.tenant,"
-	"  CASE WHEN r.queue = ANY ($6) THEN retry_queue.envelope(r.job_id)"
-	"       ELSE r.payload END::text,"
-	"  CASE WHEN r.headers IS NULL THEN NULL"
-	"       WHEN r.queue = ANY ($7)"
-	"       THEN convert_to(r.headers::text, pg_client_encoding())"
-	"       ELSE (SELECT string_agg("
-	"               convert_to(e.key, pg_client_encoding()) || decode('00', 'hex')"
-	"               || convert_to(e.value, pg_client_encoding())"
-	"               || decode('00', 'hex'), '')"
-	"             FROM jsonb_each_text(r.headers) e) END,"
-	"  (r.endpoint).url, (r.endpoint).secrets, (r.endpoint).headers"
+	"SELECT queue, job_id, enqueued_at, (endpoint).version, receipt,"
+	"  message_id, key, ordering_key, tenant,"
+	"  CASE WHEN queue = ANY ($6) THEN retry_queue.envelope(job_id)"
+	"       ELSE payload END::text,"
+	"  CASE WHEN headers IS NULL AND message_id IS NULL THEN NULL"
+	"       WHEN queue <> ALL ($7) THEN " HEADER_LIST
+	"       ELSE convert_to(" ALL_HEADERS "::text, pg_client_encoding()) END,"
+	"  (endpoint).url, (endpoint).secrets, (endpoint).headers"
 	" FROM (SELECT queue, job_id, enqueued_at, receipt, message_id, key,"
-	"    ordering_key, tenant, payload,"
-	"    CASE WHEN message_id IS NULL THEN headers"
-	"    ELSE coalesce(headers, '{}') || jsonb_strip_nulls("
-	"      jsonb_build_object('" ID_HEADER "', message_id,"
-	"        'rq-topic', topic, 'rq-resource', resource)) END AS headers,"
+	"    ordering_key, tenant, payload, headers, topic, resource,"
 	"    retry_queue.relay_endpoint("
 	"      CASE WHEN queue = ANY ($8) THEN queue END, tenant) AS endpoint"
-	"  FROM retry_queue.receive_any($1, $2,"
-	"    wait => $3::int * interval '1 ms', max_per_queue => $4::bigint[]::int[],"
-	"    lease_per_queue => $5::interval[])"
-	"  OFFSET 0) r"; /* or each use would look the endpoint up again */
+	"  FROM " RECEIVE_ANY " OFFSET 0) r";
+
+/* The same if those are empty.  Planning is much of a small batch's cost. */
+static const char *const plain_receive_sql =
+	"SELECT queue, job_id, enqueued_at, NULL, receipt, message_id, key,"
+	"  ordering_key, tenant, payload::text,"
+	"  CASE WHEN headers IS NOT NULL OR message_id IS NOT NULL"
+	"       THEN " HEADER_LIST " END, NULL, NULL, NULL"
+	" FROM " RECEIVE_ANY;
 
 enum ReceiveColumn
 {
@@ -169,8 +182,11 @@ lease_jobs(Db *db, const Demand *demands, int count, int wait_ms)
 		if (route->kind == QUEUE_TO_ENDPOINTS)
 			rq_array_add_string(&with_endpoints, route->from_queue);
 	}
-	rows =
-		rq_db_run_unreplicated_ok(db, receive_sql, params, lengthof(params));
+	if (with_envelope.count + with_json.count + with_endpoints.count == 0)
+		rows = rq_db_run_unreplicated_ok(db, plain_receive_sql, params, 5);
+	else
+		rows = rq_db_run_unreplicated_ok(db, receive_sql, params,
+										 lengthof(params));
 	rq_db_free_arrays(params, lengthof(params));
 	return rows;
 }

@@ -13,20 +13,17 @@
 #include "route.h"
 #include "settle.h"
 
-/* For jobs that are all done, and have no results. */
+/* For jobs that are all done. */
 static const char *const ack_sql =
-	"SELECT count(*) FROM retry_queue.settle($1)";
-
-#define SETTLE_SQL                                                            \
-	"SELECT (SELECT count(*) FROM retry_queue.settle("                        \
-	"          $1, $2, $3::text[]::jsonb[], $4, $5, $6))"
+	"SELECT FROM retry_queue.settle($1, results => $2)";
 
 /*
  * $7 is the queue, $8 to $10 are the failed endpoints, and $11 is how long the
  * queue must pause.  Endpoints go in order, so that two relays cannot deadlock.
  */
-static const char *const settle_and_note_sql = SETTLE_SQL
-	", (SELECT count(retry_queue.relay_note_failure($7, tenant, version, code))"
+static const char *const settle_sql =
+	"SELECT (SELECT count(*) FROM retry_queue.settle($1, $3, $2, $4, $5, $6)),"
+	"  (SELECT count(retry_queue.relay_note_failure($7, tenant, version, code))"
 	"     FROM (SELECT * FROM unnest($8::text[], $9::bigint[], $10::text[])"
 	"             WITH ORDINALITY u (tenant, version, code, n)"
 	"           ORDER BY tenant COLLATE \"C\", n) f),"
@@ -52,8 +49,8 @@ report_lost_leases(const Route *route, int64_t count)
 typedef struct Batch
 {
 	Array receipts;
-	Array actions;
 	Array results;
+	Array actions;
 	Array errors;
 	Array codes;
 	Array delays;
@@ -77,7 +74,6 @@ add_outcome(Batch *batch, const Job *job, bool utf8)
 	if (failed)
 		rq_buffer_add_text(&error, job->error.data, job->error.length, !utf8);
 	rq_array_add_string(&batch->actions, actions[job->outcome]);
-	rq_array_add_string(&batch->results, *job->result ? job->result : NULL);
 	rq_array_add_string(&batch->errors, error.data);
 	rq_array_add_string(&batch->codes, failed ? job->code : NULL);
 	rq_array_add_interval(&batch->delays, job->delay_ms);
@@ -93,27 +89,28 @@ add_outcome(Batch *batch, const Job *job, bool utf8)
 		batch->pause_ms = MAX(batch->pause_ms, job->delay_ms);
 }
 
-/* Runs the shortest statement that will do, as each is planned anew. */
-static PGresult *
+/* Returns the number of leases that were lost, or -1 on failure. */
+static int64_t
 run_batch(Db *db, Batch *batch)
 {
 	Param params[] = {
-		{.array = &batch->receipts},	 {.array = &batch->actions},
-		{.array = &batch->results},		 {.array = &batch->errors},
+		{.array = &batch->receipts},	 {.array = &batch->results},
+		{.array = &batch->actions},		 {.array = &batch->errors},
 		{.array = &batch->codes},		 {.array = &batch->delays},
 		{.text = db->route->from_queue}, {.array = &batch->tenants},
 		{.array = &batch->versions},	 {.array = &batch->endpoint_codes},
 		{.number = batch->pause_ms}};
-	PGresult *rows;
+	bool only_acks = batch->actions.count == 0;
+	PGresult *rows = only_acks
+						 ? rq_db_run(db, ack_sql, params, 2)
+						 : rq_db_run(db, settle_sql, params, lengthof(params));
+	int64_t lost = -1;
 
-	if (batch->actions.count == 0)
-		rows = rq_db_run(db, ack_sql, params, 1);
-	else if (batch->tenants.count == 0 && batch->pause_ms == 0)
-		rows = rq_db_run(db, SETTLE_SQL, params, 6);
-	else
-		rows = rq_db_run(db, settle_and_note_sql, params, lengthof(params));
+	if (rows != NULL)
+		lost = only_acks ? PQntuples(rows) : rq_db_bigint(rows, 0, 0);
+	PQclear(rows);
 	rq_db_free_arrays(params, lengthof(params));
-	return rows;
+	return lost;
 }
 
 bool
@@ -121,7 +118,7 @@ rq_settle_outcomes(Db *db, Job **jobs, int count)
 {
 	Batch batch = {.receipts.type = TEXT_ARRAY,
 				   .actions.type = TEXT_ARRAY,
-				   .results.type = TEXT_ARRAY,
+				   .results.type = JSONB_ARRAY,
 				   .errors.type = TEXT_ARRAY,
 				   .codes.type = TEXT_ARRAY,
 				   .delays.type = INTERVAL_ARRAY,
@@ -129,7 +126,7 @@ rq_settle_outcomes(Db *db, Job **jobs, int count)
 				   .versions.type = BIGINT_ARRAY,
 				   .endpoint_codes.type = TEXT_ARRAY};
 	bool only_acks = true;
-	PGresult *rows;
+	int64_t lost;
 
 	/* How errors are spelled depends on the database's encoding. */
 	if (!rq_db_connect(db))
@@ -137,17 +134,15 @@ rq_settle_outcomes(Db *db, Job **jobs, int count)
 	for (int i = 0; i < count; i++)
 	{
 		rq_array_add_string(&batch.receipts, jobs[i]->receipt);
-		only_acks &= jobs[i]->outcome == OUTCOME_DONE && !*jobs[i]->result;
+		rq_array_add_jsonb(&batch.results, jobs[i]->result);
+		only_acks &= jobs[i]->outcome == OUTCOME_DONE;
 	}
 	for (int i = 0; i < count && !only_acks; i++)
 		add_outcome(&batch, jobs[i], db->utf8);
 
-	rows = run_batch(db, &batch);
-	if (rows == NULL)
-		return false;
-	report_lost_leases(db->route, rq_db_bigint(rows, 0, 0));
-	PQclear(rows);
-	return true;
+	lost = run_batch(db, &batch);
+	report_lost_leases(db->route, lost);
+	return lost >= 0;
 }
 
 /* The sink may be writing a job's outcome meanwhile, so that is not read. */
