@@ -2,7 +2,8 @@
 -- show.  Nothing public can write the past, so this writes a private table:
 -- never run it on a real database.
 --
--- Traffic follows the time of day, and 20 hours ago there was an outage.  The
+-- Traffic follows the time of day, 20 hours ago there was an outage, and
+-- half an hour ago a smaller one.  The
 -- periods are those that src/policy/periods.c would have left.
 
 INSERT INTO retry_queue.sample (at, queue_id, minutes, enqueued, done, failed, died, cancelled, expired,
@@ -18,7 +19,8 @@ WITH span (minutes, since, until) AS (
     SELECT at, minutes, q.id AS queue_id, 14 + q.id % 9 AS bucket,
            (minutes * (60 + q.id % 5 * 25) * (0.85 + 0.3 * random()) *
             (1 + 0.6 * sin(2 * pi() * extract(epoch FROM at - now()) / 86400)))::int AS jobs,
-           exp(-least((extract(epoch FROM now() - at) / 3600 - 20) ^ 2, 50))::float8 AS outage
+           exp(-least((extract(epoch FROM now() - at) / 3600 - 20) ^ 2, 50))::float8 +
+               0.3 * exp(-least((extract(epoch FROM now() - at) / 360 - 5) ^ 2, 50))::float8 AS outage
       FROM span, retry_queue.queue q,
            generate_series(since, until - make_interval(mins => minutes), make_interval(mins => minutes)) at
 )

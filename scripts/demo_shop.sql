@@ -189,13 +189,13 @@ SELECT alter_tenant('ledger_sync', 'acme', weight => 3, max_concurrency => 4);
 SELECT pause_queue('ledger_sync', tenant => 'wonka', reason => 'moving to a new server');
 SELECT pause_queue('newsletter', reason => 'the subject line has a typo');
 SELECT pause_schedule('weekly newsletter', reason => 'until the new template is ready');
-SELECT alter_queue('search_index', rate_limit => 10);
+SELECT alter_queue('search_index', rate_limit => 2);
 
 SELECT place_order() FROM generate_series(1, 200);
 SELECT run_schedule('live sales report');
 SELECT enqueue_batch('newsletter', array_agg(jsonb_build_object('to', format('customer%s@example.com', n))))
-  FROM generate_series(1, 1200) n;
+  FROM generate_series(1, 400) n;
 SELECT publish_batch('product.changed', array_agg(jsonb_build_object('sku', 9007199254740993 + n)))
-  FROM generate_series(1, 9000) n;
+  FROM generate_series(1, 1800) n;
 SELECT publish('order.returned', jsonb_build_object('order_id', id), key => 'order-' || id, tenant => merchant)
   FROM orders ORDER BY id LIMIT 4;
