@@ -13,7 +13,6 @@
  * one, after the connection string, since the last value of an option wins.
  */
 #include <assert.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,13 +22,12 @@
 #include "database.h"
 #include "frontend/libpq_options.h"
 
-#define CONNECT_MS SECONDS_MS(30)
 #define PING_INTERVAL_MS SECONDS_MS(1)
 
 static const char *const defaults[][2] = {
 	{"fallback_application_name", PROGRAM},
 	/* These bound the wait for a host that has silently gone. */
-	{"connect_timeout", "5"},
+	{"connect_timeout", "10"},
 	{"keepalives_idle", "5"},
 	{"keepalives_interval", "2"},
 	{"tcp_user_timeout", "10000"}};
@@ -105,48 +103,63 @@ ignore_notice(void *argument, const PGresult *notice)
 }
 
 /*
- * Connects step by step, since only then is there a moment to ask libpq for the
- * SQLSTATE of a refusal.  The caller checks the status.
+ * The caller checks the status.
+ *
+ * libpq tells the SQLSTATE of a failed connection only in a verbose message, and
+ * verbosity can be set only on a connection that has been started.  But only its
+ * blocking calls apply connect_timeout, and so pass over a host that is silent.
+ * Hence the connection is started, and then begun anew before it has said a word.
  */
 static PGconn *
-start_and_wait(const Options *options)
+connect_verbosely(const Options *options)
 {
 	PGconn *connection =
 		PQconnectStartParams(options->keywords, options->values, true);
-	PostgresPollingStatusType step = PGRES_POLLING_WRITING;
-	int64_t deadline = rq_now_ms() + CONNECT_MS;
 
 	if (connection == NULL)
 		rq_die("out of memory");
 	PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
 	PQsetNoticeReceiver(connection, ignore_notice, NULL);
-	while (PQstatus(connection) != CONNECTION_BAD &&
-		   step != PGRES_POLLING_OK && rq_now_ms() < deadline)
-	{
-		struct pollfd server = {
-			.fd = PQsocket(connection),
-			.events = step == PGRES_POLLING_READING ? POLLIN : POLLOUT};
-
-		if (poll(&server, 1, TICK_MS) > 0)
-			step = PQconnectPoll(connection);
-	}
+	if (PQstatus(connection) != CONNECTION_BAD)
+		PQreset(connection);
 	return connection;
 }
 
+/* Finds the next SQLSTATE in a verbose message, as in "FATAL:  28P01: ...". */
+static const char *
+next_sqlstate(const char *message)
+{
+	while ((message = strstr(message, ":  ")) != NULL)
+	{
+		message += strlen(":  ");
+		if (strspn(message, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == 5 &&
+			message[5] == ':')
+			break;
+	}
+	return message;
+}
+
 /*
- * Whether a connection failed because of who asked, and not because the server
- * is away (class 57) or full (class 53).  PostgreSQL refuses with class 28, but
- * a pooler may use any code, so a failure after the password counts too.
+ * Whether any of the hosts that were tried turned the role away.  PostgreSQL does
+ * so with class 28, but a pooler may use any code, so every error of a server
+ * counts, unless it says that the database is missing, full, closed or stopping.
+ * A failure of libpq's own, such as finding no primary, has no SQLSTATE.
  */
 static bool
-was_refused(const PGconn *connection)
+was_refused(const char *message)
 {
-	const char *message = PQerrorMessage(connection);
+	static const char *const excuses[] = {"3D", "53", "55", "57"};
 
-	return strstr(message, ":  28") != NULL ||
-		   (PQconnectionUsedPassword(connection) &&
-			strstr(message, ":  53") == NULL &&
-			strstr(message, ":  57") == NULL);
+	while ((message = next_sqlstate(message)) != NULL)
+	{
+		bool excused = false;
+
+		for (size_t i = 0; i < lengthof(excuses); i++)
+			excused |= strncmp(message, excuses[i], 2) == 0;
+		if (!excused)
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -172,18 +185,12 @@ rq_database_connect(Request *request)
 		add_option(&options, "user", session->role);
 		add_option(&options, "password", session->password);
 	}
-	connection = start_and_wait(&options);
+	connection = connect_verbosely(&options);
 
-	if (PQstatus(connection) == CONNECTION_BAD)
+	if (PQstatus(connection) != CONNECTION_OK)
 	{
 		cause = PQerrorMessage(connection);
-		refused =
-			was_refused(connection) || PQconnectionNeedsPassword(connection);
-	}
-	else if (PQstatus(connection) != CONNECTION_OK)
-	{
-		cause = "timed out";
-		refused = false;
+		refused = was_refused(cause) || PQconnectionNeedsPassword(connection);
 	}
 	else if (by_password && !PQconnectionUsedPassword(connection))
 	{
@@ -205,6 +212,10 @@ rq_database_connect(Request *request)
 			"A sign-in counts only if pg_hba.conf makes the server "
 			"ask for the password. The console's log has the cause.");
 	}
+	else if (strstr(cause, ":  3D000:") != NULL)
+		rq_reply_error(&request->reply, MHD_HTTP_SERVICE_UNAVAILABLE,
+					   "unreachable", "the database does not exist", NULL,
+					   "Check the console's option --database.");
 	else
 		rq_reply_error(&request->reply, MHD_HTTP_SERVICE_UNAVAILABLE,
 					   "unreachable", "could not connect to the database",

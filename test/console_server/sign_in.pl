@@ -258,4 +258,32 @@ $node->scenario(
 		is($console->call($session, note => { note => 'x' })->status, 200, 'too');
 	});
 
+$node->scenario(
+	'a failure that is not the role\'s fault' => sub {
+		my ($db) = @_;
+		my $console = Console->start($db, conninfo => 'target_session_attrs=read-write');
+		my $session = $console->sign_in('alice');
+
+		$db->sql('ALTER ROLE alice SET default_transaction_read_only = on');
+		is($console->call($session, note => { note => 'x' })->outcome, '503 unreachable', 'with no primary, writes fail');
+		is(scalar(grep { $console->attempt(alice => 'alice-secret')->status == 503 } 1 .. 15),
+			15, 'and so do sign-ins, which are not taken for guesses');
+		$db->sql('ALTER ROLE alice RESET ALL');
+		is($console->call($session, note => { note => 'x' })->status, 200, 'the session outlives that');
+
+		$db->sql('REVOKE CONNECT ON DATABASE app FROM PUBLIC');
+		is($console->call($session, note => { note => 'x' })->status, 401, 'but not the loss of CONNECT');
+		$db->sql('GRANT CONNECT ON DATABASE app TO PUBLIC');
+
+		$console = Console->start($db, conninfo => 'dbname=misspelt');
+		like($console->attempt(alice => 'alice-secret')->body, qr/does not exist/, 'a missing database is named as the cause');
+		is($console->attempt(alice => 'wrong')->status, 401, 'but only after the right password');
+
+		my $mute = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 10);
+		$console = Console->start($db,
+			conninfo => sprintf 'host=127.0.0.1,%s port=%d,%d connect_timeout=2', $node->host, $mute->sockport, $node->port);
+		ok(RetryQueue::Session::poll(sub { $console->attempt(alice => 'alice-secret')->status == 200 }),
+			'a host that says nothing is passed over');
+	});
+
 done_testing();
