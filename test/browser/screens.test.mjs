@@ -1,6 +1,7 @@
 /** Every screen at once: with axe-core in both themes, at a phone's width, and as a role that may only read. */
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
 
 import axe from 'axe-core';
 
@@ -16,6 +17,7 @@ import {
   value,
 } from './database.mjs';
 import { scenario, setUp } from './harness.mjs';
+import { statements } from './statements.mjs';
 
 const tenant = hostile('tenant');
 const schedule = hostile('schedule');
@@ -216,13 +218,25 @@ scenario(
 );
 
 scenario(
+  'a queue that the role may not read is not shown as empty and well',
+  async (visit) => {
+    const name = hostile('write only');
+
+    await sql(`SELECT create_queue($1), grant_queue($1, $2, 'enqueue'), enqueue($1)`, name, READER);
+    visit.tolerated = [403];
+    await visit.open('queue', { name });
+    await visit.sees('Its figures are not for this role to see');
+    await visit.sees('lacks the privilege “read” on 1 queue');
+    assert.equal(await visit.main.locator('.tile, .badge').count(), 0);
+    assert.equal(await visit.button('Enqueue').isEnabled(), true);
+  },
+  { user: READER },
+);
+
+scenario(
   'the database refuses that role each statement that writes',
   async (visit) => {
-    const writes = readdirSync('src/console/statements').flatMap((file) =>
-      [
-        ...readFileSync(`src/console/statements/${file}`, 'utf8').matchAll(/^-- write: (\w+)/gm),
-      ].map(([, name]) => name),
-    );
+    const writes = statements.filter(({ kind }) => kind === 'write').map(({ name }) => name);
     const args = {
       queue: hooks,
       tenant,
@@ -261,3 +275,24 @@ scenario(
   },
   { user: READER },
 );
+
+// A condition that is not pushed below a view's security barrier gives the right answer, after reading every job.
+test('no statement scans the jobs to find one', async () => {
+  const args = JSON.stringify({ id: jobs.blocked, skip: 0, limit: 50 });
+  const scans = (plan) => [
+    ...(plan['Node Type'] === 'Foreign Scan' ? [plan] : []),
+    ...(plan.Plans ?? []).flatMap(scans),
+  ];
+
+  for (const { name, text } of statements.filter(({ text }) => /retry_queue\.jobs\b/.test(text))) {
+    const [{ Plan }] = await value(
+      `EXPLAIN (ANALYZE, FORMAT JSON) ${text.replaceAll('$1', '$1::jsonb')}`,
+      args,
+    );
+    const rows = scans(Plan).map(
+      (scan) => scan['Actual Rows'] + (scan['Rows Removed by Filter'] ?? 0),
+    );
+
+    assert.ok(rows.length > 0 && Math.max(...rows) <= 1, `${name} reads ${rows} jobs at a time`);
+  }
+});

@@ -71,13 +71,17 @@ SELECT json_object_agg(name, json_build_object('text', left(text, ($1->>'limit')
         OFFSET 0) t;
 
 -- read: job_explanation
--- "queue" is the one that the fix acts on, which for a root cause is not the job's own.
+-- "queue" is the one that the fix acts on, which for a root cause is not the job's
+-- own.  "target" is worked out first, since only a plain comparison gets past the
+-- view's security barrier to its index.
+WITH findings AS MATERIALIZED (
+    SELECT *, (args->>'job_id')::bigint AS target FROM retry_queue.diagnose_job(($1->>'id')::bigint)
+)
 SELECT json_agg(d)
   FROM (SELECT cause, message, advice, fix, args, job_id::text,
                coalesce(args->>'queue', args->>'name',
-                        (SELECT queue FROM retry_queue.jobs
-                          WHERE id = (args->>'job_id')::bigint)) AS queue
-          FROM retry_queue.diagnose_job(($1->>'id')::bigint)) d;
+                        (SELECT queue FROM retry_queue.jobs WHERE id = target)) AS queue
+          FROM findings) d;
 
 -- read: job_graph
 WITH edges AS (

@@ -39,7 +39,9 @@ export function compact(n) {
 /** @param {number} perSecond */
 export function rate(perSecond) {
   if (perSecond < 0.005) return '0';
-  return perSecond < 10 ? fine.format(perSecond) : count(Math.round(perSecond));
+  return perSecond < 10
+    ? fine.format(Math.round(perSecond * 100) / 100)
+    : count(Math.round(perSecond));
 }
 
 /** @param {number} seconds */

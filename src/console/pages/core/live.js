@@ -39,6 +39,9 @@ export const NEVER = Infinity;
 const REST = 10;
 const LONGEST_REST = 60000;
 
+/** Rows stay put this long after the pointer has moved over them, so that a click finds the row it meant. */
+const AIMING = 1000;
+
 /** @type {Map<string, Entry>} */
 const entries = new Map();
 
@@ -47,6 +50,7 @@ export const live = { on: true, held: '', asOf: Date.now() };
 
 let paint = () => {};
 let painting = false;
+let aimingUntil = 0;
 
 export function redraw() {
   if (painting) return;
@@ -66,6 +70,7 @@ export function redraw() {
 function isStill() {
   return (
     !live.on ||
+    performance.now() < aimingUntil ||
     document.hidden ||
     !getSelection()?.isCollapsed ||
     document.querySelector('dialog[open]') !== null
@@ -179,6 +184,10 @@ function tick() {
 /** @param {() => void} painter describes and draws the page */
 export function start(painter) {
   paint = painter;
+  addEventListener('pointermove', ({ target }) => {
+    if (target instanceof Element && target.closest('tbody'))
+      aimingUntil = performance.now() + AIMING;
+  });
   setInterval(tick, 250);
   redraw();
 }

@@ -20,7 +20,7 @@ const UNFOLDED = 4;
 function difference({ name, old, new: now }, altered) {
   const show = (/** @type {string | null} */ text) => {
     if (text === null) return 'none';
-    return name === 'paused_until' ? local(text).replace('never', 'resumed') : interval(text);
+    return name === 'paused_until' ? local(text).replace('never', '(no end)') : interval(text);
   };
 
   return h(
@@ -66,7 +66,11 @@ function description({ event, queue, topic, resource, tenant, schedule, reason, 
 export function changeTable(changes, exact) {
   return table(changes, (change) => `${change.at} ${change.event}`, [
     { label: 'What', look: 'main', cell: description },
-    { label: 'Who', cell: ({ actor }) => (actor === null ? nothing() : h('span.name', actor)) },
-    { label: 'When', look: 'number', cell: ({ at }) => (exact ? localTime(at) : ago(at)) },
+    {
+      label: 'Who',
+      look: 'bare',
+      cell: ({ actor }) => (actor === null ? nothing() : h('span.name', actor)),
+    },
+    { label: 'When', look: 'number bare', cell: ({ at }) => (exact ? localTime(at) : ago(at)) },
   ]);
 }

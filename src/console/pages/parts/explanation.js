@@ -96,6 +96,9 @@ function fixOf({ cause, fix, args, queue }) {
 function row(finding, self) {
   const { cause, message, advice, args, job_id: about } = finding;
   const fix = fixOf(finding);
+  // Advice is out in the open only where SQL is the one way to follow it.
+  const folded =
+    fix !== undefined || ['tenant', 'blocked', 'failing', 'no_handler'].includes(cause);
   const other = args?.job_id !== undefined && args.job_id !== self;
 
   return h(
@@ -105,7 +108,9 @@ function row(finding, self) {
       'div.finding',
       h('p', sentence(message)),
       advice &&
-        (fix ? h('details', h('summary', 'In SQL'), h('p.advice', advice)) : h('p.advice', advice)),
+        (folded
+          ? h('details', h('summary', 'In SQL'), h('p.advice', advice))
+          : h('p.advice', advice)),
     ),
     h(
       'div.actions',

@@ -155,7 +155,7 @@ export class JobSearch {
     return [
       first && list(rows),
       short && this.#shortfall(progress),
-      (first || behind) &&
+      (ahead || behind) &&
         footer(
           first || short
             ? `${counted(rows.length, 'job')} on this page`

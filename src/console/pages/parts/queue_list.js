@@ -41,7 +41,6 @@ export function figureTiles(queue) {
       });
     const [done, failed] = [figures.done_per_second ?? 0, figures.failed_per_second ?? 0];
     const failing = rate(failed) !== '0';
-    const held = (figures.blocked ?? 0) + (figures.suspended ?? 0) + (figures.paused ?? 0);
 
     return h(
       'div.tiles',
@@ -67,11 +66,7 @@ export function figureTiles(queue) {
           ? `oldest due for ${duration(figures.oldest_due_age)}`
           : 'due to start',
       ),
-      backlog(
-        'running',
-        'Running',
-        `${count(figures.scheduled ?? 0)} scheduled, ${count(held)} held`,
-      ),
+      backlog('running', 'Running', `${count(figures.scheduled ?? 0)} scheduled for later`),
       backlog('retrying', 'Retrying', 'await another attempt', 'warn'),
       backlog('dead', 'Dead', 'failed for good', 'bad'),
     );

@@ -1,6 +1,7 @@
 /** What surrounds every screen: navigation, the search box, the switch of live updates, and the session. */
-import { isQueue, queues } from '../core/directory.js';
+import { isQueue, may, queues } from '../core/directory.js';
 import { h, submitted } from '../core/dom.js';
+import { counted } from '../core/format.js';
 import { live, redraw, refresh, staleness } from '../core/live.js';
 import { go, href } from '../core/route.js';
 import { theme, toggleTheme } from '../core/theme.js';
@@ -88,6 +89,20 @@ function liveSwitch() {
   );
 }
 
+/** An empty list must not pass for "there are none" where the role may not look. */
+function rightsNotice() {
+  const hidden = queues().filter(({ name }) => !may('read', name)).length;
+
+  return (
+    hidden > 0 &&
+    h(
+      'p.rights',
+      icon('lock'),
+      `This role lacks the privilege “read” on ${counted(hidden, 'queue')}, whose jobs, errors and activity are left out.`,
+    )
+  );
+}
+
 function staleNotice() {
   const error = staleness();
 
@@ -161,7 +176,7 @@ export function shell({ user, database }, path, content, signOut) {
     h(
       'div.stage',
       h('section.bar', { 'aria-label': 'Tools' }, searchBox(), liveSwitch(), queueNames()),
-      h('main', { key: path, tabindex: -1 }, staleNotice(), content),
+      h('main', { key: path, tabindex: -1 }, staleNotice(), rightsNotice(), content),
     ),
   );
 }

@@ -8,9 +8,10 @@ import { icon } from './icon.js';
 /** @typedef {import('../core/dom.js').Content} Content */
 
 /**
- * "look" is made of these: "main" takes the spare width and heads the row on a
- * phone, "lead" joins it there without a label, "number" is set to the right,
- * "minor" is left out on narrow screens, and "buttons" has an unseen heading.
+ * "look" is made of these.  "main" takes the spare width, and "number" is set to
+ * the right.  On a phone "main" or "title" heads the row, "lead" joins it on that
+ * line, "bare" needs no label, and "minor" is left out.  "select" holds a
+ * checkbox, and "buttons" the row's actions.
  *
  * @template Row
  * @typedef {{ label: string, cell: (row: Row) => Content, look?: string, head?: Content, sort?: string }} Column

@@ -66,7 +66,7 @@ function deliveryTable(deliveries) {
       ],
     },
     { label: 'State', look: 'bare', cell: (job) => stateBadge(job.state) },
-    { label: 'Answer', cell: answer },
+    { label: 'Answer', look: 'bare', cell: answer },
     { label: 'Attempts', look: 'number minor', cell: (job) => count(job.attempts) },
     { label: 'Due or ended', look: 'number bare', cell: (job) => ago(job.at) },
     { label: 'Actions', look: 'buttons', cell: (job) => h('div.actions', sendAgain(job)) },

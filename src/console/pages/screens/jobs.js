@@ -218,7 +218,7 @@ export function jobsScreen(query) {
         { label: 'State', look: 'bare', cell: (job) => stateBadge(job.state) },
         {
           label: 'Attempts',
-          look: 'number',
+          look: 'number minor',
           cell: (job) => [count(job.attempts), h('span.muted', ` of ${count(job.max_attempts)}`)],
         },
         {

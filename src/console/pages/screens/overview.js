@@ -1,4 +1,5 @@
 /** Whether all is well, and if not, where to look. */
+import { may, queues } from '../core/directory.js';
 import { h } from '../core/dom.js';
 import { count, counted, words } from '../core/format.js';
 import { OFTEN, read } from '../core/live.js';
@@ -13,7 +14,7 @@ import { figureTiles, noQueues, queueTable, totals } from '../parts/queue_list.j
 /** @typedef {{ check_name: string, ok: boolean, detail: string }} Check */
 /** @template Row @typedef {import('../core/live.js').Source<import('../parts/table.js').Page<Row>>} Paged */
 
-/** What it means that a check of health() fails.  @type {Record<string, string>} */
+/** What it means that a check of health() fails, the gravest first.  @type {Record<string, string>} */
 const FAULTS = {
   launcher: 'The launcher is not running',
   worker_slots: 'There is no room for workers',
@@ -26,6 +27,7 @@ const FAULTS = {
   relay_partitions: 'The relay has halted a partition',
   held_jobs: 'Jobs wait for dead ones',
   breakers: 'A breaker is open',
+  endpoints: 'Webhooks are held',
   schedules: 'A schedule cannot fire',
   vacuum: 'Vacuum is held back',
 };
@@ -34,20 +36,31 @@ const LINES_OF_A_CHECK = 3;
 const RECENT_MINUTES = 15;
 
 /**
- * A line of a check's detail.  Where it ends by naming an explanation, a link to that takes its place.
+ * The screen that shows what a line of health() says to see in SQL.
  *
  * @param {string} line
+ * @param {string} reference
  */
+function screenOf(line, reference) {
+  const id = /^explain_job\((\d+)\)$/.exec(reference)?.[1];
+  const queue = queues().findLast(({ name }) => line.startsWith(`queue "${name}": `));
+
+  if (id !== undefined) return href('job', { id });
+  return (
+    queue && /^(explain_queue|held_tenants)/.test(reference) && href('queue', { name: queue.name })
+  );
+}
+
+/** @param {string} line of a check's detail */
 function detailLine(line) {
-  const [, text = line, id, escaped, literal] =
-    /^(.*); see retry_queue\.explain_(?:job\((\d+)\)|queue\((E?)'(.*)'\))$/.exec(line) ?? [];
-  const name = literal?.replaceAll("''", "'").replaceAll('\\\\', escaped ? '\\' : '\\\\');
-  const address = id ? href('job', { id }) : name && href('queue', { name });
+  const [, before = '', reference = ''] = /^(.*); see retry_queue\.(.*)$/.exec(line) ?? [];
+  const address = screenOf(line, reference);
+  const text = address ? `${before}. ` : line;
 
   return h(
     'p',
     sentence(text.charAt(0).toUpperCase() + text.slice(1)),
-    address && ['. ', h('a', { href: address }, 'See why')],
+    address && h('a', { href: address }, 'See why'),
   );
 }
 
@@ -71,7 +84,8 @@ function fault({ check_name, detail }) {
 
 /** @param {Check[]} checks */
 function health(checks) {
-  const failed = checks.filter((check) => !check.ok);
+  const rank = (/** @type {Check} */ check) => Object.keys(FAULTS).indexOf(check.check_name);
+  const failed = checks.filter((check) => !check.ok).sort((a, b) => rank(a) - rank(b));
   const passed = checks.filter((check) => check.ok);
   const well = failed.length === 0;
 
@@ -117,13 +131,9 @@ export function overviewScreen() {
     }
 
     /** @type {Paged<import('../parts/error_list.js').ErrorGroup>} */
-    const errors = read(
-      'errors',
-      { minutes: RECENT_MINUTES, sort: 'last', skip: 0, limit: 5 },
-      2 * OFTEN,
-    );
+    const errors = read('errors', { minutes: RECENT_MINUTES, skip: 0, limit: 5 }, 2 * OFTEN);
     /** @type {Paged<import('../parts/queue_list.js').QueueRow>} */
-    const queues = read('queues', { skip: 0, limit: 8 });
+    const ranked = read('queues', { skip: 0, limit: 8 });
 
     return [
       heading('Overview'),
@@ -132,18 +142,19 @@ export function overviewScreen() {
       h('div.pair', chartCard('throughput', 1), chartCard('backlog', 1)),
       card(
         'Queues, by need of attention',
-        when(queues, ({ rows }) => queueTable(rows, false)),
-        queues.data && h('a', { href: href('queues') }, `All ${count(queues.data.total)}`),
+        when(ranked, ({ rows }) => queueTable(rows, false)),
+        ranked.data && h('a', { href: href('queues') }, `All ${count(ranked.data.total)}`),
       ),
-      card(
-        'Failing now',
-        when(errors, ({ rows }) =>
-          rows.length > 0
-            ? errorTable(rows, false)
-            : empty('ok', `No failure in the last ${RECENT_MINUTES} minutes`),
+      may('read') &&
+        card(
+          'Failing now',
+          when(errors, ({ rows }) =>
+            rows.length > 0
+              ? errorTable(rows, false)
+              : empty('ok', `No failure in the last ${RECENT_MINUTES} minutes`),
+          ),
+          h('a', { href: href('errors') }, 'All errors'),
         ),
-        h('a', { href: href('errors') }, 'All errors'),
-      ),
     ];
   };
 }

@@ -1,6 +1,6 @@
 /** One queue: why it stands as it does, its history, tenants and options. */
 import { QUEUE_LIMITS, changeLimits, enqueue, pauseQueue, resumeQueue } from '../actions/queue.js';
-import { may } from '../core/directory.js';
+import { lacks, may } from '../core/directory.js';
 import { h } from '../core/dom.js';
 import { interval } from '../core/format.js';
 import { OFTEN, SELDOM, read } from '../core/live.js';
@@ -12,7 +12,7 @@ import { errorTable } from '../parts/error_list.js';
 import { explanation } from '../parts/explanation.js';
 import { card, choice, empty, facts, heading, when } from '../parts/frame.js';
 import { badge, troubleBadges } from '../parts/labels.js';
-import { figureTiles } from '../parts/queue_list.js';
+import { figureTiles, totals } from '../parts/queue_list.js';
 import { tenantCard } from '../parts/tenant_list.js';
 
 /**
@@ -49,15 +49,18 @@ const SHOWN_ELSEWHERE = [
   'breaker_wait',
 ];
 
-/** @param {Queue} queue */
-function head({ name, owner, handler, to_endpoints, paused, troubles }) {
+/**
+ * @param {Queue} queue
+ * @param {boolean} watched whether the role may see its figures and troubles
+ */
+function head({ name, owner, handler, to_endpoints, paused, troubles }, watched) {
   const consumers = to_endpoints
     ? h('a', { href: href('endpoints', { queue: name }) }, 'Sent to endpoints')
     : 'Read by pull consumers';
 
   return heading(name, {
     above: h('a', { href: href('queues') }, 'Queues'),
-    beside: troubleBadges(troubles),
+    beside: watched && troubleBadges(troubles),
     below: [
       handler === null ? consumers : ['Run by ', h('code', handler)],
       owner && [', owned by ', h('bdi', owner)],
@@ -197,6 +200,7 @@ export function queueScreen(query) {
     /** @type {Source<import('../parts/explanation.js').Finding[]>} */
     const findings = read('queue_explanation', { queue: name });
     const figures = [figureTiles(name), history(name, range)];
+    const watched = totals(name).data?.queues !== 0;
     const [tenants, errors, changes] = may('read', name)
       ? [tenantCard(name, query), errorsCard(name), changesCard(name)]
       : [];
@@ -205,9 +209,13 @@ export function queueScreen(query) {
       source,
       (queue) =>
         queue && [
-          head(queue),
-          when(findings, (rows) => explanation(rows, toneOf(queue))),
-          figures,
+          head(queue, watched),
+          watched
+            ? [when(findings, (rows) => explanation(rows, toneOf(queue))), figures]
+            : h(
+                'div.card',
+                empty('lock', 'Its figures are not for this role to see', lacks('read', name)),
+              ),
           tenants,
           errors,
           h(
@@ -215,7 +223,7 @@ export function queueScreen(query) {
             optionsCard(queue),
             h(
               'div.stack',
-              breakerCard(queue),
+              watched && breakerCard(queue),
               queue.grants.length > 0 &&
                 card(
                   'Grants',
