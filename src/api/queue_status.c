@@ -157,6 +157,25 @@ RQ_SQL_FUNCTION(queue_figures)
 	PG_RETURN_VOID();
 }
 
+static void
+describe_age(FunctionCallInfo fcinfo, const RqQueue *queue, void *arg)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz oldest = rq_stats_oldest_due(queue, now);
+	RqResultRow row = {0};
+
+	if (oldest > now)
+		return;
+	rq_add_string(&row, queue->name);
+	rq_add(&row, rq_duration_datum(now - oldest), true);
+	rq_result_set_add(fcinfo, &row);
+}
+
+RQ_SQL_FUNCTION(queue_ages)
+{
+	return rq_describe_queues(fcinfo, describe_age);
+}
+
 static List *
 obstacle(List *obstacles, const char *name, const char *detail)
 {

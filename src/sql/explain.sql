@@ -132,17 +132,21 @@ SELECT format('%s%% of its latest attempts failed%s', round(100 * failed_share),
 $$;
 COMMENT ON FUNCTION explain_failing IS 'internal: a row of failing_queues, as one line';
 
-CREATE FUNCTION diagnose_queue(name text) RETURNS SETOF finding
-    LANGUAGE plpgsql ROWS 3 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    s retry_queue.queue_stats;
+CREATE FUNCTION stats_of(name text) RETURNS queue_stats
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF name IS NULL THEN
         RAISE null_value_not_allowed USING
             MESSAGE = 'name must not be NULL', HINT = 'Pass a value for name.';
     END IF;
+    RETURN (SELECT ROW(f.*)::retry_queue.queue_stats FROM retry_queue.queue_figures(name) f);
+END
+$$;
+COMMENT ON FUNCTION stats_of IS 'internal: one row of queue_stats, with no other queue counted';
 
-    SELECT * INTO s FROM retry_queue.queue_figures(name);
+CREATE FUNCTION diagnose_stats(name text, s queue_stats) RETURNS SETOF finding
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
     RETURN QUERY
         SELECT d.*
           FROM retry_queue.queue_failing(name) f,
@@ -178,16 +182,21 @@ BEGIN
     END IF;
 END
 $$;
+COMMENT ON FUNCTION diagnose_stats IS 'internal: the findings about a queue that has these figures';
+
+CREATE FUNCTION diagnose_queue(name text) RETURNS SETOF finding
+    LANGUAGE sql ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
+SELECT * FROM retry_queue.diagnose_stats(name, retry_queue.stats_of(name))
+$$;
 COMMENT ON FUNCTION diagnose_queue IS 'what explain_queue says, with a row for each cause';
 
 CREATE FUNCTION explain_queue(name text) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    s CONSTANT retry_queue.queue_stats := retry_queue.stats_of(name);
     why CONSTANT text := (SELECT string_agg(concat_ws(' ', message, advice), E'\n')
-                            FROM retry_queue.diagnose_queue(name));
-    s retry_queue.queue_stats;
+                            FROM retry_queue.diagnose_stats(name, s));
 BEGIN
-    SELECT * INTO s FROM retry_queue.queue_figures(name);
     IF s.ready IS NULL THEN
         RETURN format(E'Queue "%s" is being counted, after a restart.\n%s', name, why);
     END IF;

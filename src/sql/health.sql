@@ -1,3 +1,9 @@
+CREATE FUNCTION queue_ages(only_queue text DEFAULT NULL)
+    RETURNS TABLE (queue text, oldest_due_age interval)
+    LANGUAGE c ROWS 1000 AS 'MODULE_PATHNAME', 'rq_sql_queue_ages';
+COMMENT ON FUNCTION queue_ages IS
+    'internal: that column of queue_stats, for the queues that have a due job, with no counting';
+
 CREATE FUNCTION find_troubles(with_errors boolean)
     RETURNS TABLE (queue text, cause text, detail text)
     LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -9,7 +15,7 @@ WITH status AS (
 SELECT queue, obstacle, detail FROM status WHERE obstacle IS NOT NULL
 UNION ALL
 SELECT queue, 'stalled', format('a job has been due for %s', date_trunc('second', oldest_due_age))
-  FROM retry_queue.queue_figures()
+  FROM retry_queue.queue_ages()
  WHERE oldest_due_age > interval '1 min'
    AND queue NOT IN (SELECT queue FROM status
                       WHERE last_start >= now() - interval '1 min'

@@ -172,7 +172,8 @@ sub rehearse
 my %NEVER_SUCCEEDS = map { $_ => 1 } qw(activate current_job current_jobs give_up
   retry_in snooze config_changed check_writer jobs_handler relay_forget_target relay_offset_set
   skip_replicated role_may convert_subscriptions take_cron_entry convert_schedule convert_schedules
-  schedule_restored checkpoint outcomes suspend);
+  schedule_restored checkpoint outcomes suspend convert_failures add_change definition_changed
+  log_change log_new_queue);
 
 $node->scenario('each value in each argument' => sub {
 	my ($db) = @_;

@@ -21,6 +21,8 @@ my %SCALARS = (
 	integer => [ literals(qw(0 1 -1 9 10 32768 1000000 2147483647 -2147483648)) ],
 	bigint => [ literals(-1 .. 7, qw(256 4294967297 9223372036854775807 -9223372036854775808)) ],
 	'double precision' => [ literals(qw(0 -0 1 -1 0.5 1.0000001 1e308 5e-324 NaN Infinity -Infinity)) ],
+	real => [ literals(qw(0 1 -1 3e38 1e-45 NaN Infinity -Infinity)) ],
+	queue_stats => [q{(SELECT s FROM queue_stats s LIMIT 1)}, q{jsonb_populate_record(NULL::queue_stats, '{}')}],
 	interval => [
 		literals(
 			'0', '1 us', '-1 us', '1 ms', '25 days', '100 years', '10000 years', '290000 years',
