@@ -85,6 +85,10 @@ BEGIN
                 'The queue''s jobs have all the workers that one queue may, since one is kept for '
                 'the other queues.', more_workers)
             ELSE CASE
+                WHEN q.to_endpoints THEN retry_queue.make_finding('relay',
+                    'The queue''s jobs wait for retry_queue_relay to send them.',
+                    'If they stay, see that it runs a route from this queue with '
+                    'to_endpoints = true, and what its log says.')
                 WHEN q.handler IS NULL THEN retry_queue.make_finding('no_handler',
                     'The queue has no handler, so its jobs wait for a consumer.',
                     format('One calls SELECT * FROM retry_queue.receive(%L);', queue))
@@ -111,10 +115,11 @@ CREATE FUNCTION tenant_finding(queue text, tenant text, message text) RETURNS SE
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 SELECT f.*
   FROM retry_queue.tenant_status(queue, tenant) s,
+       regexp_match($3, '^(.*[.]) ([^.]*SELECT retry_queue[.].*)$') parts,
        retry_queue.make_finding(
            CASE WHEN s.held_by LIKE '%endpoint%' OR s.held_by = 'breaker' THEN s.held_by
                 ELSE concat_ws('_', 'tenant', s.held_by) END,
-           $3, NULL,
+           coalesce(parts[1], $3), parts[2],
            CASE WHEN s.held_by IN ('paused', 'breaker') THEN 'resume_queue'
                 WHEN s.held_by IN ('max_concurrency', 'rate_limit') THEN 'alter_tenant'
                 WHEN s.held_by LIKE '%endpoint%' AND tenant IS NOT NULL THEN 'set_endpoint' END,
@@ -176,8 +181,9 @@ BEGIN
                    'WHERE queue = %L AND state = ''blocked'' LIMIT 10;', name));
     END IF;
     IF s.dead > 0 THEN
-        RETURN NEXT retry_queue.make_finding('dead', 'Dead jobs are in retry_queue.dead_letters.',
-            format('Run them again with SELECT retry_queue.redrive(%L);', name),
+        RETURN NEXT retry_queue.make_finding('dead', format('Of its jobs, %s dead.',
+                CASE s.dead WHEN 1 THEN '1 is' ELSE s.dead || ' are' END),
+            format('See retry_queue.dead_letters. Run them again with SELECT retry_queue.redrive(%L);', name),
             'redrive', ARRAY['queue', name]);
     END IF;
 END

@@ -30,6 +30,7 @@ my $STORED = q{
 my $WORLD = q{
 	SELECT create_queue('pulled', backoff => fixed_backoff('1h')), create_queue('q', 'work'),
 	       create_queue('bulk', 'in_bulk'), create_topic('t'), subscribe('pulled'), subscribe('q');
+	SELECT create_queue('hooks'), set_endpoint('hooks', 'k', 'https://a.example');
 	SELECT enqueue('pulled', key => 'k') FROM generate_series(1, 3);
 	SELECT ack(receipt) FROM receive('pulled');
 	SELECT nack(receipt, give_up => job_id = 2) FROM receive('pulled', 2);

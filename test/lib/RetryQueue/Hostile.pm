@@ -121,7 +121,8 @@ sub hostile_values
 my $RECEIPT = q{(SELECT receipt FROM receive('pulled') LIMIT 1)};
 my %SOUND = (
 	name => [ literals(qw(pulled q t fresh)) ],
-	queue => [ literals(qw(pulled q bulk)) ],
+	queue => [ literals(qw(pulled q bulk hooks)) ],
+	tenant => [ literals('k') ],
 	queues => [ literals('{pulled}', '{q,pulled,absent}') ],
 	topic => [ literals('t') ],
 	role => [ literals('bob') ],
