@@ -21,7 +21,7 @@ HANDLER = """
 # A day of three errors in every queue, an hour of every queue's minutes, and a month of q0's.
 PAST = """
     INSERT INTO error_tally
-    SELECT at, at, 1000, 1000, 0, 0, id, 'P0001', format('HTTP %s for request ?', status)
+    SELECT at, at, 1000, 1000, 0, 0, 1, id, 'P0001', format('HTTP %s for request ?', status)
       FROM generate_series(now() - interval '23 hours', now() - interval '1 hour', '1 hour') at,
            queue, generate_series(502, 504) status;
 

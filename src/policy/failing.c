@@ -45,6 +45,8 @@ rq_attempts_add(RqAttempts *attempts, int64 done, int64 failed, int64 died,
 	attempts->done_in_a_row = failed > 0 ? 0 : attempts->done_in_a_row + done;
 	if (failed > 0)
 		attempts->failed_at = now;
+	if (attempts->done_in_a_row >= RQ_FEWEST_ATTEMPTS)
+		attempts->well_at = now;
 	if (died > 0)
 		attempts->died_at = now;
 }

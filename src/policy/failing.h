@@ -15,6 +15,7 @@ typedef struct RqAttempts
 	int64 done_in_a_row;
 	int64 failed_at;
 	int64 died_at;
+	int64 well_at; /* the last time that enough were done in a row */
 } RqAttempts;
 
 /* So many attempts are remembered however old they are. */

@@ -52,11 +52,12 @@ rq_meter_rewind(RqMeter *meter, int64 now)
 	meter->since -= step;
 	meter->faded_at -= step;
 	meter->attempts.failed_at = Min(meter->attempts.failed_at, now);
+	meter->attempts.well_at = Min(meter->attempts.well_at, now);
 	meter->attempts.died_at = Min(meter->attempts.died_at, now);
 }
 
 void
-rq_meter_count(RqMeter *meter, const int64 *totals)
+rq_meter_count(RqMeter *meter, const int64 *totals, int64 now)
 {
 	for (int i = 0; i < RQ_TOTALS; i++)
 	{
@@ -64,8 +65,7 @@ rq_meter_count(RqMeter *meter, const int64 *totals)
 		meter->recent[i] += (double) totals[i];
 	}
 	rq_attempts_add(&meter->attempts, totals[RQ_TOTAL_DONE],
-					totals[RQ_TOTAL_FAILED], totals[RQ_TOTAL_DEAD],
-					meter->faded_at);
+					totals[RQ_TOTAL_FAILED], totals[RQ_TOTAL_DEAD], now);
 }
 
 /* Per second.  A young meter does not count the time before it as quiet. */

@@ -49,7 +49,7 @@ typedef struct RqMeter
 extern void rq_meter_init(RqMeter *meter, int64 now);
 extern void rq_meter_fade(RqMeter *meter, int64 now);
 extern void rq_meter_rewind(RqMeter *meter, int64 now);
-extern void rq_meter_count(RqMeter *meter, const int64 *totals);
+extern void rq_meter_count(RqMeter *meter, const int64 *totals, int64 now);
 extern double rq_meter_rate(const RqMeter *meter, RqTotal total, int64 now);
 
 extern void rq_histogram_add(RqHistogram *histogram, int64 duration,

@@ -284,7 +284,7 @@ rq_stats_meter(const RqQueue *queue, TimestampTz now)
 		return (RqMeter){0};
 	meter = rq_figures_read(queue->entry, now);
 	rq_xact_add_totals(queue->entry, own);
-	rq_meter_count(&meter, own);
+	rq_meter_count(&meter, own, now);
 	return meter;
 }
 

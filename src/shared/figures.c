@@ -44,7 +44,7 @@ rq_figures_apply(RqQueueEntry *entry, const int64 *totals, const int64 *counts)
 	Assert(rq_entry_is_locked(entry));
 
 	rq_meter_fade(&entry->meter, now);
-	rq_meter_count(&entry->meter, totals);
+	rq_meter_count(&entry->meter, totals, now);
 	for (int i = 0; i < RQ_TOTALS; i++)
 		entry->activity.totals[i] += totals[i];
 	if (entry->minute == 0 &&

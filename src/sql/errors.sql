@@ -17,7 +17,7 @@ CREATE VIEW error_summary WITH (security_barrier) AS
 SELECT * FROM error_figures();
 COMMENT ON VIEW error_summary IS 'the failures of the last 24 hours, by queue and error';
 
-CREATE FUNCTION queue_failing(only_queue text DEFAULT NULL, with_error boolean DEFAULT true)
+CREATE FUNCTION queue_failing(only_queue text DEFAULT NULL)
     RETURNS TABLE (
         queue text, failed_share float8, last_failure_at timestamptz,
         sqlstate text, message text, pattern text)

@@ -4,9 +4,9 @@ CREATE FUNCTION queue_ages(only_queue text DEFAULT NULL)
 COMMENT ON FUNCTION queue_ages IS
     'internal: that column of queue_stats, for the queues that have a due job, with no counting';
 
-CREATE FUNCTION find_troubles(with_errors boolean)
+CREATE FUNCTION find_troubles()
     RETURNS TABLE (queue text, cause text, detail text)
-    LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 WITH status AS (
     SELECT * FROM retry_queue.queue_status()
 ), holds AS (
@@ -26,17 +26,18 @@ SELECT queue, 'stalled', format('a job has been due for %s', date_trunc('second'
 UNION ALL
 SELECT queue, 'breaker',
        concat_ws(', and ', CASE WHEN breaker_open THEN 'its breaker is open' END,
-                 'the breakers of ' || nullif(open_breakers, 0) || ' tenants are open')
+                 CASE open_breakers WHEN 1 THEN 'the breaker of one tenant is open'
+                 ELSE 'the breakers of ' || nullif(open_breakers, 0) || ' tenants are open' END)
   FROM holds
  WHERE breaker_open OR open_breakers > 0
 UNION ALL
 SELECT queue, 'failing', retry_queue.explain_failing(failed_share, sqlstate, message)
-  FROM retry_queue.queue_failing(NULL, with_errors)
+  FROM retry_queue.queue_failing()
 $$;
 COMMENT ON FUNCTION find_troubles IS 'internal: the rows of the view "queue_troubles", with words';
 
 CREATE VIEW queue_troubles WITH (security_barrier) AS
-SELECT queue, cause FROM find_troubles(with_errors => false);
+SELECT queue, cause FROM find_troubles();
 COMMENT ON VIEW queue_troubles IS 'a keyword for each thing that holds a queue back or is wrong with it';
 GRANT SELECT ON queue_troubles TO PUBLIC;
 
@@ -88,7 +89,7 @@ WITH pool AS (
                   CASE WHEN cause = 'bad_handler' THEN '; its jobs wait until that is mended'
                        WHEN cause IN ('stalled', 'breaker', 'failing')
                        THEN format('; see retry_queue.explain_queue(%L)', queue) END)
-      FROM retry_queue.find_troubles(with_errors => true)
+      FROM retry_queue.find_troubles()
      WHERE cause IN ('bad_handler', 'inactive', 'no_owner', 'cannot_connect', 'stalled', 'breaker',
                      'failing')
     UNION ALL

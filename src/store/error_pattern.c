@@ -34,16 +34,16 @@
 	" statuscode "
 #define BEFORE_LONG_CODE " ora sqlstate "
 #define BEFORE_HTTP_STATUS                                                    \
-	" answered error failed gave got httperror received replied responded"    \
+	" answered failed gave got occurred received replied responded"           \
 	" response returned said with "
 #define BEFORE_NAME                                                           \
-	" attribute column constraint function index module relation schema table "
+	" attribute column constraint function index relation schema table "
 #define TELLING_KEYS                                                          \
 	" code description detail error message msg reason status title type "
 #define ID_PREFIXES " acct ch cus evt inv ord pi pm req rq tok trx tx txn usr "
 #define NAMES_WITH_DIGITS                                                     \
-	" base64 ec2 http2 int2 int4 int8 ipv4 ipv6 md5 oauth2 s3 sha1 sha256"    \
-	" utf8 x509 "
+	" base64 boto3 ec2 http2 int2 int4 int8 ipv4 ipv6 md5 oauth2 psycopg2"    \
+	" s3 sha1 sha256 urllib3 utf8 x509 "
 
 typedef struct Word
 {
@@ -58,6 +58,7 @@ typedef struct Reader
 	StringInfoData pattern;
 	Word last;	   /* the latest word, kept or not */
 	int last_mark; /* the pattern's length after its latest mark */
+	bool in_url;   /* and not yet at its path */
 	char in_name;  /* the quote that will end a text which is kept */
 } Reader;
 
@@ -76,6 +77,22 @@ is_listed(Word word, const char *list)
 			list[1 + word.length] == ' ')
 			return true;
 	return false;
+}
+
+static bool
+ends_in(Word word, const char *suffix)
+{
+	size_t length = strlen(suffix);
+
+	return word.length >= length &&
+		   pg_strncasecmp(word.start + word.length - length, suffix, length) ==
+			   0;
+}
+
+static bool
+names_error(Word word)
+{
+	return ends_in(word, "error") || ends_in(word, "exception");
 }
 
 static size_t
@@ -113,12 +130,18 @@ add_mark(Reader *reader)
 	reader->last_mark = pattern->len;
 }
 
+/* Does the status of an HTTP error start here?  Counts and ids follow these words too. */
 static bool
-is_http_error(long status)
+is_http_error(const Reader *reader, const char *at)
 {
-	return (status >= 400 && status <= 431) || status == 451 ||
-		   (status >= 500 && status <= 511) ||
-		   (status >= 520 && status <= 530);
+	long status = strspn(at, DIGITS) == 3 ? strtol(at, NULL, 10) : 0;
+
+	return (reader->last.length == 0 || names_error(reader->last) ||
+			is_listed(reader->last, BEFORE_HTTP_STATUS) ||
+			is_listed(reader->last, BEFORE_CODE)) &&
+		   ((status >= 400 && status <= 431) || status == 451 ||
+			(status >= 500 && status <= 511) ||
+			(status >= 520 && status <= 530));
 }
 
 static bool
@@ -128,13 +151,8 @@ is_code(const Reader *reader, Word word)
 		return word.length == 5;
 	if (count_of(word, DIGITS) != word.length || word.length > 4)
 		return false;
-	if (is_listed(reader->last, BEFORE_CODE))
-		return true;
-
-	/* These words also come before counts and ids. */
-	return (reader->last.length == 0 ||
-			is_listed(reader->last, BEFORE_HTTP_STATUS)) &&
-		   is_http_error(strtol(word.start, NULL, 10));
+	return is_listed(reader->last, BEFORE_CODE) ||
+		   is_http_error(reader, word.start);
 }
 
 /* A long id may have no digit, but it changes case more often than a name does. */
@@ -142,15 +160,20 @@ static bool
 looks_random(Word word)
 {
 	size_t changes = 0;
+	bool is_camel_case = true;
 
-	if (word.length < 16)
+	if (word.length < 16 || names_error(word))
 		return false;
 	for (size_t i = 1; i < word.length; i++)
-		changes +=
-			is_any(word.start[i - 1], UPPER) != is_any(word.start[i], UPPER);
-	return changes * 5 >= word.length * 2 ||
-		   (changes >= 4 && count_of(word, DIGITS) > 0 &&
-			count_of(word, UPPER) * 5 >= word.length);
+	{
+		bool after_capital = is_any(word.start[i - 1], UPPER);
+
+		changes += after_capital != is_any(word.start[i], UPPER);
+		is_camel_case &= !after_capital || is_any(word.start[i], LOWER);
+	}
+	if (count_of(word, DIGITS) == 0)
+		return !is_camel_case && changes * 5 >= word.length * 2;
+	return changes >= 4 && count_of(word, UPPER) * 5 >= word.length;
 }
 
 static bool
@@ -160,7 +183,8 @@ is_value(const Reader *reader, Word word)
 	const char *gap = last.start + last.length;
 
 	if (count_of(word, DIGITS) > 0)
-		return !is_code(reader, word) && !is_listed(word, NAMES_WITH_DIGITS);
+		return !is_code(reader, word) && !names_error(word) &&
+			   !is_listed(word, NAMES_WITH_DIGITS);
 	if (word.length >= 6 && count_of(word, HEX) == word.length)
 		return true;
 
@@ -279,6 +303,9 @@ is_name(const Reader *reader, const char *open, const char *close)
 	if (reader->in_name || end == 0 || IS_HIGHBIT_SET(*open))
 		return false;
 
+	if (is_http_error(reader, open + 1))
+		return true;
+
 	/* In JSON, a key, and then the value of a key. */
 	if (is_any(pattern->data[end - 1], "{,"))
 		return *close != '\0' && close[1] == ':';
@@ -319,6 +346,35 @@ read_quotation(Reader *reader, const char *at)
 	add_mark(reader);
 	reader->last = (Word){at, 1};
 	return close ? close + strlen(quotes[1]) : "";
+}
+
+/* The same for the values of a key, as the server words them, and for a URL's path. */
+static const char *
+read_unquoted(Reader *reader, const char *at)
+{
+	const char *end = NULL;
+
+	if (strncmp(at, "://", 3) == 0)
+	{
+		reader->in_url = true;
+		appendStringInfoString(&reader->pattern, "://");
+		return at + 3;
+	}
+
+	if (strncmp(at, ")=(", 3) == 0)
+	{
+		appendStringInfoString(&reader->pattern, ")=(");
+		end = at + strcspn(at + 1, ")") + 1;
+	}
+	else if (reader->in_url && is_any(*at, "/?"))
+	{
+		appendStringInfoChar(&reader->pattern, '/');
+		end = at + strcspn(at, " \t\r\n\"')>");
+	}
+	reader->in_url &= is_any(*at, "-.:@_");
+	if (end != NULL)
+		add_mark(reader);
+	return end;
 }
 
 static const char *
@@ -369,6 +425,8 @@ rq_error_pattern(const char *message, int length)
 		const char *next = is_any(*at, ALNUM) ? read_word(&reader, at)
 											  : read_quotation(&reader, at);
 
+		if (next == NULL)
+			next = read_unquoted(&reader, at);
 		at = next ? next : read_other(&reader, at);
 	}
 	pfree(copy);

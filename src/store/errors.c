@@ -20,6 +20,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -170,6 +172,14 @@ rq_error_message(const RqError *error)
 	return message;
 }
 
+/* Its failures as of another time, each faded by a factor of e for every minute. */
+double
+rq_error_recent(const RqError *error, TimestampTz at)
+{
+	return error->recent *
+		   exp(((double) error->last_at - (double) at) / RQ_MINUTE);
+}
+
 static HTAB *
 make_tallies(void)
 {
@@ -214,7 +224,10 @@ static void
 add_error(HTAB *tallies, TallyKey key, const RqError *error)
 {
 	RqError *sum = tally_of(tallies, key, error);
+	TimestampTz last_at = Max(sum->last_at, error->last_at);
 
+	sum->recent =
+		rq_error_recent(sum, last_at) + rq_error_recent(error, last_at);
 	sum->failures += error->failures;
 	sum->jobs += error->jobs;
 	sum->deaths += error->deaths;
@@ -237,7 +250,7 @@ key_of(const RqError *error)
 static void
 add_failure(HTAB *tallies, const RqScan *scan)
 {
-	RqError error = {.failures = 1, .jobs = 1};
+	RqError error = {.failures = 1, .jobs = 1, .recent = 1};
 	TallyKey key;
 	RqRow row;
 
@@ -273,6 +286,7 @@ read_tally(const RqScan *scan)
 		.failures = DatumGetInt64(RQ_COLUMN(row, Anum_error_tally_failures)),
 		.jobs = DatumGetInt64(RQ_COLUMN(row, Anum_error_tally_jobs)),
 		.deaths = DatumGetInt64(RQ_COLUMN(row, Anum_error_tally_deaths)),
+		.recent = DatumGetFloat8(RQ_COLUMN(row, Anum_error_tally_recent)),
 		.first_at =
 			DatumGetTimestampTz(RQ_COLUMN(row, Anum_error_tally_first_at)),
 		.last_at =
@@ -292,6 +306,8 @@ write_tally(int32 queue_id, const RqError *error)
 	for (int i = 0; i < (int) lengthof(figures); i++)
 		rq_row_set(&row, Anum_error_tally_first_at + i,
 				   Int64GetDatum(figures[i]), true);
+	rq_row_set(&row, Anum_error_tally_recent, Float8GetDatum(error->recent),
+			   true);
 	rq_row_set(&row, Anum_error_tally_queue_id, Int32GetDatum(queue_id), true);
 	rq_row_set_pointer(&row, Anum_error_tally_sqlstate, error->sqlstate);
 	rq_row_set_pointer(&row, Anum_error_tally_pattern, error->pattern);

@@ -24,12 +24,14 @@ typedef struct RqError
 	TimestampTz first_at;
 	TimestampTz last_at;
 	int64 last_job_id;
+	double recent; /* the failures, each faded by its age at last_at */
 } RqError;
 
 extern void rq_errors_add(const RqJob *job, TimestampTz at,
 						  const char *sqlstate, const char *message,
 						  bool died);
 extern List *rq_errors_since(int32 queue_id, TimestampTz since);
+extern double rq_error_recent(const RqError *error, TimestampTz at);
 extern text *rq_error_message(const RqError *error);
 
 extern bool rq_errors_need_tally(int32 queue_id);

@@ -51,6 +51,7 @@
 	COLUMN(error_tally, jobs, bigint, "NOT NULL") \
 	COLUMN(error_tally, deaths, bigint, "NOT NULL") \
 	COLUMN(error_tally, last_job_id, bigint, "NOT NULL") \
+	COLUMN(error_tally, recent, float8, "NOT NULL") /* see RqError */ \
 	COLUMN(error_tally, queue_id, int, "NOT NULL") \
 	COLUMN(error_tally, sqlstate, text, "") \
 	COLUMN(error_tally, pattern, text, "") \

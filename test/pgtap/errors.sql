@@ -19,6 +19,10 @@ SELECT is(patterns(VARIADIC messages), pattern, pattern) FROM (VALUES
     ('订单?失败', ARRAY['订单123失败', '订单9失败']),
     ('{"error": "no user ?", "name": ?}', ARRAY['{"error": "no user 7", "name": "ann"}', '{"error": "no user 81", "name": "bob"}']),
     ('bad input: ?', ARRAY['bad input: "' || repeat('x', 5000) || '"', 'bad input: "y"']),
+    ('Key (name)=(?) already exists.', ARRAY['Key (name)=(ann) already exists.', 'Key (name)=(bob, 7) already exists.']),
+    ('404 for https://a.example/? again', ARRAY['404 for https://a.example/users/ann?token=zq again', '404 for https://a.example?x=y again']),
+    ('psycopg2.FileNotFoundError in NotADirectoryError, S3UploadError or TooManyRowsToReturn',
+        ARRAY['psycopg2.FileNotFoundError in NotADirectoryError, S3UploadError or TooManyRowsToReturn']),
     ('', ARRAY['', ' '])) v (pattern, messages);
 
 SELECT isnt(error_pattern(a), error_pattern(b), format('%s is not %s', a, b)) FROM (VALUES
@@ -27,6 +31,9 @@ SELECT isnt(error_pattern(a), error_pattern(b), format('%s is not %s', a, b)) FR
     ('upstream returned 429', 'upstream returned 500'), ('404 from the API', '503 from the API'),
     ('{"status":404}', '{"status":503}'), ('{"status": "404"}', '{"status": "503"}'),
     ('{"error":"card_declined"}', '{"error":"rate_limited"}'), ($${'code': 'expired'}$$, $${'code': 'revoked'}$$),
+    ($$Client error '404 Not Found' for url 'x'$$, $$Client error '429 Too Many Requests' for url 'x'$$),
+    ('ClientResponseError: 401, url=''x''', 'ClientResponseError: 503, url=''x'''),
+    ('An error occurred (403) when calling', 'An error occurred (404) when calling'),
     ('exit code 1', 'exit code 137'), ('[Errno 104] failed', '[Errno 111] failed'),
     ('failed (SQLSTATE 23505)', 'failed (SQLSTATE 40P01)'), ('ORA-00942', 'ORA-01017'),
     ('violates unique constraint "users_pkey"', 'violates unique constraint "users_email_key"'),
@@ -78,6 +85,17 @@ SELECT gives($$SELECT failures FROM error_summary WHERE message = 'never'$$, '50
 ROLLBACK;
 SELECT gives(:'summary', :'expected', 'and takes them back');
 
+-- Adds jobs, and gives all that are due one attempt, as if at that time in the past.
+CREATE PROCEDURE run_at(at timestamptz, name text, payloads jsonb[]) LANGUAGE plpgsql AS $$
+DECLARE
+    ids CONSTANT bigint[] := enqueue_batch(name, payloads);
+BEGIN
+    UPDATE retry_queue.job SET run_at = at, claim_at = at WHERE id = ANY (ids);
+    COMMIT;
+    PERFORM dispatch(name, as_of => at);
+END
+$$;
+
 -- Any order of failures over three days, tallied or not, gives what the log gives.
 CREATE FUNCTION fail_at_random(jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -85,9 +103,11 @@ BEGIN
 END
 $$;
 SELECT create_queue('mixed', 'fail_at_random', backoff => fixed_backoff('0'), max_attempts => 12);
-SELECT format('SELECT enqueue_batch(''mixed'', numbers(1, %s), run_at => %2$L), dispatch(''mixed'', as_of => %2$L)',
-              1 + floor(random() * 4), date_trunc('hour', now()) - hours * interval '1 hour')
+SELECT format('CALL run_at(%L, ''mixed'', numbers(1, %s))',
+              date_trunc('hour', now()) - hours * interval '1 hour', 1 + floor(random() * 4))
   FROM generate_series(70, 0, -2) hours WHERE hours NOT BETWEEN 23 AND 25 \gexec
+SELECT gives($$SELECT count(*), bool_and(failures > jobs AND deaths > 0) FROM error_summary WHERE queue = 'mixed'$$,
+             '3 true', 'jobs have failed repeatedly, and died');
 SELECT bag_eq($$SELECT pattern, failures, jobs, deaths, first_at, last_at FROM error_summary WHERE queue = 'mixed'$$,
               $$SELECT error_pattern(message), count(*), count(DISTINCT job_id) AS jobs,
                        count(*) FILTER (WHERE event = 'dead') AS deaths, min(at), max(at)
@@ -150,9 +170,20 @@ SELECT gives(:'failing', 'q 0.9 HTTP 503 for req_?', 'a few successes are no rec
 SELECT ack_batch(ARRAY(SELECT receipt FROM receive('q', 1)));
 SELECT gives(:'verdict', 'true no queue is mostly failing', 'ten in a row are');
 SELECT fail('q', 50, 'down again');
-SELECT isnt_empty('TABLE failing_queues', 'until it fails again');
+SELECT gives('SELECT pattern FROM failing_queues', 'down again', 'until it fails again, with an error that is not the old one');
 SELECT purge('q', 'retrying');
 SELECT is_empty('TABLE failing_queues', 'a queue with no failed job left is not failing');
+
+SELECT create_queue('poisoned', backoff => fixed_backoff('0')), enqueue('poisoned');
+SELECT fail('poisoned', 1, 'bad payload') FROM generate_series(1, 12);
+SELECT is_empty('TABLE failing_queues', 'nor is one that retries a single job');
+
+SELECT create_queue('changing', 'work', max_attempts => 1);
+SELECT format($$CALL run_at(%L, 'changing', array_fill(jsonb_build_object('fail', '22012', 'say', %L), '{%s}'))$$,
+              now() - age, say, jobs)
+  FROM (VALUES ('old', 100, interval '4 min'), ('new', 20, '0'), ('old', 1, '0')) v (say, jobs, age) \gexec
+SELECT gives('SELECT pattern, last_failure_at = (SELECT max(at) FROM job_events) FROM failing_queues', 'new true',
+             'an error that is dying out is not the top one');
 
 -- The rows behind explain_job
 SELECT pause_job(head), head, enqueue('q', ordering_key => 'k') AS next FROM enqueue('q', ordering_key => 'k') head \gset
@@ -161,5 +192,5 @@ SELECT gives(format($$SELECT cause, fix, args ->> 'job_id', job_id FROM diagnose
 SELECT gives(format($$SELECT cause, fix, message FROM diagnose_job(%s)$$, :head),
              format('job_paused resume_job Job %s of queue "q" is paused.', :head), 'its message has no SQL');
 SELECT pause_queue('q', tenant => 't');
-SELECT gives($$SELECT cause, fix, args FROM diagnose_job(enqueue('q', tenant => 't'))$$,
-             'tenant_paused resume_queue {"queue": "q", "tenant": "t"}', 'a held tenant');
+SELECT gives($$SELECT cause, fix, args, left(advice, 9) FROM diagnose_job(enqueue('q', tenant => 't'))$$,
+             'tenant_paused resume_queue {"queue": "q", "tenant": "t"} Resume it', 'a held tenant');

@@ -23,7 +23,7 @@ a_steady_rate_is_measured_and_then_forgotten(void)
 	{
 		now += RQ_SECOND / 10;
 		rq_meter_fade(&meter, now);
-		rq_meter_count(&meter, each);
+		rq_meter_count(&meter, each, now);
 	}
 	EXPECT(fabs(rq_meter_rate(&meter, RQ_TOTAL_DONE, now) / rate - 1) < 0.05);
 	EXPECT(rq_meter_rate(&meter, RQ_TOTAL_FAILED, now) == 0);
