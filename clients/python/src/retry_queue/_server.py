@@ -89,8 +89,13 @@ class Line:
                     cursor.nextset()
                 return [cursor.fetchall() for _ in calls if cursor.nextset()]
         except psycopg.Error as error:
+            # An error that ends the session says nothing about the calls, whatever its SQLSTATE.
+            if conn.closed:
+                self.close()
+                raise psycopg.OperationalError(str(error)) from None
+
             # After a failover the same name may lead to a server that can write.
-            if conn.closed or isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
                 self.close()
             raise
 
