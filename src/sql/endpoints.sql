@@ -92,10 +92,16 @@ CREATE FUNCTION endpoint_problems(only_queue text DEFAULT NULL)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 SELECT q.name,
        concat_ws(', and ',
-           nullif(count(*) FILTER (WHERE held_by = 'no_endpoint' AND has_tenant), 0)
-               || ' tenants with jobs have no endpoint',
-           nullif(count(*) FILTER (WHERE held_by = 'endpoint_disabled'), 0)
-               || ' tenants with jobs have a disabled endpoint',
+           CASE count(*) FILTER (WHERE held_by = 'no_endpoint' AND has_tenant)
+               WHEN 0 THEN NULL
+               WHEN 1 THEN '1 tenant with jobs has no endpoint'
+               ELSE count(*) FILTER (WHERE held_by = 'no_endpoint' AND has_tenant)
+                    || ' tenants with jobs have no endpoint' END,
+           CASE count(*) FILTER (WHERE held_by = 'endpoint_disabled')
+               WHEN 0 THEN NULL
+               WHEN 1 THEN '1 tenant with jobs has a disabled endpoint'
+               ELSE count(*) FILTER (WHERE held_by = 'endpoint_disabled')
+                    || ' tenants with jobs have a disabled endpoint' END,
            CASE WHEN NOT bool_and(has_tenant) THEN 'some jobs have no tenant' END)
   FROM retry_queue.tenant_holds(only_queue) h
   JOIN retry_queue.queues q ON q.name = h.queue,

@@ -149,7 +149,7 @@ $node->scenario('held rows are not read' => sub {
 
 	$db->sql('GRANT pg_monitor TO alice');
 	$db->session(user => 'alice')->returns(
-		q{SELECT ok, detail ~ '1 tenants .* no endpoint.* 1 tenants .* disabled.* no tenant',
+		q{SELECT ok, detail ~ '1 tenant .* no endpoint.* 1 tenant .* disabled.* no tenant',
 		         (SELECT count(tenant) FROM tenant_obstacles('q'))
 		    FROM health() WHERE check_name = 'endpoints'},
 		'f|t|0', 'health() tells a monitor, and names no tenant');
