@@ -17,6 +17,7 @@
 #include "queue/order.h"
 #include "queue/predecessors.h"
 #include "queue/wait_graph.h"
+#include "store/keyscan.h"
 #include "store/listing.h"
 
 #define DEFAULT_MAX_EDGES 1000
@@ -295,31 +296,86 @@ holds_others(const RqJob *dead)
 	return holds;
 }
 
+/* The dead job that an awaited one is, or is behind in its key; or 0. */
+static int64
+dead_holder_of(int64 id)
+{
+	RqJob *job = rq_job_find(id);
+
+	if (job == NULL || RQ_IS_DEAD(job->form->state))
+		return job ? id : 0;
+	id = key_blocker(job);
+	job = id != 0 ? rq_job_find(id) : NULL;
+	return job && job->form->state == RQ_DEAD_BLOCKING ? id : 0;
+}
+
+/* Does the queue have fewer edges to its jobs than it has dead jobs? */
+static bool
+has_fewer_edges(RqScan *edges, RqScan *dead)
+{
+	while (rq_scan_next(dead))
+		if (!rq_scan_next(edges))
+			return true;
+	return false;
+}
+
+static void
+start_scans(RqScan *edges, RqScan *dead, const RqQueue *queue)
+{
+	rq_scan_reset(edges);
+	rq_scan_from_floor(edges, queue->id, NULL);
+	rq_scan_reset(dead);
+	rq_scan_in_lane(dead, queue->id, RQ_LANE_DEAD);
+}
+
+/* Either side can have millions of rows, so go through the smaller. */
 static void
 add_dead_holders(FunctionCallInfo fcinfo, const RqQueue *queue)
 {
+	HASHCTL info = {.keysize = sizeof(int64),
+					.entrysize = sizeof(int64),
+					.hcxt = CurrentMemoryContext};
+	HTAB *holders = hash_create("retry_queue holders", 16, &info,
+								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "retry_queue holder", ALLOCSET_DEFAULT_SIZES);
 	RqResultRow row = {0};
-	int64 count = 0;
 	int64 example = 0;
-	RqScan scan;
+	bool by_edges;
+	RqScan edges;
+	RqScan dead;
 
-	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
-	rq_scan_in_lane(&scan, queue->id, RQ_LANE_DEAD);
-	while (rq_scan_next(&scan))
+	rq_scan_open(&edges, RQ_EDGE_BY_PREDECESSOR);
+	rq_scan_open_visible(&dead, RQ_JOB_BY_LANE, NULL);
+	start_scans(&edges, &dead, queue);
+	by_edges = has_fewer_edges(&edges, &dead);
+	start_scans(&edges, &dead, queue);
+	while (rq_scan_next(by_edges ? &edges : &dead))
 	{
-		RqJob *job = rq_job_copy(&scan);
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		int64 id = 0;
 
-		if (holds_others(job) && count++ == 0)
-			example = job->form->id;
-		pfree(job);
+		if (by_edges)
+			id = dead_holder_of(rq_edge_at(&edges).after_id);
+		else if (holds_others(rq_job_copy(&dead)))
+			id = rq_job_form(&dead)->id;
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+
+		if (id != 0)
+			hash_search(holders, &id, HASH_ENTER, NULL);
+		example = example != 0 ? example : id;
 	}
-	rq_scan_close(&scan);
+	rq_scan_close(&edges);
+	rq_scan_close(&dead);
 
 	rq_add_string(&row, queue->name);
-	rq_add_bigint(&row, count);
+	rq_add_bigint(&row, hash_get_num_entries(holders));
 	rq_add_id(&row, example);
-	if (count > 0)
+	if (example != 0)
 		rq_result_set_add(fcinfo, &row);
+	hash_destroy(holders);
+	MemoryContextDelete(scratch);
 }
 
 RQ_SQL_FUNCTION(dead_holders)

@@ -54,7 +54,8 @@ CREATE FUNCTION explain_tenants(queue text) RETURNS text
 SELECT nullif(concat_ws(E'\n',
     CASE WHEN h.breaker_open THEN retry_queue.explain_tenant($1, NULL) END,
     CASE WHEN h.open_breakers > 0 THEN
-        format('The breakers of %s of its tenants are open.', h.open_breakers)
+        CASE h.open_breakers WHEN 1 THEN 'The breaker of one of its tenants is open.'
+        ELSE format('The breakers of %s of its tenants are open.', h.open_breakers) END
     END,
     'Some of its jobs have nowhere to go: ' || e.problem || '.',
     CASE WHEN h.open_breakers > 0 OR h.held_tenants > 0 OR e.problem IS NOT NULL

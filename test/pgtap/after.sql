@@ -267,3 +267,14 @@ SELECT refuses($$wait_job(enqueue('q'))$$, '55000', 'cannot end');
 SELECT is(leftovers(), 0::bigint, 'no edge outlives its wait');
 SELECT purge('q', state) FROM unnest('{done,cancelled,expired}'::text[]) state;
 SELECT is(count(*), 0::bigint, 'and no outcome its waiter') FROM job_outcome;
+
+SELECT create_queue('graveyard', 'work', max_attempts => 1);
+SELECT enqueue('graveyard', '{"fail": "22012"}', ordering_key => 'k') AS head, enqueue('graveyard', ordering_key => 'k') AS behind,
+       enqueue_batch('graveyard', array_fill('{"fail": "22012"}'::jsonb, '{300}')) AS ids \gset
+SELECT enqueue('graveyard', after => (:'ids'::bigint[])[1:2] || ARRAY[:head, :behind]::bigint[]),
+       enqueue('graveyard', after => ARRAY[:behind]), drain('graveyard');
+BEGIN;
+SELECT pg_stat_get_xact_tuples_fetched('job_claim'::regclass) AS fetched \gset
+SELECT gives($$SELECT jobs FROM dead_holders() WHERE queue = 'graveyard'$$, '3', 'a few holders are found among many dead jobs');
+SELECT cmp_ok(pg_stat_get_xact_tuples_fetched('job_claim'::regclass) - :fetched, '<', 100::bigint, 'which are not all read');
+COMMIT;

@@ -66,7 +66,7 @@ SELECT dispatch('t');
 ROLLBACK;
 SELECT is(dispatch('t'), 12, 'a tenant has its own breaker, which a rollback leaves closed');
 SELECT gives($$SELECT tenant, held_by FROM tenant_stats WHERE queue = 't'$$, 'a breaker', 'tenant_stats');
-SELECT matches(explain_queue('t'), 'breakers of 1 of its tenants', 'explain_queue');
+SELECT matches(explain_queue('t'), 'breaker of one of its tenants', 'explain_queue');
 
 SELECT enqueue('t', '"poison"', tenant => 'a', priority => 9);
 DELETE FROM down;
