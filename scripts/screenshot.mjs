@@ -23,11 +23,13 @@ const address = await printedAddress();
 const browser = await launch();
 
 try {
-  const page = await browser.newPage({ viewport: { width: 1360, height: 900 }, locale: 'en-US' });
+  const page = await browser.newPage({ viewport: { width: 1360, height: 960 }, locale: 'en-US' });
 
   page.setDefaultTimeout(120000);
   await page.goto(address);
   await page.getByText('Jobs are failing').waitFor();
+  // The rates are averages, which take a minute to get over the shop's opening.
+  await page.getByText(/oldest due for [\d.]+ min/).waitFor();
   await page.locator('canvas').nth(1).waitFor();
   await writeFile(process.argv[2], await page.screenshot());
 } finally {

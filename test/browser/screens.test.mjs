@@ -135,12 +135,20 @@ scenario('the charts of a queue cover an hour to 30 days, and follow the theme',
       .card('Jobs a second')
       .locator('canvas')
       .evaluate((canvas) => {
-        const { scales, data } = window.Chart.getChart(canvas);
+        const { scales, data, options } = window.Chart.getChart(canvas);
 
-        return { hours: (scales.x.max - scales.x.min) / 3600000, done: data.datasets[0] };
+        return {
+          hours: (scales.x.max - scales.x.min) / 3600000,
+          done: data.datasets[0],
+          grid: options.scales.y.grid.color,
+        };
       });
 
   await visit.open('queue', { name: queue });
+  assert.equal(
+    (await chart()).grid,
+    await visit.card('Backlog').evaluate((card) => getComputedStyle(card).borderColor),
+  );
   for (const [range, hours] of [
     ['30 d', 720],
     ['7 d', 168],

@@ -21,7 +21,8 @@ WITH troubles AS (
     SELECT queue, array_agg(DISTINCT cause) AS troubles,
            max(CASE WHEN cause IN ('rate_limit', 'max_concurrency', 'worker_share', 'standby') THEN 1
                     WHEN cause = 'paused' THEN 2
-                    ELSE 3
+                    WHEN cause = 'breaker' THEN 3
+                    ELSE 4
                END) AS urgency
       FROM retry_queue.queue_troubles
      GROUP BY queue

@@ -100,6 +100,7 @@ function setProp(element, name, value) {
 
 /**
  * A prop is set only when its description changes, which leaves alone what was typed.
+ * Children come after the props, so that their "after" finds the styles of their ancestors.
  *
  * @param {Element} element
  * @param {Tag} tag
@@ -108,12 +109,12 @@ function update(element, tag) {
   const before = drawn.get(element)?.props ?? {};
 
   drawn.set(element, tag);
-  drawChildren(element, tag.children);
   for (const name of Object.keys({ ...before, ...tag.props })) {
     if (name !== 'key' && name !== 'after' && before[name] !== tag.props[name]) {
       setProp(element, name, tag.props[name]);
     }
   }
+  drawChildren(element, tag.children);
   if (typeof tag.props.after === 'function') tag.props.after(element);
 }
 
