@@ -19,7 +19,12 @@ my ($endpoints, $rate, $seconds, $https) = (10_000, 10_300, 18, 0);
 GetOptions('endpoints=i' => \$endpoints, 'rate=i' => \$rate, 'seconds=i' => \$seconds, https => \$https)
   or die "bad option\n";
 
-start_server('fsync = on', 'shared_buffers = 512MB', 'max_wal_size = 4GB', 'wal_level = replica');
+start_server('fsync = on', 'shared_buffers = 512MB', 'min_wal_size = 1GB', 'max_wal_size = 4GB',
+	'wal_level = replica');
+
+# A server that has run for a while recycles its WAL files.  A new one would stop
+# for each to fill it with zeros, and those stops would be the p99 of any scenario.
+sql("SELECT pg_logical_emit_message(false, 'filler', ''), pg_switch_wal();" x 30 . 'CHECKPOINT');
 my @tls = $https ? Relay::Endpoint::certificate('DNS:*.hooks.localhost') : ();
 
 # Jobs go to the tenants in turn.  A stride keeps neighbours in the indexes apart.

@@ -20,16 +20,19 @@ static const char *const ack_sql =
 /*
  * $7 is the queue, $8 to $10 are the failed endpoints, and $11 is how long the
  * queue must pause.  Endpoints go in order, so that two relays cannot deadlock.
+ * If all leases were lost, the queue may have been dropped, so it is left alone.
  */
 static const char *const settle_sql =
-	"SELECT (SELECT count(*) FROM retry_queue.settle($1, $3, $2, $4, $5, $6)),"
+	"SELECT lost,"
 	"  (SELECT count(retry_queue.relay_note_failure($7, tenant, version, code))"
 	"     FROM (SELECT * FROM unnest($8::text[], $9::bigint[], $10::text[])"
 	"             WITH ORDINALITY u (tenant, version, code, n)"
-	"           ORDER BY tenant COLLATE \"C\", n) f),"
-	"  CASE WHEN $11::bigint > 0 THEN retry_queue.pause_queue($7,"
+	"           WHERE any_held ORDER BY tenant COLLATE \"C\", n) f),"
+	"  CASE WHEN any_held AND $11::bigint > 0 THEN retry_queue.pause_queue($7,"
 	"    clock_timestamp() + $11::bigint * interval '1 ms',"
-	"    'the endpoint sent Retry-After')::text END";
+	"    'the endpoint sent Retry-After')::text END"
+	" FROM (SELECT count(*), count(*) < cardinality($1::text[])"
+	"   FROM retry_queue.settle($1, $3, $2, $4, $5, $6)) s (lost, any_held)";
 
 static const char *const renew_sql =
 	"SELECT receipt FROM retry_queue.settle($1,"

@@ -181,8 +181,10 @@ note 'endpoints that hang on large jobs';
 	my $id = send_to('sick', 'well');
 	wait_for_job($id, 'done');
 	is(job($id, 'attempts'), 1, "hold more than the route's usual bytes, and others still pass");
+
+	sql("SELECT drop_queue('sick', force => true)");
 }
-is($relay->stop, 0, 'a clean exit');
+is($relay->stop, 0, 'a clean exit, also when requests fail whose queue has been dropped');
 
 note 'idle connections';
 for my $limit (5, 1000)
