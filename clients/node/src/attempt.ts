@@ -25,6 +25,16 @@ export interface Transaction {
   rollback(): Promise<unknown>;
 }
 
+/** A handler that was told to stop may have returned with its work half done, while its lease is still good. */
+function checkReturn(job: LeasedJob): void {
+  if (job.aborted || job.failure !== undefined) throw new Error('the attempt has failed already');
+}
+
+function verdictOnError(job: LeasedJob, error: unknown): Verdict {
+  if (!job.aborted) return job.failure ?? failure(error);
+  return { action: 'nack', error: `the handler was told to stop: ${explain(job.abortSignal.reason)}` };
+}
+
 /** The verdict on a handler that has returned without suspending its job. */
 function verdictOn(job: LeasedJob, value: unknown, log: Logger): Verdict {
   if (job.snoozeFor !== undefined) return { action: 'snooze', delay: job.snoozeFor };
@@ -42,13 +52,13 @@ export async function runPlain(job: LeasedJob, handler: Handler, log: Logger): P
   try {
     const value = await inSpan(job, () => handler(job));
 
-    if (job.failure !== undefined) return job.failure;
+    checkReturn(job);
     if (job.suspension === undefined) return verdictOn(job, value, log);
     job.ending = true;
     await job.call('suspend', job.suspension);
     return undefined;
   } catch (error) {
-    return job.failure ?? failure(error);
+    return verdictOnError(job, error);
   }
 }
 
@@ -103,7 +113,7 @@ export async function runTransactional(
   try {
     const value = await inSpan(job, () => handler(job, client));
 
-    if (job.failure !== undefined) throw new Error(job.failure.error);
+    checkReturn(job);
     if (client.getTransactionStatus() === 'I')
       throw new Error('the handler ended its transaction; leave COMMIT and ROLLBACK to the worker');
     job.ending = true;
@@ -122,7 +132,7 @@ export async function runTransactional(
   } catch (error) {
     // If it was only the answer to COMMIT that got lost, this nack is stale and does nothing.
     await transaction.rollback();
-    return job.failure ?? failure(error);
+    return verdictOnError(job, error);
   }
 }
 

@@ -12,6 +12,7 @@
 import { type Registration, reportFailure, runPlain, runTransactional } from './attempt.js';
 import { Courier, type Message } from './courier.js';
 import type { LeasedJob } from './job.js';
+import { Unreachable } from './link.js';
 import { explain } from './log.js';
 import { Prefetch } from './prefetch.js';
 import { Server, type Settings } from './server.js';
@@ -85,7 +86,9 @@ export class Engine {
         await this.#server.checkQueues();
         return true;
       } catch (error) {
-        if (!isTransient(error)) throw error;
+        const cause = error instanceof Unreachable ? error.cause : error;
+
+        if (!isTransient(cause)) throw cause;
         await this.#server.main.pauseAfter(error, this.#stopping.signal);
       }
     }

@@ -15,6 +15,9 @@ const CANCEL_REQUEST_CODE = 80877102;
 
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
+/** A connection could not be made.  Whatever the cause, that says nothing about the statement. */
+export class Unreachable extends Error {}
+
 export function ignore(): void {
   // For errors that are reported by another route, or that change nothing.
 }
@@ -57,26 +60,33 @@ export class Link {
     this.#log = log;
   }
 
-  /** Runs a statement, after those that came before it.  Values come back as text. */
-  query(text: string, values: unknown[], rowMode?: 'array'): Promise<pg.QueryResult> {
-    const config = { text, values, rowMode, types: AS_TEXT, query_timeout: ANSWER_TIMEOUT };
-    const result = this.#turn.then(() => this.#send(config));
+  /**
+   * Runs a statement, after those that came before it.  Values come back as text.  Given
+   * onRow, rows go there as arrays when they arrive, which is before the server commits.
+   */
+  query(text: string, values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
+    const result = this.#turn.then(() => this.#send(text, values, onRow));
 
     this.#turn = result.catch(ignore);
     return result;
   }
 
-  async #send(config: pg.QueryConfig): Promise<pg.QueryResult> {
+  async #send(text: string, values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
     try {
       const client = this.#client ?? (await this.#connect());
-      const result = await client.query(config);
+      const config = { text, values, types: AS_TEXT, rowMode: onRow && 'array' };
+      const result = await new Promise<pg.QueryResult>((resolve, reject) => {
+        const query = new pg.Query(config, (error, answer) => (error ? reject(error) : resolve(answer)));
+
+        client.query(onRow ? query.on('row', onRow) : query);
+      });
 
       if (this.#pause > 0) this.#log.info('the database answers again');
       this.#pause = 0;
       return result;
     } catch (error) {
       // A new connection may also reach the new primary, where this one has become a standby.
-      if (!this.#connected || isTransient(error)) this.#disconnect();
+      if (isTransient(error)) this.#disconnect();
       throw error;
     }
   }
@@ -84,7 +94,7 @@ export class Link {
   async #connect(): Promise<pg.Client> {
     if (this.#closed) throw new Error('the worker has stopped');
 
-    const client = new pg.Client(this.#config);
+    const client = new pg.Client({ ...this.#config, query_timeout: ANSWER_TIMEOUT });
 
     this.#client = client;
     client.on('error', () => {
@@ -93,7 +103,9 @@ export class Link {
     client.on('notice', (notice) => {
       if (notice.code?.startsWith('01')) this.#log.warn(explain(notice));
     });
-    await client.connect();
+    await client.connect().catch((cause: unknown) => {
+      throw new Unreachable(explain(cause), { cause });
+    });
     this.#connected = true;
     return client;
   }

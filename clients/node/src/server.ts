@@ -78,13 +78,12 @@ export class Server {
     const answer: Answer = { unsettled: new Map(), jobs: [] };
 
     if (wanted > 0) values.push(this.#queues, wanted, this.#lease, this.#consumer);
+    await this.main.query(wanted > 0 ? SETTLE_AND_RECEIVE : SETTLE_ONLY, values, (received) => {
+      const row = received as Row;
 
-    const { rows } = await this.main.query(wanted > 0 ? SETTLE_AND_RECEIVE : SETTLE_ONLY, values, 'array');
-
-    for (const row of rows as Row[]) {
       if (row[2]) answer.jobs.push(new LeasedJob(row, askedAt));
       else answer.unsettled.set(row[0], row[1]);
-    }
+    });
     return answer;
   }
 
@@ -99,9 +98,10 @@ export class Server {
       SELECT ${COLUMNS.join(', ')} FROM retry_queue.receive_any(ARRAY[${queues}], ${wanted}, ${rest})`;
 
     try {
-      const results = (await this.waiter.query(text, [], 'array')) as unknown as [unknown, { rows: Row[] }];
+      const jobs: LeasedJob[] = [];
 
-      return results[1].rows.map((row) => new LeasedJob(row, askedAt));
+      await this.waiter.query(text, [], (row) => jobs.push(new LeasedJob(row as Row, askedAt)));
+      return jobs;
     } catch (error) {
       // By our own stop, or by the role's statement_timeout.
       if (sqlstate(error) === QUERY_CANCELED) return [];

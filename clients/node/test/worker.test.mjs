@@ -202,3 +202,24 @@ test('the command takes a CommonJS module, and says what is wrong with another',
     assert.equal(result.status, status);
   }
 });
+
+test('what a handler returns after it was told to stop does not count', async (t) => {
+  const queue = await makeQueue();
+  const locker = await pool.connect();
+  let run;
+
+  // While its row is locked the lease stays good in the server, but the worker cannot tell.
+  t.after(() => locker.release(true));
+  await enqueue(pool, queue);
+  start(t, makeWorker({ lease: 3000 }).handler(queue, async (job) => {
+    await pool.query("SELECT retry_queue.extend_lease($1, '1h')", [job.receipt]);
+    await locker.query('BEGIN');
+    await locker.query('SELECT retry_queue.abort_job($1)', [job.id]);
+    await eventually(() => job.abortSignal.aborted);
+    await locker.query('ROLLBACK');
+    run = job;
+    return 'stopped half-way';
+  }));
+  await eventually(async () => run && !(await states(queue))['running 1']);
+  assert.deepEqual(await states(queue), { 'retrying 1': 1 });
+});
