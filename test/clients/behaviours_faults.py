@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 
-from harness import alone, eventually, same
+from harness import administer, alone, eventually, same
 from middlemen import Network
 
 
@@ -84,6 +84,23 @@ def test_outage_before_ack(case):
     jobs.append(case.enqueue("tx", case.write("once")))
     same([case.reaches(job_id, "done").attempts for job_id in jobs], [1, 1, 1])
     same((case.job(jobs[0]).result, case.effects()), (1, ["once"]))
+
+
+def test_refused_connections(case):
+    """an ack waits out a server that refuses connections"""
+    worker, gate = case.worker(), case.gate()
+    job_id = case.enqueue("a", gate.step, ["return", 1])
+    worker.reports("start")
+    administer(f"ALTER DATABASE {case.name} ALLOW_CONNECTIONS false")
+    case.rows(
+        """SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+            WHERE datname = current_database() AND application_name = 'client'"""
+    )
+    gate.open()
+    eventually(lambda: worker.log.count("not currently accepting") >= 5, "the worker to try again")
+    administer(f"ALTER DATABASE {case.name} ALLOW_CONNECTIONS true")
+    job = case.reaches(job_id, "done")
+    same((job.attempts, job.result), (1, 1))
 
 
 def test_lost_reply(case):
