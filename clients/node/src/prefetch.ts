@@ -10,7 +10,7 @@ import type { LeasedJob } from './job.js';
 
 const HORIZON = 25;
 const PATIENCE = 100;
-const MAX_JOBS = 2000;
+const MAX_JOBS = 4000;
 const MAX_BYTES = 8 << 20;
 
 /** How many jobs may be taken ahead for each that has been timed. */

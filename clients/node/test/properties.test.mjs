@@ -39,7 +39,7 @@ test('a worker takes ahead no more than it can soon start, or hold in memory', (
 
     assert.equal(prefetch.target, 0);
     for (let n = below(400); n >= 0; n--) prefetch.noteFinished({ startedAt: 0, payloadJson }, duration);
-    assert.ok((prefetch.target * duration) / concurrency <= 25.001 && prefetch.target <= 2000);
+    assert.ok((prefetch.target * duration) / concurrency <= 25.001 && prefetch.target <= 4000);
     assert.ok(prefetch.target * payloadJson.length <= 8 << 20);
     if (duration < 1 && payloadJson.length < 1000) assert.ok(prefetch.target > 0);
 
