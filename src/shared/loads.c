@@ -23,12 +23,20 @@
 #define SAMPLES_AVERAGED 64
 #define LONGEST_REST RQ_SECOND
 
+/*
+ * A dashboard's burst of queries would linger in that average for several times its
+ * own length.  So clients count only if enough of a longer run of samples saw any.
+ */
+#define PRESENCE_SAMPLES 1024
+#define LEAST_PRESENCE 0.1
+
 typedef struct Loads
 {
 	slock_t mutex;
 	int nworkers;
 	RqLoad workers;
 	RqLoad clients;
+	double presence; /* the share of samples in which any client was active */
 	TimestampTz sampled_at;
 	TimestampTz rest_until;
 } Loads;
@@ -80,7 +88,17 @@ rq_loads_sample_clients(void)
 		(runnable - loads->clients.runnable) / SAMPLES_AVERAGED;
 	loads->clients.wal +=
 		(waiting_for_wal - loads->clients.wal) / SAMPLES_AVERAGED;
+	loads->presence += ((runnable + waiting_for_wal > 0) - loads->presence) /
+					   PRESENCE_SAMPLES;
 	SpinLockRelease(&loads->mutex);
+}
+
+static const RqLoad *
+clients_load(void)
+{
+	static const RqLoad none;
+
+	return loads->presence >= LEAST_PRESENCE ? &loads->clients : &none;
 }
 
 /* The clock may have been set back. */
@@ -98,7 +116,7 @@ rq_loads_rest_after(int64 turn, double bulk)
 	int64 rest;
 
 	SpinLockAcquire(&loads->mutex);
-	rest = (int64) ((double) turn * rq_load_rest(bulk, &loads->clients));
+	rest = (int64) ((double) turn * rq_load_rest(bulk, clients_load()));
 	if (is_resting(now))
 		rest += loads->rest_until - now;
 	loads->rest_until = now + Min(rest, LONGEST_REST);
@@ -138,7 +156,7 @@ rq_loads_add_worker(const RqLoad *worker, bool unless_it_competes, int ncpus)
 	added = *worker;
 	if (!unless_it_competes ||
 		!((worker->wal >= 1 && is_resting(now)) ||
-		  rq_load_competes(worker, &loads->workers, &loads->clients, ncpus)))
+		  rq_load_competes(worker, &loads->workers, clients_load(), ncpus)))
 		apply(1);
 	SpinLockRelease(&loads->mutex);
 	return has_added;
