@@ -153,6 +153,7 @@ scenario('an action on more jobs than one request holds takes them all', async (
 
   await makeJobs(queue, 'ready', 20001, { payload: '{}', key: null });
   await visit.open('jobs', { queue });
+  await visit.press('Act on all that match…');
   await visit.press('Delete');
   await visit.confirm('Delete 20,001 jobs');
   await visit.sees('Deleted 20,001 jobs.');

@@ -64,7 +64,7 @@ setUp(async () => {
     [''],
     ['queues'],
     ['queue', { name: queue }],
-    ['jobs'],
+    ['jobs', { state: 'dead' }],
     ['job', { id: jobs.dead }],
     ['errors'],
     ['schedules'],

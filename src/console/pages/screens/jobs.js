@@ -133,6 +133,7 @@ export function jobsScreen(query) {
   const search = new JobSearch(filter, query, oldestFirst);
   /** @type {Map<string, FoundJob>} */
   const selected = new Map();
+  let unfolded = false;
 
   /**
    * @param {FoundJob[]} jobs
@@ -158,6 +159,29 @@ export function jobsScreen(query) {
         onchange: toggle,
       }),
     );
+  }
+
+  /**
+   * Without a state every action applies, which is too many buttons to show unasked.
+   *
+   * @param {import('../actions/bulk.js').Verb[]} verbs
+   */
+  function allThatMatch(verbs) {
+    const toggle = () => {
+      unfolded = !unfolded;
+      redraw();
+    };
+
+    return [
+      filter.state
+        ? h('span.muted', 'All that match:')
+        : h(
+            'button.link',
+            { type: 'button', 'aria-expanded': String(unfolded), onclick: toggle },
+            unfolded ? 'All that match:' : 'Act on all that match…',
+          ),
+      (filter.state || unfolded) && verbs.map((verb) => button(bulk(verb, filter), 'small')),
+    ];
   }
 
   /** @param {FoundJob[]} rows */
@@ -186,12 +210,12 @@ export function jobsScreen(query) {
             h('button.link', { type: 'button', onclick: clear }, 'Clear'),
             h('span.muted.wide', 'The list stands still meanwhile.'),
           )
-        : h('p', 'All that match'),
+        : h('p', 'Select this page'),
       h(
         'div.actions',
-        verbs.map((verb) =>
-          button(bulk(verb, chosen.length > 0 ? chosen : filter, clear), 'small'),
-        ),
+        chosen.length > 0
+          ? verbs.map((verb) => button(bulk(verb, chosen, clear), 'small'))
+          : allThatMatch(verbs),
       ),
     );
   }
