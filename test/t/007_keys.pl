@@ -387,7 +387,7 @@ $node->scenario('replacements race with failures, leases and cancels' => sub {
 		                         if_exists => 'replace', max_attempts => 1 + n % 2))
 		        FROM l, unnest('{pull,run}'::text[]) queue
 		  $$;
-		  CREATE FUNCTION settle(receipt text, p jsonb) RETURNS void LANGUAGE sql AS $$
+		  CREATE FUNCTION finish_lease(receipt text, p jsonb) RETURNS void LANGUAGE sql AS $$
 		      SELECT nack(receipt) WHERE (p -> 'doomed')::boolean;
 		      SELECT ack(receipt), apply((p -> 'key')::int, (p -> 'n')::int, false, 'pull')
 		       WHERE NOT (p -> 'doomed')::boolean;
@@ -414,14 +414,14 @@ $node->scenario('replacements race with failures, leases and cancels' => sub {
 		  \else
 		    SELECT quote_nullable(max(receipt)) AS receipt, quote_nullable(max(payload::text)) AS payload
 		      FROM receive('pull', lease => '1h', wait => '2ms') \gset
-		    SELECT settle(:receipt, :payload);
+		    SELECT finish_lease(:receipt, :payload);
 		  \endif
 		 },
 		clients => 6, rounds => 500)->completes('no call fails');
 
 	$db->sql("SELECT put($_, false)") for 1 .. 8;
 	$db->eventually(
-		q{SELECT count(settle(receipt, payload)) FROM receive('pull', 8); SELECT backlog()},
+		q{SELECT count(finish_lease(receipt, payload)) FROM receive('pull', 8); SELECT backlog()},
 		0, 'no key stays blocked');
 	$db->returns('SELECT count(*) FROM latest JOIN applied USING (key, n)', 16, 'the last payload of each key ran');
 	$db->returns(
