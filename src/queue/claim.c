@@ -163,8 +163,9 @@ rq_claim(RqClaim *claim, int wanted)
 	wanted = begin(claim, wanted);
 	if (wanted > 0)
 	{
-		/* Two long walks at once would fight over every page and row. */
-		bool in_turn = walk.exec->in_worker && wanted >= LONG_WALK;
+		/* Two long walks of one lane would fight over every page and row. */
+		bool in_turn = walk.exec->in_worker && wanted >= LONG_WALK &&
+					   !rq_entry_has_tenants(claim->queue->entry);
 
 		if (in_turn)
 			rq_lock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock, true);

@@ -17,6 +17,7 @@ sub warm_up
 
 	$db->sql(
 		q{CREATE TABLE ran (seq bigint GENERATED ALWAYS AS IDENTITY, key text, n int);
+		  CREATE SEQUENCE calls;
 		  CREATE FUNCTION step(n int DEFAULT 0, trouble text DEFAULT '') RETURNS void
 		      LANGUAGE plpgsql AS $$
 		  DECLARE
@@ -24,7 +25,8 @@ sub warm_up
 		  BEGIN
 		      IF trouble = 'fail' AND job.attempt = 1 THEN
 		          RAISE 'planned failure';
-		      ELSIF trouble = 'suspend' AND job.woken_by IS NULL THEN
+		      ELSIF trouble = 'fickle' AND nextval('calls') % 2 = 0 OR
+		            trouble = 'suspend' AND job.woken_by IS NULL THEN
 		          PERFORM suspend(timeout => '2ms');
 		      ELSIF n > 0 THEN
 		          INSERT INTO ran (key, n) VALUES (job.ordering_key, n);
@@ -57,6 +59,20 @@ for my $trouble (qw(fail suspend))
 		$db->returns('SELECT count(*) FROM out_of_turn', 0, 'each in its turn');
 	});
 }
+
+# A failure undoes the calls before it, which may go otherwise when they are made again.
+$node->scenario('a failure does not count if the job before it does not finish after all' => sub {
+	my ($db) = @_;
+
+	warm_up($db);
+	$db->sql(
+		q{SELECT enqueue_batch('q', ARRAY['{"n": 1, "trouble": "fickle"}', '{"n": 2, "trouble": "fail"}']::jsonb[],
+		                       ordering_keys => '{k,k}')});
+	$db->eventually('SELECT array_agg(n ORDER BY seq) FROM ran', '{1,2}', 'both ran');
+	$db->returns(
+		q{SELECT e.at > j.started_at FROM job_events e, jobs j
+		   WHERE e.event = 'failed' AND j.payload ->> 'n' = '1'}, 't', 'the second failed only in its turn');
+});
 
 $node->scenario('a chain stops at a job that is not due' => sub {
 	my ($db) = @_;
