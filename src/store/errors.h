@@ -27,14 +27,16 @@ typedef struct RqError
 	double recent; /* the failures, each faded by its age at last_at */
 } RqError;
 
-extern void rq_errors_add(const RqJob *job, TimestampTz at,
-						  const char *sqlstate, const char *message,
-						  bool died);
 extern List *rq_errors_since(int32 queue_id, TimestampTz since);
 extern double rq_error_recent(const RqError *error, TimestampTz at);
-extern text *rq_error_message(const RqError *error);
 
 extern bool rq_errors_need_tally(int32 queue_id);
 extern bool rq_errors_tally(int32 queue_id);
+
+/* These are in failures.c. */
+extern void rq_errors_add(const RqJob *job, TimestampTz at,
+						  const char *sqlstate, const char *message,
+						  bool died);
+extern text *rq_error_message(const RqError *error);
 
 #endif /* RQ_ERRORS_H */

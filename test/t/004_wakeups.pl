@@ -298,10 +298,15 @@ $node->scenario('an idle system writes nothing' => sub {
 	settle($db);
 	await_sweeps($db);
 
-	my $before = $db->sql($next_xid);
+	# The minute in which the queues were busy is recorded when it ends, which may be now.
+	my $write_nothing = sub {
+		my $before = $db->sql($next_xid);
 
-	await_sweeps($db);
-	$db->returns($next_xid, $before, 'sweeps use no transaction id');
+		await_sweeps($db);
+		return $db->sql($next_xid) eq $before;
+	};
+
+	ok($write_nothing->() || $write_nothing->() || $write_nothing->(), 'sweeps use no transaction id');
 
 	$db->configure('retry_queue.idle_timeout' => '1s');
 	$db->eventually('SELECT count(*) FROM workers', 0, 'idle workers leave');
