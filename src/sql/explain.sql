@@ -129,14 +129,6 @@ $$;
 COMMENT ON FUNCTION tenant_finding IS
     'internal: the words for what holds a tenant, if there are any, with the cause and its fix';
 
-CREATE FUNCTION explain_failing(failed_share float8, sqlstate text, message text) RETURNS text
-    LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-SELECT format('%s%% of its latest attempts failed%s', round(100 * failed_share),
-              ', most often with ' || sqlstate || ': '
-                  || translate(left(message, 200), E'\n\r', '  '))
-$$;
-COMMENT ON FUNCTION explain_failing IS 'internal: a row of failing_queues, as one line';
-
 CREATE FUNCTION stats_of(name text) RETURNS queue_stats
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
