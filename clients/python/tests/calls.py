@@ -109,6 +109,7 @@ def test_mistakes(case):
         (TypeError, "JSON", {"payload": {1}}),
         (TypeError, "float", {"priority": 1.5}),
         (TypeError, "a list", {"after": "12"}),
+        (TypeError, "a list", {"after": 12}),
     ):
         with raises(kind, text):
             retry_queue.enqueue(conn, "q", **arguments)

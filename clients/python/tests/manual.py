@@ -115,15 +115,18 @@ def test_django_page(case):
 from shop import odd_tasks, tasks
 tasks.place_order()
 odd_tasks.lose_connection.enqueue()
+odd_tasks.trouble_at_commit.enqueue()
 for queue in ("default", "ledger"):
     odd_tasks.write_then_fail_once.using(queue_name=queue).enqueue(queue)
 """
     succeeds(case, *django, "shell", "--command", script, **environment)
-    eventually(lambda: case.states() == {"done": 4}, "the tasks to run")
+    eventually(lambda: case.states() == {"done": 5}, "the tasks to run")
     same(
         case.rows("SELECT note, receipt_sent FROM shop_order ORDER BY 1"),
         [("", True), ("default", False), ("default", False), ("ledger", False)],
     )
     worker.stop()
+    same(worker.lines, ["FAILED\n", "SUCCESSFUL\n"])
+    assert "on_commit callback" in worker.log and "failed: 'ZeroDivision" not in worker.log
     same(tests.exit_status(), 0)
     assert re.search(r"^Ran \d\d tests", tests.log, re.MULTILINE), tests.log

@@ -173,6 +173,28 @@ def test_no_transaction(case):
     same(len(tries), 2)
 
 
+def test_fresh_session(case):
+    """what a transactional handler does to its connection does not reach the next job"""
+    worker = worker_for(case, concurrency=1)
+    look = """
+        SELECT current_setting('work_mem'), to_regclass('pg_temp.scratch')::text, pg_backend_pid(),
+               (SELECT count(*) FROM pg_locks
+                 WHERE locktype = 'advisory' AND pid = pg_backend_pid())"""
+
+    @on_queue(case, worker, transactional=True)
+    def untidy(job, conn):
+        seen = conn.execute(look).fetchone()
+        conn.execute(
+            "SET work_mem = 1234; CREATE TEMP TABLE scratch (); SELECT pg_advisory_lock(1)"
+        )
+        conn.row_factory = psycopg.rows.dict_row
+        return seen
+
+    with running(worker):
+        first, second = (case.reaches(enqueue(case.conn, "untidy"), "done").result for _ in "12")
+    same(second, first)
+
+
 def test_job_and_context(case):
     """a job has its fields, a span under the producer's, log records, and a context of its own"""
     spans, provider = InMemorySpanExporter(), TracerProvider()
@@ -262,6 +284,15 @@ def test_helper_kinds(case):
     conn = case.connect()
     same(run_due(worker, conn, ["blocking", "awaited"]), 2)
     same(run_due(worker, conn, "for_ever", max_jobs=3), 3)
+
+    @on_queue(case, worker)
+    def wrong(job):
+        job.give_up() if job.payload else same(1, 2)
+
+    retry_queue.enqueue_batch(conn, "wrong", [True, False, False])
+    with raises(AssertionError, "expected 2"):
+        run_due(worker, conn, "wrong")
+    same(run_due(worker, conn, "wrong", raise_errors=False), 1)
     with raises(TypeError, "run_due_async"):
         run_due(worker, conn, ["needs_asyncio"])
     conn.commit()

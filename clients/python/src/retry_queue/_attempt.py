@@ -55,6 +55,7 @@ async def attempt(
         if job._verdict is not None and job._verdict.is_failure:
             job._log(logging.WARNING, "failed: %r", job._verdict.error)
             return job._verdict._replace(trace=trace_of(error))
+        job._error = error
         verdict = failure(error)
         if job.abort_reason is None:
             job._log(logging.ERROR, "failed: %r", verdict.error, error=error)

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from . import _sql
 from ._connections import Connection, run
 from ._sql import BatchOptions, CancelOutcome, JobOptions, JobResult, Published
-from ._values import EMPTY, Duration, Key
+from ._values import EMPTY, Duration, JobId, Key
 
 
 def enqueue(
@@ -42,7 +42,7 @@ def signal(conn: Connection, queue: str, key: Key, name: str, payload: Any = EMP
 
 
 def cancel(
-    conn: Connection, job_id: int, *, reason: str | None = None, cascade: bool = False
+    conn: Connection, job_id: JobId, *, reason: str | None = None, cascade: bool = False
 ) -> CancelOutcome:
     """Cancel a job.  One that is running may still succeed, but is not tried again."""
     return run(conn, _sql.cancel(job_id, reason, cascade))
@@ -55,6 +55,6 @@ def cancel_by_key(
     return run(conn, _sql.cancel_by_key(queue, key, reason, cascade))
 
 
-def wait_job(conn: Connection, job_id: int, timeout: Duration | None = None) -> JobResult:
+def wait_job(conn: Connection, job_id: JobId, timeout: Duration | None = None) -> JobResult:
     """Wait until a committed job is finished or dead, or for the timeout (30 seconds)."""
     return run(conn, _sql.wait_job(job_id, timeout))

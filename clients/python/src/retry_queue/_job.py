@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, Protocol, TypeVar
 from . import _sql
 from ._connections import drive, execute
 from ._sql import Call, Outcome
-from ._values import Duration, interval_text, parse_json, storable
+from ._values import Duration, JobId, interval_text, parse_json, storable
 from ._verdict import MAX_MESSAGE, Verdict
 
 T = TypeVar("T")
@@ -70,6 +70,7 @@ class BaseJob:
     _timeout: float
     _conn: Any = None  # of the handler's transaction
     _verdict: Verdict | None = None  # that the handler has asked for
+    _error: BaseException | None = None  # that has failed the attempt
     _deferred_checkpoint: Call[None] | None = None
 
     def __init__(self, row: Sequence[Any], caller: Caller) -> None:
@@ -154,7 +155,7 @@ class BaseJob:
     def suspend(
         self,
         *,
-        jobs: Iterable[int] | None = None,
+        jobs: Iterable[JobId] | None = None,
         signal: str | None = None,
         timeout: Duration | None = None,
     ) -> None:

@@ -16,8 +16,9 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
 
-from ._connections import enter
+from ._connections import enter, resolved
 from ._job import BaseJob, logger
 from ._sql import Call
 
@@ -39,6 +40,12 @@ _PREAMBLE = (
     " SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '100ms'"
 )
 _PREAMBLE_STATEMENTS = 3
+
+# DISCARD ALL, except that plans and prepared statements stay.
+_RESET = (
+    "CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; UNLISTEN *;"
+    " SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES"
+)
 
 Rows = list[tuple[Any, ...]]
 
@@ -131,7 +138,7 @@ class Transactions:
                 conn, fresh = self._idle[is_async].pop(), False
             except IndexError:
                 conn, fresh = await self._connect(is_async), True
-            stack.callback(self._take_back, conn, job, is_async)
+            stack.push_async_callback(self._take_back, conn, job, is_async)
             try:
                 await enter(stack, conn.transaction())
             except psycopg.OperationalError:
@@ -143,15 +150,19 @@ class Transactions:
                 return conn
 
     async def _connect(self, is_async: bool) -> Any:
-        if is_async:
-            return await psycopg.AsyncConnection.connect(self._conninfo, prepare_threshold=None)
-        return psycopg.connect(self._conninfo, prepare_threshold=None)
+        kind: Any = psycopg.AsyncConnection if is_async else psycopg.Connection
+        return await resolved(kind.connect(self._conninfo, autocommit=True, prepare_threshold=None))
 
-    def _take_back(self, conn: Any, job: BaseJob, is_async: bool) -> None:
+    async def _take_back(self, conn: Any, job: BaseJob, is_async: bool) -> None:
+        """Keep a sound connection for the next job, without what this one has done to it."""
         if conn.pgconn.transaction_status == TransactionStatus.IDLE and job.abort_reason is None:
-            self._idle[is_async].append(conn)
-        else:
-            conn.pgconn.finish()
+            conn.row_factory = tuple_row
+            conn.cursor_factory = psycopg.AsyncCursor if is_async else psycopg.Cursor
+            with contextlib.suppress(psycopg.Error):
+                await resolved(conn.execute(_RESET))
+                self._idle[is_async].append(conn)
+                return
+        conn.pgconn.finish()
 
     def close(self) -> None:
         for idle in self._idle.values():

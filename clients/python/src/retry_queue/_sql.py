@@ -13,8 +13,10 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, Type
 from . import _tracing
 from ._values import (
     Duration,
+    JobId,
     Key,
     array_of,
+    id_text,
     int_text,
     interval_text,
     json_text,
@@ -38,7 +40,7 @@ class _CommonOptions(TypedDict, total=False):
     max_attempts: int | None
     backoff: str | None
     timeout: Duration | None
-    after: Iterable[int] | None
+    after: Iterable[JobId] | None
     if_failed: Literal["wait", "cancel", "run"] | None
 
 
@@ -97,7 +99,7 @@ _TEXT = ("text", key_text)
 _TEXTS = ("text[]", array_of(lambda key: None if key is None else key_text(key)))
 _JSON = ("jsonb", json_text)
 _INT = ("int", int_text)
-_IDS = ("bigint[]", array_of(int_text))
+_IDS = ("bigint[]", array_of(id_text))
 _INTERVAL = ("interval", interval_text)
 _TIME = ("timestamptz", time_text)
 
@@ -109,7 +111,7 @@ _TYPES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "delay": _INTERVAL,
     "expires_at": _TIME,
     "headers": _JSON,
-    "job_id": ("bigint", int_text),
+    "job_id": ("bigint", id_text),
     "jobs": _IDS,
     "keys": _TEXTS,
     "lease": _INTERVAL,
@@ -182,7 +184,7 @@ def signal(queue: str, key: Key, name: str, payload: Any) -> Call[int]:
     return call("signal", "r", int, queue=queue, key=key, name=name, payload=payload)
 
 
-def cancel(job_id: int, reason: str | None, cascade: bool) -> Call[CancelOutcome]:
+def cancel(job_id: JobId, reason: str | None, cascade: bool) -> Call[CancelOutcome]:
     return call(
         "cancel", "to_json(r)", lambda word: word, job_id=job_id, reason=reason, cascade=cascade
     )
@@ -202,7 +204,7 @@ def cancel_by_key(
     )
 
 
-def wait_job(job_id: int, timeout: Duration | None) -> Call[JobResult]:
+def wait_job(job_id: JobId, timeout: Duration | None) -> Call[JobResult]:
     return call(
         "wait_job",
         "json_build_array(r.state, r.result, r.error)",
@@ -217,7 +219,7 @@ def checkpoint(receipt: str, value: Any) -> Call[None]:
 
 
 def suspend(
-    receipt: str, jobs: Iterable[int] | None, signal: str | None, timeout: Duration | None
+    receipt: str, jobs: Iterable[JobId] | None, signal: str | None, timeout: Duration | None
 ) -> Call[None]:
     return call(
         "suspend",

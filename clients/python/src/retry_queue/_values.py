@@ -17,6 +17,9 @@ Duration: TypeAlias = timedelta | float | str
 
 Key: TypeAlias = str | int | UUID
 
+JobId: TypeAlias = int | str
+"""Ids are text in Django's results, in URLs and in payloads that Node has made."""
+
 
 @dataclass(frozen=True)
 class JsonText:
@@ -70,10 +73,14 @@ def int_text(value: int) -> str:
     return str(int(operator.index(value)))
 
 
+def id_text(value: JobId) -> str:
+    return int_text(int(value) if isinstance(value, str) else value)
+
+
 def array_of(element_text: Callable[[Any], str | None]) -> Callable[[Iterable[Any]], str]:
     def encode(values: Iterable[Any]) -> str:
-        # These can be iterated, but nobody means their letters or their keys.
-        if isinstance(values, str | bytes | Mapping):
+        # Text and mappings can be iterated, but nobody means their letters or their keys.
+        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise TypeError(f"expected a list, not {_kind(values)}")
         return array_text(map(element_text, values))
 

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from . import _sql
 from ._connections import AsyncConnection, run_async
 from ._sql import BatchOptions, CancelOutcome, JobOptions, JobResult, Published
-from ._values import EMPTY, Duration, Key
+from ._values import EMPTY, Duration, JobId, Key
 
 __all__ = ["cancel", "cancel_by_key", "enqueue", "enqueue_batch", "publish", "signal", "wait_job"]
 
@@ -46,7 +46,7 @@ async def signal(
 
 
 async def cancel(
-    conn: AsyncConnection, job_id: int, *, reason: str | None = None, cascade: bool = False
+    conn: AsyncConnection, job_id: JobId, *, reason: str | None = None, cascade: bool = False
 ) -> CancelOutcome:
     """Cancel a job.  One that is running may still succeed, but is not tried again."""
     return await run_async(conn, _sql.cancel(job_id, reason, cascade))
@@ -60,7 +60,7 @@ async def cancel_by_key(
 
 
 async def wait_job(
-    conn: AsyncConnection, job_id: int, timeout: Duration | None = None
+    conn: AsyncConnection, job_id: JobId, timeout: Duration | None = None
 ) -> JobResult:
     """Wait until a committed job is finished or dead, or for the timeout (30 seconds)."""
     return await run_async(conn, _sql.wait_job(job_id, timeout))

@@ -28,12 +28,14 @@ def run_due(
     queues: Iterable[str] | None = None,
     *,
     max_jobs: int | None = None,
+    raise_errors: bool = True,
 ) -> int:
     """Run the worker's due jobs, one at a time, until none is due.  Returns the attempts made.
 
     The connection's uncommitted jobs are among them, and so are those that handlers enqueue
     on it.  A transactional handler is given this connection, under a savepoint.  An exception
-    in a handler is logged and fails the attempt, as in a worker.
+    in a handler fails the attempt, as in a worker, and is then raised unless raise_errors is
+    false.
     """
     if is_async(conn):
         raise TypeError("this connection is for asyncio; use run_due_async")
@@ -44,7 +46,7 @@ def run_due(
     async def run(handler: Handler, work: _Attempt) -> Verdict | None:
         return asyncio.run(work) if handler.is_async else drive(work)
 
-    return drive(_run_due(worker._select(queues), conn, max_jobs, caller, run))
+    return drive(_run_due(worker._select(queues), conn, max_jobs, raise_errors, caller, run))
 
 
 async def run_due_async(
@@ -53,6 +55,7 @@ async def run_due_async(
     queues: Iterable[str] | None = None,
     *,
     max_jobs: int | None = None,
+    raise_errors: bool = True,
 ) -> int:
     """run_due for an asyncio connection."""
     if not is_async(conn):
@@ -72,13 +75,14 @@ async def run_due_async(
             raise asyncio.CancelledError
         return verdict
 
-    return await _run_due(worker._select(queues), conn, max_jobs, caller, run)
+    return await _run_due(worker._select(queues), conn, max_jobs, raise_errors, caller, run)
 
 
 async def _run_due(
     handlers: dict[str, Handler],
     conn: Any,
     max_jobs: int | None,
+    raise_errors: bool,
     caller: Caller,
     run: Callable[[Handler, _Attempt], _Attempt],
 ) -> int:
@@ -110,5 +114,7 @@ async def _run_due(
         )
         if verdict is not None:
             await settle_or_amend(conn, job, verdict)
+        if raise_errors and job._error is not None:
+            raise job._error
         attempts += 1
     return attempts

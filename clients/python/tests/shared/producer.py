@@ -44,7 +44,11 @@ async def answer(conn, request):
         case ["trace", traceparent]:
             context.attach(propagate.extract({"traceparent": traceparent}))
         case ["run_due"]:
-            return await done((testing.run_due_async if ASYNCIO else testing.run_due)(worker, conn))
+            return await done(
+                (testing.run_due_async if ASYNCIO else testing.run_due)(
+                    worker, conn, raise_errors=False
+                )
+            )
         case _:
             raise NotImplementedError(request)
 

@@ -98,7 +98,7 @@ class Backend(BaseTaskBackend):
         try:
             payload = json.loads(payload)
             task = self.task_of(queue, payload)
-        except InvalidTask as error:
+        except (InvalidTask, ImportError) as error:
             raise TaskResultDoesNotExist(result_id) from error
 
         failures = json.loads(failures or "[]")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from traceback import format_exception
@@ -10,7 +11,13 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, reset_queries, transaction
-from django.tasks import DEFAULT_TASK_BACKEND_ALIAS, TaskContext, TaskResultStatus, task_backends
+from django.tasks import (
+    DEFAULT_TASK_BACKEND_ALIAS,
+    TaskContext,
+    TaskResult,
+    TaskResultStatus,
+    task_backends,
+)
 from django.tasks.base import TaskError
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
@@ -19,13 +26,18 @@ from psycopg.conninfo import make_conninfo
 
 from .. import testing
 from .._engine import consumer_name
-from .._job import Job
+from .._job import Job, logger
 from .._verdict import describe
 from .._worker import Worker
 from ._backend import Backend, update
 
 # What Django passes to psycopg.connect that is not for libpq.
 _NOT_FOR_LIBPQ = ("context", "cursor_factory", "prepare_threshold", "row_factory")
+
+# Where a task leaves its result for _atomic.  Each job has a context of its own.
+_uncommitted: ContextVar[list[tuple[TaskResult, Any]] | None] = ContextVar(
+    "uncommitted", default=None
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,12 +73,15 @@ def run_due(
     queues: Iterable[str] | None = None,
     *,
     max_jobs: int | None = None,
+    raise_errors: bool = True,
 ) -> int:
     """Run the due tasks in a test's own transaction.  Returns the number of attempts."""
     found = find_backend(backend)
     names = None if queues is None else [queues] if isinstance(queues, str) else [*queues]
     worker = make_worker(found, names)
-    return testing.run_due(worker, connections[found.database], names, max_jobs=max_jobs)
+    return testing.run_due(
+        worker, connections[found.database], names, max_jobs=max_jobs, raise_errors=raise_errors
+    )
 
 
 def _conninfo(database: str) -> str:
@@ -100,8 +115,47 @@ def _as_a_request() -> Iterator[None]:
 
 @contextmanager
 def _atomic(database: str) -> Iterator[Any]:
-    with _as_a_request(), transaction.atomic(using=database):
-        yield connections[database]
+    """The transaction of a task of ATOMIC_QUEUES, which has not succeeded until this commits."""
+    returned: list[tuple[TaskResult, Any]] = []
+    _uncommitted.set(returned)
+    committed = False
+
+    def on_commit() -> None:
+        nonlocal committed
+        committed = True
+        for result, value in returned:
+            _succeeded(result, value)
+
+    try:
+        with _as_a_request(), transaction.atomic(using=database):
+            transaction.on_commit(on_commit, using=database)
+            yield connections[database]
+    except BaseException as error:
+        if committed:
+            logger.exception("a task is done, but an on_commit callback of its has failed")
+            return
+        for result, _ in returned:
+            _failed(result, error)
+        raise
+
+
+def _succeeded(result: TaskResult, value: Any) -> None:
+    update(result, _return_value=value)
+    _finished(result, TaskResultStatus.SUCCESSFUL)
+
+
+def _failed(result: TaskResult, error: BaseException) -> None:
+    path = f"{type(error).__module__}.{type(error).__qualname__}"
+    trace = "".join(format_exception(error))
+    result.errors.append(TaskError(exception_class_path=path, traceback=trace))
+    _finished(result, TaskResultStatus.FAILED)
+
+
+def _finished(result: TaskResult, status: Any) -> None:
+    update(result, status=status, finished_at=timezone.now())
+
+    # A receiver's error is logged by Django, and must not have the work done again.
+    task_finished.send_robust(type(result.task.get_backend()), task_result=result)
 
 
 def _run_task(backend: Backend, job: Job, _connection: Any = None) -> Any:
@@ -122,19 +176,15 @@ def _run_task(backend: Backend, job: Job, _connection: Any = None) -> Any:
         try:
             value = _json_or_give_up(job, task.call(*context, *result.args, **result.kwargs))
         except BaseException as error:
-            kind = type(error)
-            path = f"{kind.__module__}.{kind.__qualname__}"
-            trace = "".join(format_exception(error))
-            result.errors.append(TaskError(exception_class_path=path, traceback=trace))
-            update(result, status=TaskResultStatus.FAILED, finished_at=timezone.now())
-            task_finished.send_robust(type(backend), task_result=result)
+            _failed(result, error)
             raise
 
-        # A receiver's error is logged by Django, and must not have the work done again.
+        # A task that has snoozed or suspended has not finished.
         if job._verdict is None:
-            status = TaskResultStatus.SUCCESSFUL
-            update(result, status=status, finished_at=timezone.now(), _return_value=value)
-            task_finished.send_robust(type(backend), task_result=result)
+            if (uncommitted := _uncommitted.get()) is None:
+                _succeeded(result, value)
+            else:
+                uncommitted.append((result, value))
         return value
 
 

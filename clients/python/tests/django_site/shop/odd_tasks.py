@@ -1,7 +1,8 @@
 import json
 
-from django.db import connection
-from django.tasks import task
+from django.db import connection, transaction
+from django.dispatch import receiver
+from django.tasks import signals, task
 
 from .models import Order
 
@@ -49,3 +50,19 @@ def write_then_fail_once(context, note):
 def lose_connection(context):
     if context.attempt == 1:
         connection.cursor().execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+@task(takes_context=True, queue_name="ledger")
+def trouble_at_commit(context):
+    """Its first commit fails, and after its second a callback does."""
+    transaction.on_commit(lambda: 1 / 0)
+    if context.attempt == 1:
+        connection.cursor().execute(
+            "CREATE TEMP TABLE t (n int UNIQUE INITIALLY DEFERRED); INSERT INTO t VALUES (1), (1)"
+        )
+
+
+@receiver(signals.task_finished)
+def report(task_result, **_):
+    if task_result.task.name == "trouble_at_commit":
+        print(task_result.status)

@@ -31,7 +31,7 @@ def run_retries():
     column(
         "SELECT retry_queue.reschedule(id, now()) FROM retry_queue.jobs WHERE state = 'retrying'"
     )
-    return run_due(max_jobs=1)
+    return run_due(max_jobs=1, raise_errors=False)
 
 
 class BackendTests(TestCase):
@@ -57,12 +57,13 @@ class BackendTests(TestCase):
 
     def test_ids_that_are_no_tasks(self):
         other = retry_queue.enqueue(connection, "default", [1])
-        for result_id in ("", "x", "-1", "²", "9" * 19, "9" * 5000, other):
+        gone = retry_queue.enqueue(connection, "default", {"task": "a.b", "args": [], "kwargs": {}})
+        for result_id in ("", "x", "-1", "²", "9" * 19, "9" * 5000, other, gone):
             self.assertRaises(TaskResultDoesNotExist, default_task_backend.get_result, result_id)
 
     def test_a_failing_task_is_retried_and_then_fails(self):
         result = tasks.parse.enqueue("{")
-        run_due(max_jobs=1)
+        run_due(max_jobs=1, raise_errors=False)
         result.refresh()
         self.assertEqual((result.status, result.finished_at), (TaskResultStatus.READY, None))
         while run_retries():
@@ -86,7 +87,7 @@ class BackendTests(TestCase):
 
     def test_an_atomic_queue_undoes_a_failed_attempt(self):
         tasks.write_then_fail_once.using(queue_name="ledger").enqueue("once")
-        run_due(max_jobs=1)
+        run_due(max_jobs=1, raise_errors=False)
         self.assertEqual(Order.objects.count(), 0)
         run_retries()
         self.assertEqual(Order.objects.count(), 1)
@@ -126,7 +127,7 @@ class BackendTests(TestCase):
     def test_only_tasks_are_called(self):
         payload = {"task": "shop.odd_tasks.not_a_task", "args": [], "kwargs": {}}
         retry_queue.enqueue(connection, "default", payload, max_attempts=1)
-        run_due()
+        self.assertRaises(InvalidTask, run_due)
         self.assertEqual(tasks.calls, [])
         self.assertIn("is not a task", column("SELECT last_error FROM retry_queue.jobs")[0])
         self.assertRaises(InvalidTask, tasks.echo.using, queue_name="unknown")
@@ -153,6 +154,7 @@ class BackendTests(TestCase):
         cancel_unless_paid(order)
         outcomes = retry_queue.cancel_by_key(connection, "order_timeout", order.pk)
         self.assertEqual([*outcomes.values()], ["cancelled"])
+        self.assertEqual(retry_queue.cancel(connection, tasks.echo.enqueue().id), "cancelled")
 
     def test_bad_settings(self):
         for options in ({"DATABSE": "x"}, {"ATOMIC_QUEUES": "default"}, {"ATOMIC_QUEUES": ["x"]}):
