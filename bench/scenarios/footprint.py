@@ -43,6 +43,9 @@ def idle(run):
         system.drain()
         system.start()
 
+        if not run.tiny:   # the minute in which they ran is recorded when it ends
+            system.db.wait_until("SELECT sum(done) = %s FROM retry_queue.queue_history", queues)
+
         # Leave autovacuum nothing to do.  A session reports its changes as it ends.
         system.db.close()
         for options in (["--analyze"], ["--analyze"], []):   # ANALYZE leaves dead rows itself
