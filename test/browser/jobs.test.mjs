@@ -148,6 +148,25 @@ scenario(
   },
 );
 
+scenario(
+  'an action on all that match heeds a filter that was typed and not searched by',
+  async (visit) => {
+    const queue = await makeQueue('typed');
+
+    await makeJobs(queue, 'ready', 3);
+    await makeJob(queue, 'ready', { key: 'only' });
+    await visit.open('jobs', { queue, state: 'ready' });
+    await visit.fill({ Key: 'only', Queue: `${queue} ` }, visit.main);
+    await visit.press('Delete');
+    await visit.sees('choose the action again');
+    await visit.settled();
+    await visit.press('Delete');
+    await visit.sees(/with the key .+only/, visit.dialog);
+    await visit.confirm('Delete 1 job');
+    assert.deepEqual(await census(queue), { ready: 3 });
+  },
+);
+
 scenario('an action on more jobs than one request holds takes them all', async (visit) => {
   const queue = await makeQueue('many');
 

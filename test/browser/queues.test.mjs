@@ -92,6 +92,9 @@ scenario(
 
     await visit.open('queue', { name });
     await visit.press('Pause');
+    await visit.fill({ 'For how long': '30' }, visit.dialog);
+    await visit.press('Pause', visit.dialog);
+    await visit.sees('needs a unit', visit.dialog);
     await visit.confirm('Pause', { 'For how long': '2 hours', Reason: hostile('why') });
     assert.equal(
       await value(
@@ -291,6 +294,15 @@ scenario('an endpoint is added, shows its deliveries, and sends one again', asyn
   const first = await takeSecret();
 
   assert.equal((await stored()).secrets, first);
+
+  await visit.press('Add endpoint');
+  await visit.fill(
+    { Queue: queue, Tenant: tenant, URL: 'https://elsewhere.example/' },
+    visit.dialog,
+  );
+  await visit.press('Save', visit.dialog);
+  await visit.sees('Open it to change its URL', visit.dialog);
+  await visit.press('Close', visit.dialog);
 
   const done = await makeJob(queue, 'done', { tenant });
   const dead = await makeJob(queue, 'dead', { tenant });

@@ -1,9 +1,10 @@
-/** The pages' handling of JSON and of intervals, which needs no browser. */
+/** The pages' handling of JSON, of intervals and of what is typed, which needs no browser. */
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { duration, interval, relative } from '../../src/console/pages/core/format.js';
+import { count, duration, interval, relative } from '../../src/console/pages/core/format.js';
 import { indent } from '../../src/console/pages/core/json.js';
+import { givenCount, givenDuration } from '../../src/console/pages/core/typed.js';
 
 let seed = 18;
 
@@ -67,4 +68,25 @@ test('durations are spelled in their largest unit', () => {
     [-59600, -400, 7000000].map((time) => relative(time, 0)),
     ['1 min ago', 'now', 'in 2 h'],
   );
+});
+
+test('a duration needs its unit, and a count may be typed as the pages print it', () => {
+  assert.deepEqual([' 30 min ', '0', '1:30', 'PT5M', ' '].map(givenDuration), [
+    '30 min',
+    '0',
+    '1:30',
+    'PT5M',
+    null,
+  ]);
+  for (const text of ['30', '1.5', '5.', '2 h 30', '1h30'])
+    assert.throws(() => givenDuration(text), /needs a unit/);
+
+  assert.deepEqual([count(1234567), '10 000', ' 9007199254740993', ''].map(givenCount), [
+    '1234567',
+    '10000',
+    '9007199254740993',
+    null,
+  ]);
+  for (const text of ['1,5', '1.5', '10k', '-1', '1 2'])
+    assert.throws(() => givenCount(text), /not a whole number/);
 });

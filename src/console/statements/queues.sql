@@ -44,7 +44,7 @@ WITH troubles AS (
                             WHEN 'done' THEN done_per_second
                             WHEN 'failed' THEN failed_per_second
                             WHEN 'age' THEN oldest_due_age
-                            ELSE urgency * 4 + (dead > 0)::int * 2 + (retrying > 0)::int
+                            ELSE greatest(urgency, (dead > 0)::int * 2) * 2 + (retrying > 0)::int
                         END DESC NULLS LAST,
                         CASE WHEN $1->>'sort' IS NULL THEN floor(log(ready + 1)) END DESC,
                         name) AS place

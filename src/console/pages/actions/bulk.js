@@ -8,8 +8,9 @@
 import { call } from '../core/api.js';
 import { lacks, may } from '../core/directory.js';
 import { h } from '../core/dom.js';
-import { count, counted, quoted } from '../core/format.js';
-import { ask, field, given, reasonField } from '../parts/dialog.js';
+import { count, counted, local, quoted } from '../core/format.js';
+import { given, givenDuration } from '../core/typed.js';
+import { ask, field, reasonField } from '../parts/dialog.js';
 import { problem } from '../parts/frame.js';
 
 /** @typedef {{ id: string, queue: string, state: string }} Target */
@@ -108,6 +109,40 @@ export const VERBS = {
     effect: 'They and their logs are deleted. This cannot be undone.',
   },
 };
+
+/** @type {Record<string, string>} */
+const CONDITIONS = {
+  key: 'the key',
+  tenant: 'the tenant',
+  error: 'an error containing',
+  pattern: 'an error like',
+  sqlstate: 'the code',
+  payload: 'a payload containing',
+  since: 'a last change from',
+  until: 'a last change until',
+};
+
+/**
+ * The queue and the states are left to the tally, which tells them as they were found.
+ *
+ * @param {Filter} filter
+ */
+function describeFilter(filter) {
+  const conditions = Object.entries(CONDITIONS).flatMap(([name, words]) => {
+    const value = filter[name];
+
+    return value === undefined
+      ? []
+      : `${words} ${name === 'since' || name === 'until' ? local(value) : quoted(value)}`;
+  });
+
+  return h(
+    'p',
+    conditions.length > 0
+      ? `All such jobs with ${conditions.join(', and ')}.`
+      : 'All such jobs: no filter narrows them.',
+  );
+}
 
 /** The jobs that an action will take, and how many it must leave out. */
 class Tally {
@@ -231,6 +266,7 @@ function confirmAndAct(verb, which, after) {
       dismiss: batches?.length && sent > 0 ? 'Stop' : undefined,
       body: [
         tally.describe(),
+        !Array.isArray(which) && describeFilter(which),
         h('p', verb.effect),
         verb.spreads &&
           field('Spread over', 'spread', {
@@ -251,7 +287,7 @@ function confirmAndAct(verb, which, after) {
       const args = {
         ids: `{${batch.ids.join()}}`,
         state: batch.state,
-        spread: given(spread),
+        spread: givenDuration(spread),
         reason: given(reason),
       };
 

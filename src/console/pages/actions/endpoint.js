@@ -4,7 +4,8 @@ import { lacks, queues } from '../core/directory.js';
 import { h } from '../core/dom.js';
 import { quoted } from '../core/format.js';
 import { go, href } from '../core/route.js';
-import { ask, field, given } from '../parts/dialog.js';
+import { given, givenDuration } from '../core/typed.js';
+import { ask, field } from '../parts/dialog.js';
 
 /** @typedef {import('../parts/button.js').Action} Action */
 /** @typedef {{ queue: string, tenant: string }} Subject */
@@ -35,47 +36,80 @@ async function set(endpoint) {
   if (secret !== null) showSecret(secret);
 }
 
+/** @param {string} [help] */
+function urlField(help) {
+  return field('URL', 'url', { type: 'url', required: true, placeholder: 'https://', help });
+}
+
 /**
- * Adds an endpoint, or gives one another URL.  The field starts empty because the view masks passwords.
+ * set_endpoint would also point an existing one elsewhere, with its secrets, so that is refused.
  *
- * @param {Partial<Subject>} subject what is known already
- * @param {string} label
+ * @param {Partial<Subject>} known
  * @returns {Action}
  */
-export function setEndpoint(subject, label) {
+export function addEndpoint(known) {
   const usual = queues().find((queue) => queue.to_endpoints)?.name;
   const body = [
-    subject.tenant === undefined
+    known.tenant === undefined
       ? [
           field('Queue', 'queue', {
-            value: subject.queue ?? usual,
+            value: known.queue ?? usual,
             list: 'queue-names',
             required: true,
           }),
           field('Tenant', 'tenant', { required: true }),
         ]
-      : h('p', `For the tenant ${quoted(subject.tenant)}.`),
-    field('URL', 'url', {
-      type: 'url',
-      required: true,
-      placeholder: 'https://',
-      help: 'An endpoint that exists keeps its secrets and headers, and is enabled.',
-    }),
+      : h('p', `For the tenant ${quoted(known.tenant)}.`),
+    urlField(),
   ];
 
   return {
-    label,
-    icon: 'edit',
-    refusal: lacks('manage', subject.queue),
+    label: 'Add endpoint',
+    icon: 'add',
+    refusal: lacks('manage', known.queue),
     run: () =>
-      ask({ title: label, body, confirm: 'Save' }, async ({ queue, tenant, url }) => {
-        await set({
-          queue: given(queue) ?? subject.queue ?? '',
-          tenant: given(tenant) ?? subject.tenant ?? '',
-          url: given(url),
-        });
-        return 'The endpoint is saved.';
+      ask({ title: 'Add endpoint', body, confirm: 'Save' }, async (values) => {
+        const subject = {
+          queue: given(values.queue) ?? known.queue ?? '',
+          tenant: given(values.tenant) ?? known.tenant ?? '',
+        };
+        /** @type {{ url: string } | null} */
+        const existing = await call('endpoint', subject);
+
+        if (existing)
+          throw new Error(
+            `This tenant has the endpoint ${existing.url} already. Open it to change its URL.`,
+          );
+        await set({ ...subject, url: given(values.url) });
+        return 'The endpoint is added.';
       }),
+  };
+}
+
+/**
+ * The field starts empty, because the view masks a URL's password.
+ *
+ * @param {Subject & { url: string }} endpoint
+ * @returns {Action}
+ */
+export function changeUrl({ queue, tenant, url: old }) {
+  const body = [
+    h('p', 'It is now ', h('code', old)),
+    urlField('The endpoint keeps its secrets and headers, and is enabled.'),
+  ];
+
+  return {
+    label: 'Change URL',
+    icon: 'edit',
+    refusal: lacks('manage', queue),
+    run: () =>
+      ask(
+        { title: `Change the URL of ${quoted(tenant)}`, body, confirm: 'Save' },
+        async ({ url }) => {
+          await set({ queue, tenant, url: given(url) });
+          return 'The URL is changed.';
+        },
+      ),
   };
 }
 
@@ -114,7 +148,9 @@ export function rotateSecret({ queue, tenant }) {
       ask(
         { title: `Rotate the secret of ${quoted(tenant)}?`, body, confirm: 'Rotate secret' },
         async ({ keep_old }) => {
-          showSecret(await call('rotate_secret', { queue, tenant, keep_old }));
+          showSecret(
+            await call('rotate_secret', { queue, tenant, keep_old: givenDuration(keep_old) }),
+          );
           return null;
         },
       ),

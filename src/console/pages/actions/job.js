@@ -4,7 +4,8 @@ import { lacks, may } from '../core/directory.js';
 import { h } from '../core/dom.js';
 import { count, counted, fromField, quoted } from '../core/format.js';
 import { indent } from '../core/json.js';
-import { ask, field, given, reasonField } from '../parts/dialog.js';
+import { given } from '../core/typed.js';
+import { ask, field, reasonField } from '../parts/dialog.js';
 import { fetchDocument } from '../parts/documents.js';
 import { jobLink } from '../parts/labels.js';
 

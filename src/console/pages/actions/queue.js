@@ -3,12 +3,15 @@ import { call } from '../core/api.js';
 import { lacks } from '../core/directory.js';
 import { h } from '../core/dom.js';
 import { interval, quoted } from '../core/format.js';
-import { ask, field, given, reasonField } from '../parts/dialog.js';
+import { given, givenCount, givenDuration } from '../core/typed.js';
+import { ask, field, reasonField } from '../parts/dialog.js';
 import { jobLink } from '../parts/labels.js';
 
 /** @typedef {import('../parts/button.js').Action} Action */
 /** @typedef {Record<string, string | null>} Options */
 /** @typedef {[name: string, label: string, ifEmpty: string][]} Limits */
+
+const DURATIONS = ['rate_period', 'timeout'];
 
 /** @type {Limits} */
 const TENANT_LIMITS = [
@@ -66,10 +69,10 @@ export function pauseQueue(queue, tenant) {
           await call('pause_queue', {
             queue,
             tenant,
-            duration: given(duration),
+            duration: givenDuration(duration),
             reason: given(reason),
           });
-          return `The ${named(queue, tenant)} is paused.`;
+          return `The ${named(queue, tenant)} is paused ${given(duration) ? `for ${given(duration)}` : 'until it is resumed'}.`;
         },
       ),
   };
@@ -119,7 +122,12 @@ function askLimits(statement, subject, limits, options) {
       if (changed.length === 0) return 'Nothing was changed.';
       await call(statement, {
         ...subject,
-        ...Object.fromEntries(changed.map(([option, value]) => [option, given(value)])),
+        ...Object.fromEntries(
+          changed.map(([option, value]) => [
+            option,
+            (DURATIONS.includes(option) ? givenDuration : givenCount)(value),
+          ]),
+        ),
         reset: changed.filter(([, value]) => !given(value)).map(([option]) => option),
       });
       return `The limits of ${name} are saved.`;
@@ -196,7 +204,7 @@ export function enqueue(queue) {
               payload,
               key: given(key),
               tenant: given(tenant),
-              delay: given(delay),
+              delay: givenDuration(delay),
             }),
           ),
           '.',

@@ -164,14 +164,15 @@ export function draw(root, content) {
 /**
  * A listener for a form's submit event, which passes on the values of its fields.
  *
- * @param {(values: Record<string, string>) => unknown} take
+ * @param {(values: Record<string, string>, form: HTMLFormElement) => unknown} take
  * @returns {(event: SubmitEvent) => void}
  */
 export function submitted(take) {
   return (event) => {
-    const data = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
+    const form = /** @type {HTMLFormElement} */ (event.currentTarget);
+    const data = new FormData(form);
 
     event.preventDefault();
-    take(Object.fromEntries([...data].map(([name, value]) => [name, String(value)])));
+    take(Object.fromEntries([...data].map(([name, value]) => [name, String(value)])), form);
   };
 }

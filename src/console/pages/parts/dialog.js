@@ -161,12 +161,3 @@ export function reasonField() {
     help: 'Recorded with your role, for whoever looks later.',
   });
 }
-
-/**
- * What was typed, or null for a field left empty.
- *
- * @param {string | undefined} value
- */
-export function given(value) {
-  return value?.trim() || null;
-}

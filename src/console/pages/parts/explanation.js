@@ -1,6 +1,6 @@
 /** Why a job or a queue is not running, with each fix as a button. */
 import { VERBS, bulk } from '../actions/bulk.js';
-import { enableEndpoint, setEndpoint } from '../actions/endpoint.js';
+import { addEndpoint, enableEndpoint } from '../actions/endpoint.js';
 import * as job from '../actions/job.js';
 import { changeLimits, changeTenantLimits, resumeQueue } from '../actions/queue.js';
 import { h } from '../core/dom.js';
@@ -64,7 +64,7 @@ function fixOf({ cause, fix, args, queue }) {
     case 'set_endpoint':
       if (tenant === undefined) return undefined;
       return cause === 'no_endpoint'
-        ? setEndpoint({ queue, tenant }, 'Add endpoint')
+        ? addEndpoint({ queue, tenant })
         : enableEndpoint({ queue, tenant });
     case 'redrive':
       return { ...bulk(VERBS.redrive, { queue }), label: 'Redrive dead jobs' };

@@ -31,6 +31,7 @@ const TROUBLES = {
   no_owner: ['bad', 'No owner'],
   cannot_connect: ['bad', 'Cannot connect'],
   endpoint_disabled: ['bad', 'Endpoint disabled'],
+  dead: ['warn', 'Has dead jobs'],
   rate_limit: ['info', 'At rate limit'],
   max_concurrency: ['info', 'At concurrency limit'],
   worker_share: ['info', 'At worker limit'],
@@ -51,9 +52,12 @@ export function stateBadge(state) {
   return badge(STATES[state] ?? 'neutral', format.words(state));
 }
 
-/** @param {string[]} troubles */
-export function troubleBadges(troubles) {
-  const badges = troubles.map((cause) =>
+/**
+ * @param {string[]} troubles
+ * @param {number | null} [dead] jobs, with which a queue is not simply OK
+ */
+export function troubleBadges(troubles, dead) {
+  const badges = (troubles.length === 0 && dead ? ['dead'] : troubles).map((cause) =>
     badge(...(TROUBLES[cause] ?? ['warn', format.words(cause)])),
   );
 

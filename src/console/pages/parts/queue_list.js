@@ -110,7 +110,12 @@ export function queueTable(rows, sortable) {
       sort: by('name'),
       cell: ({ name }) => h('a.name', { href: href('queue', { name }) }, name),
     },
-    { label: 'Status', look: 'lead', sort: by(''), cell: (queue) => troubleBadges(queue.troubles) },
+    {
+      label: 'Status',
+      look: 'lead',
+      sort: by(''),
+      cell: (queue) => troubleBadges(queue.troubles, queue.dead),
+    },
     backlog('ready', 'Ready'),
     backlog('running', 'Running'),
     backlog('retrying', 'Retrying', 'warn'),

@@ -50,7 +50,10 @@ function searchBox() {
     'form.jump',
     {
       role: 'search',
-      onsubmit: submitted(({ text = '' }) => text.trim() && go(destination(text.trim()))),
+      onsubmit: submitted(({ text = '' }, form) => {
+        if (text.trim()) go(destination(text.trim()));
+        form.reset();
+      }),
     },
     icon('search'),
     h('input', {

@@ -131,7 +131,7 @@ export function pager({ total, rows }, size = PAGE_SIZE) {
  * @param {import('../core/dom.js').Props} [props]
  */
 export function filterField(label, name, props) {
-  const value = route().query[name] ?? '';
+  const value = props?.value ?? route().query[name] ?? '';
 
   return h(
     'label.field',
@@ -139,12 +139,25 @@ export function filterField(label, name, props) {
     h('input', {
       name,
       value,
+      'data-applied': value,
       autocomplete: 'off',
       autocapitalize: 'off',
       spellcheck: 'false',
       ...props,
     }),
   );
+}
+
+/** @returns {boolean} whether a filter had been typed but not searched by, which it then is */
+export function applyTypedFilters() {
+  /** @type {NodeListOf<HTMLInputElement>} */
+  const inputs = document.querySelectorAll('.filters input');
+  const edited = [...inputs].filter((input) => input.value !== input.dataset.applied);
+
+  edited[0]?.form?.requestSubmit();
+  // The next drawing puts back each value that has changed the address.
+  for (const input of edited) input.value = input.dataset.applied ?? '';
+  return edited.length > 0;
 }
 
 export function queueFilter() {

@@ -81,6 +81,8 @@ function lastStep(job) {
       return step('good', 'Done', job.finished_at, runner(job, job.finished_at));
     case 'running':
       return step('violet', 'Running', job.started_at, runner(job, null));
+    case 'suspended':
+      return step('neutral', 'Ran, and suspended itself', job.started_at, runner(job, null));
     case 'ready':
     case 'scheduled':
     case 'retrying':

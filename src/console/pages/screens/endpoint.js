@@ -1,5 +1,5 @@
 /** One endpoint and its deliveries, which are its tenant's jobs. */
-import { dropEndpoint, enableEndpoint, rotateSecret, setEndpoint } from '../actions/endpoint.js';
+import { changeUrl, dropEndpoint, enableEndpoint, rotateSecret } from '../actions/endpoint.js';
 import { redriveJob, replayJob, runJobNow } from '../actions/job.js';
 import { h } from '../core/dom.js';
 import { count, duration } from '../core/format.js';
@@ -157,11 +157,9 @@ export function endpointScreen(query) {
           heading(tenant, {
             above,
             beside: endpointBadge(endpoint.state),
-            actions: [
-              setEndpoint({ queue, tenant }, 'Change URL'),
-              rotateSecret(endpoint),
-              dropEndpoint(endpoint),
-            ].map((action) => button(action)),
+            actions: [changeUrl(endpoint), rotateSecret(endpoint), dropEndpoint(endpoint)].map(
+              (action) => button(action),
+            ),
           }),
           endpoint.state === 'disabled' && disabledNotice(endpoint),
           card('Details', details(endpoint)),

@@ -1,5 +1,5 @@
 /** Customers' webhook endpoints, those in trouble first. */
-import { setEndpoint } from '../actions/endpoint.js';
+import { addEndpoint } from '../actions/endpoint.js';
 import { h } from '../core/dom.js';
 import { words } from '../core/format.js';
 import { OFTEN, read } from '../core/live.js';
@@ -60,7 +60,7 @@ export function endpointsScreen({ queue, state, search }) {
     return [
       heading('Endpoints', {
         below: 'Where each tenant’s webhooks go.',
-        actions: button({ ...setEndpoint({ queue }, 'Add endpoint'), icon: 'add' }),
+        actions: button(addEndpoint({ queue })),
       }),
       h(
         'div.card',

@@ -10,7 +10,7 @@ import { icon } from '../parts/icon.js';
 import { JobSearch } from '../parts/job_search.js';
 import { STATES, ago, jobLink, queueLink, stateBadge } from '../parts/labels.js';
 import { totals } from '../parts/queue_list.js';
-import { filterField, filters, queueFilter, table } from '../parts/table.js';
+import { applyTypedFilters, filterField, filters, queueFilter, table } from '../parts/table.js';
 
 /** @typedef {import('../parts/job_search.js').FoundJob} FoundJob */
 /** @typedef {import('../core/route.js').Query} Query */
@@ -124,6 +124,18 @@ function noJobs(filter) {
   ]);
 }
 
+/**
+ * An action on all that match must not pass over a filter that shows in the form.
+ *
+ * @param {import('../parts/button.js').Action} action
+ * @returns {import('../parts/button.js').Action}
+ */
+function afterSearching(action) {
+  const notice = 'The list now follows what you typed. Look it over, and choose the action again.';
+
+  return { ...action, run: () => (applyTypedFilters() ? Promise.resolve(notice) : action.run()) };
+}
+
 /** @type {import('../parts/frame.js').Screen} */
 export function jobsScreen(query) {
   const filter = Object.fromEntries(
@@ -180,7 +192,8 @@ export function jobsScreen(query) {
             { type: 'button', 'aria-expanded': String(unfolded), onclick: toggle },
             unfolded ? 'All that match:' : 'Act on all that match…',
           ),
-      (filter.state || unfolded) && verbs.map((verb) => button(bulk(verb, filter), 'small')),
+      (filter.state || unfolded) &&
+        verbs.map((verb) => button(afterSearching(bulk(verb, filter)), 'small')),
     ];
   }
 

@@ -60,7 +60,7 @@ function head({ name, owner, handler, to_endpoints, paused, troubles }, watched)
 
   return heading(name, {
     above: h('a', { href: href('queues') }, 'Queues'),
-    beside: watched && troubleBadges(troubles),
+    beside: watched && troubleBadges(troubles, totals(name).data?.dead),
     below: [
       handler === null ? consumers : ['Run by ', h('code', handler)],
       owner && [', owned by ', h('bdi', owner)],
