@@ -152,7 +152,10 @@ export function filterField(label, name, props) {
 export function applyTypedFilters() {
   /** @type {NodeListOf<HTMLInputElement>} */
   const inputs = document.querySelectorAll('.filters input');
-  const edited = [...inputs].filter((input) => input.value !== input.dataset.applied);
+  // A field cannot hold the line breaks that a key in the address may have.
+  const edited = [...inputs].filter(
+    (input) => input.value !== input.dataset.applied?.replace(/[\r\n]/g, ''),
+  );
 
   edited[0]?.form?.requestSubmit();
   // The next drawing puts back each value that has changed the address.
