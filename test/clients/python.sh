@@ -4,7 +4,8 @@
 #
 # Debian 12 has no Django 6 and no ruff, so micromamba installs them from
 # conda-forge, once, under /var/tmp.  Call need_python outside the sandbox.  It
-# exports PYTHON_BIN, the directory of the programs, or fails.
+# exports PYTHON_BIN, the directory of the programs.  Without micromamba it
+# returns false, and leaves that empty; an installation that fails is fatal.
 
 PYTHON_PACKAGES=(python=3.12 pip python-build hatchling ruff mypy
 	psycopg psycopg-c psycopg2 'django=6' 'sqlalchemy=2' greenlet opentelemetry-api opentelemetry-sdk)
@@ -14,7 +15,9 @@ need_python() {
 
 	base=/var/tmp/retry_queue-$(id -u)
 	prefix=$base/python-$(cksum <<<"${PYTHON_PACKAGES[*]}" | cut -d ' ' -f 1)
-	export PYTHON_BIN=$prefix/bin
+	export PYTHON_BIN=
+	[ -e "$prefix/installed" ] || command -v micromamba >/dev/null || return 1
+	PYTHON_BIN=$prefix/bin
 	(
 		umask 022
 		mkdir -p "$base"
@@ -24,11 +27,15 @@ need_python() {
 		exec 7>"$prefix.lock"
 		flock 7
 		[ ! -e "$prefix/installed" ] || exit 0
-		command -v micromamba >/dev/null || exit
 		rm -rf "$prefix"
 		micromamba create --quiet --yes --prefix "$prefix" --override-channels \
 			--channel conda-forge "${PYTHON_PACKAGES[@]}" >&2 </dev/null && touch "$prefix/installed"
-	)
+	) || die "micromamba could not install: ${PYTHON_PACKAGES[*]}"
+}
+
+# skip_python NAME
+skip_python() {
+	skip "$1" "micromamba is missing, so Python's packages cannot be installed"
 }
 
 # In the sandbox: build the wheel from its sdist, and install it into a new
