@@ -30,7 +30,8 @@ PAST = """
            histogram, histogram
       FROM (VALUES (interval '6 hours', interval '30 days', interval '8 days 6 hours'),
                    ('1 hour', '8 days', '27 hours'), ('10 min', '26 hours', '190 min'),
-                   ('1 min', '3 hours', '61 min'), ('1 min', '1 hour', '1 min')) v (period, old, new),
+                   ('1 min', '3 hours', '61 min'), ('1 min', '1 hour', '1 min'))
+               v (period, old, new),
            generate_series(date_bin(period, now() - old, 'epoch'), now() - new, period) at,
            queue, array_fill(1::real, '{12}', '{20}') histogram
      WHERE name = 'q0' OR new = '1 min'"""

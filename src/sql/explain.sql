@@ -275,7 +275,7 @@ DECLARE
     subject CONSTANT text[] := ARRAY['job_id', job_id::text];
     j record;
     s record;
-    why retry_queue.finding[] := '{}';
+    why retry_queue.finding[] := '{}'::retry_queue.finding[];
 BEGIN
     IF job_id IS NULL THEN
         RAISE null_value_not_allowed USING
