@@ -34,12 +34,24 @@ tests:
           - exp_labels: {severity: ticket, check: vacuum}
             exp_annotations: {summary: An old transaction or slot keeps finished jobs on disk}
 
+  - name: one customer's dead endpoint does not page
+    interval: 1m
+    input_series:
+      - {series: 'retry_queue_health_ok{check="endpoints"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: RetryQueueUnhealthy, eval_time: 61m}
+      - alertname: RetryQueueJobsHeld
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: ticket, check: endpoints}
+            exp_annotations: {summary: Jobs have been held for an hour; see the health check endpoints}
+
   - name: a paused queue is not behind, but must not be forgotten
     interval: 1m
     input_series:
-      - {series: 'retry_queue_oldest_due_age_seconds{queue="mail"}', values: 0+60x70}
+      - {series: 'retry_queue_behind_seconds{queue="mail"}', values: 0+60x70}
       - {series: 'retry_queue_queue_paused{queue="mail"}', values: 0x70}
-      - {series: 'retry_queue_oldest_due_age_seconds{queue="held"}', values: 0+60x70}
+      - {series: 'retry_queue_behind_seconds{queue="held"}', values: 0+60x70}
       - {series: 'retry_queue_queue_paused{queue="held"}', values: 1x70}
     alert_rule_test:
       - {alertname: RetryQueueBehind, eval_time: 10m}

@@ -11,14 +11,14 @@ groups:
           summary: No metrics from retry_queue
 
       - alert: RetryQueueUnhealthy
-        expr: retry_queue_health_ok{check!~"vacuum|failing_queues"} == 0
+        expr: retry_queue_health_ok{check!~"vacuum|failing_queues|breakers|endpoints"} == 0
         for: 5m
         labels: {severity: page}
         annotations:
           summary: The health check {{ $labels.check }} fails
 
       - alert: RetryQueueBehind
-        expr: retry_queue_oldest_due_age_seconds > 300 and retry_queue_queue_paused == 0
+        expr: retry_queue_behind_seconds > 300 and retry_queue_queue_paused == 0
         for: 5m
         labels: {severity: page}
         annotations:
@@ -36,6 +36,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Dead jobs in {{ $labels.queue }}: {{ $value }}"
+
+      # Among many tenants one is always down, and a page for that would hide the rest.
+      - alert: RetryQueueJobsHeld
+        expr: retry_queue_health_ok{check=~"breakers|endpoints"} == 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: Jobs have been held for an hour; see the health check {{ $labels.check }}
 
       - alert: RetryQueueLeftPaused
         expr: retry_queue_queue_paused == 1

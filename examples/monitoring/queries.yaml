@@ -22,13 +22,18 @@ retry_queue:
     SELECT s.queue, coalesce(extract(epoch FROM oldest_due_age), 0) AS oldest_due_age_seconds,
            enqueued_total, done_total, failed_total, dead_total, cancelled_total, expired_total,
            q.paused::int AS queue_paused,
-           (SELECT breaker_open::int + open_breakers
-              FROM retry_queue.tenant_holds(q.name)) AS open_breakers
+           breaker_open::int + open_breakers AS open_breakers,
+           least(coalesce(extract(epoch FROM oldest_due_age), 0),
+                 CASE WHEN held_tenants > 0 THEN
+                     greatest(extract(epoch FROM now()) - extract(epoch FROM others_due), 0)
+                 END) AS behind_seconds
       FROM retry_queue.queue_stats s
+      LEFT JOIN retry_queue.tenant_holds() h USING (queue)
       JOIN retry_queue.queues q ON q.name = s.queue
   metrics:
     - queue: {usage: LABEL}
     - oldest_due_age_seconds: {usage: GAUGE, description: "How long the oldest due job has waited."}
+    - behind_seconds: {usage: GAUGE, description: "The same, leaving out tenants that are held."}
     - enqueued_total: {usage: COUNTER, description: "Jobs enqueued."}
     - done_total: {usage: COUNTER, description: "Jobs done."}
     - failed_total: {usage: COUNTER, description: "Attempts that failed."}

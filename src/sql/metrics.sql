@@ -3,6 +3,7 @@ CREATE FUNCTION metrics() RETURNS text
 WITH family (name, type, help) AS (
     VALUES ('jobs', 'gauge', 'Unfinished and dead jobs, by state.'),
            ('oldest_due_age_seconds', 'gauge', 'How long the oldest due job has waited.'),
+           ('behind_seconds', 'gauge', 'How long the oldest due job that no tenant''s hold keeps has waited.'),
            ('enqueued_total', 'counter', 'Jobs enqueued.'),
            ('done_total', 'counter', 'Jobs done.'),
            ('failed_total', 'counter', 'Attempts that failed.'),
@@ -17,6 +18,10 @@ WITH family (name, type, help) AS (
            ('launcher_up', 'gauge', 'Whether the launcher is running.')
 ), stats AS MATERIALIZED (
     SELECT f.*, q.paused AS queue_paused,
+           least(coalesce(extract(epoch FROM f.oldest_due_age), 0),
+                 CASE WHEN h.held_tenants > 0 THEN
+                     greatest(extract(epoch FROM now()) - extract(epoch FROM h.others_due), 0)
+                 END) AS behind,
            h.breaker_open::int + h.open_breakers AS open_breakers,
            'queue="' || replace(replace(replace(f.queue, E'\\', E'\\\\'), '"', E'\\"'),
                                 E'\n', E'\\n') || '"' AS label
@@ -36,6 +41,7 @@ WITH family (name, type, help) AS (
                ('jobs', ',state="paused"', s.paused),
                ('jobs', ',state="dead"', s.dead),
                ('oldest_due_age_seconds', '', coalesce(extract(epoch FROM s.oldest_due_age), 0)),
+               ('behind_seconds', '', s.behind),
                ('enqueued_total', '', s.enqueued_total),
                ('done_total', '', s.done_total),
                ('failed_total', '', s.failed_total),

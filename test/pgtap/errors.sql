@@ -194,3 +194,11 @@ SELECT gives(format($$SELECT cause, fix, message FROM diagnose_job(%s)$$, :head)
 SELECT pause_queue('q', tenant => 't');
 SELECT gives($$SELECT cause, fix, args, left(advice, 9) FROM diagnose_job(enqueue('q', tenant => 't'))$$,
              'tenant_paused resume_queue {"queue": "q", "tenant": "t"} Resume it', 'a held tenant');
+
+SELECT create_queue('hooks', to_endpoints => true), create_queue('shared'), pause_queue('shared', tenant => 'unpaid');
+SELECT enqueue('hooks', tenant => 'unpaid'), enqueue('shared', tenant => 'unpaid');
+SELECT count(*) FROM unnest('{hooks,shared}'::text[]) queue, receive(queue);
+\set behind 'SELECT m[1], m[2]::numeric > 0 FROM regexp_matches(metrics(), ''behind_seconds.queue="(hooks|shared)". ([0-9.]+)'', ''g'') m ORDER BY 1'
+SELECT gives(:'behind', 'hooks false | shared false', 'a held tenant does not put its queue behind');
+SELECT enqueue('shared', tenant => 'other');
+SELECT gives(:'behind', 'hooks false | shared true', 'any other does');
