@@ -339,3 +339,29 @@ scenario('an endpoint is added, shows its deliveries, and sends one again', asyn
   await visit.confirm('Delete endpoint');
   await visit.sees('No endpoints');
 });
+
+scenario('from a customer’s name to why its deliveries wait', async (visit) => {
+  const queue = await makeQueue(
+    'held',
+    `breaker_failures => 2, breaker_wait => fixed_backoff('1 hour')`,
+  );
+  const tenant = hostile('down');
+
+  await sql(`SELECT set_endpoint($1, $2, 'https://down.example/')`, queue, tenant);
+
+  const ids = await makeJobs(queue, 'ready', 3, { tenant });
+
+  await sql(`SELECT nack(receipt, 'it broke', code => 'HT500') FROM receive($1, 2)`, queue);
+  await visit.open('jobs', { key: tenant });
+  await visit.follow('Look for a tenant of that name');
+  assert.deepEqual((await visit.ids()).sort(), ids);
+
+  await visit.open('endpoint', { queue, tenant });
+  await visit.sees('HTTP 500', visit.row(ids[0]));
+  await visit.sees('Its breaker is open');
+  await visit.press('Close breaker');
+  await until(
+    `SELECT count(*) = 0 FROM held_tenants WHERE queue = $1 AND held_by = 'breaker'`,
+    queue,
+  );
+});

@@ -19,7 +19,12 @@ SELECT json_build_object(
   FROM matching m;
 
 -- read: endpoint
-SELECT to_json(e) FROM retry_queue.endpoints e WHERE queue = $1->>'queue' AND tenant = $1->>'tenant';
+SELECT to_json(e)
+  FROM (SELECT *
+          FROM retry_queue.endpoints
+          LEFT JOIN (SELECT held_by, held_until FROM retry_queue.held_tenants
+                      WHERE queue = $1->>'queue' AND tenant = $1->>'tenant') h ON true
+         WHERE queue = $1->>'queue' AND tenant = $1->>'tenant') e;
 
 -- write: set_endpoint
 SELECT to_json(retry_queue.set_endpoint($1->>'queue', $1->>'tenant', $1->>'url'));

@@ -37,6 +37,10 @@ SELECT json_build_object(
             'attempts', attempts, 'max_attempts', max_attempts, 'key', key, 'tenant', tenant,
             'started_at', started_at, 'attempted_by', attempted_by,
             'last_error', left(last_error, 300),
+            'sqlstate', (SELECT e.sqlstate FROM retry_queue.job_events e
+                          WHERE last_error IS NOT NULL AND e.job_id = found.id
+                            AND e.event IN ('failed', 'dead')
+                          ORDER BY e.at DESC LIMIT 1),
             'payload', CASE WHEN pg_column_size(payload) <= 8192 THEN left(payload::text, 300) END,
             'status', left(result->>'status', 20), 'duration_ms', left(result->>'duration_ms', 20))
         END ORDER BY ordinality), '[]'))

@@ -29,6 +29,7 @@ import { PAGE_SIZE, footer } from './table.js';
  * @property {string | null} started_at
  * @property {string | null} attempted_by
  * @property {string | null} last_error
+ * @property {string | null} sqlstate of its last failure
  * @property {string | null} payload its beginning; null if it is large
  * @property {string | null} status of a delivery
  * @property {string | null} duration_ms of a delivery

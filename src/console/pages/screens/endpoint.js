@@ -1,6 +1,7 @@
 /** One endpoint and its deliveries, which are its tenant's jobs. */
 import { changeUrl, dropEndpoint, enableEndpoint, rotateSecret } from '../actions/endpoint.js';
 import { redriveJob, replayJob, runJobNow } from '../actions/job.js';
+import { resumeQueue } from '../actions/queue.js';
 import { h } from '../core/dom.js';
 import { count, duration } from '../core/format.js';
 import { read } from '../core/live.js';
@@ -23,7 +24,7 @@ import { table } from '../parts/table.js';
 
 /**
  * @typedef {import('./endpoints.js').EndpointRow & { header_names: string[] | null, created_at: string }
- *   & Record<'old_secrets_until' | 'failing_since' | 'disabled_at' | 'disabled_reason', string | null>} Endpoint
+ *   & Record<'old_secrets_until' | 'failing_since' | 'disabled_at' | 'disabled_reason' | 'held_by' | 'held_until', string | null>} Endpoint
  * @typedef {import('../parts/job_search.js').FoundJob} Delivery
  */
 
@@ -45,8 +46,8 @@ function sendAgain(delivery) {
 }
 
 /** @param {Delivery} delivery */
-function answer({ status, duration_ms }) {
-  if (status === null) return nothing();
+function answer({ status, duration_ms, sqlstate }) {
+  if (status === null) return sqlstate === null ? nothing() : h('code', failureCode(sqlstate));
   return [
     h('code', status),
     Number(duration_ms) > 0 && h('span.muted', ` in ${duration(Number(duration_ms) / 1000)}`),
@@ -73,24 +74,65 @@ function deliveryTable(deliveries) {
   ]);
 }
 
-/** @param {Endpoint} endpoint */
-function disabledNotice(endpoint) {
-  const text = [
-    'It was disabled at ',
-    localTime(endpoint.disabled_at),
-    ': ',
-    h('bdi', endpoint.disabled_reason),
-    '. Its jobs wait, and spend no attempts.',
-  ];
+/**
+ * Why its deliveries wait, if they do, and what would end that.
+ *
+ * @param {Endpoint} endpoint
+ * @returns {[import('../core/dom.js').Content, import('../parts/button.js').Action] | undefined}
+ */
+function obstacle(endpoint) {
+  const { queue, tenant, state, disabled_at, disabled_reason, held_by, held_until } = endpoint;
 
-  return h(
-    'section.callout.bad',
-    { 'aria-label': 'Explanation' },
-    icon('warning'),
+  if (state === 'disabled')
+    return [
+      ['It was disabled at ', localTime(disabled_at), ': ', h('bdi', disabled_reason), '.'],
+      enableEndpoint(endpoint),
+    ];
+  if (held_by === 'breaker') {
+    return [
+      [
+        'Its breaker is open, and lets one delivery through ',
+        held_until ? ago(held_until) : 'now',
+        '. A success closes it.',
+      ],
+      resumeQueue(queue, tenant, 'Close breaker'),
+    ];
+  }
+  if (held_by === 'paused') {
+    return [
+      [
+        'Its tenant is paused',
+        held_until !== 'infinity' && [' until ', localTime(held_until)],
+        '.',
+      ],
+      resumeQueue(queue, tenant),
+    ];
+  }
+  return undefined;
+}
+
+/** @param {Endpoint} endpoint */
+function heldNotice(endpoint) {
+  const [why, fix] = obstacle(endpoint) ?? [];
+
+  return (
+    fix &&
     h(
-      'ul.findings',
-      h('li', h('div.finding', h('p', text)), button(enableEndpoint(endpoint), 'primary')),
-    ),
+      'section.callout.bad',
+      { 'aria-label': 'Explanation' },
+      icon('warning'),
+      h(
+        'ul.findings',
+        h(
+          'li',
+          h(
+            'div.finding',
+            h('p', why, ' Deliveries wait meanwhile, also those that you send now.'),
+          ),
+          button(fix, 'primary'),
+        ),
+      ),
+    )
   );
 }
 
@@ -161,7 +203,7 @@ export function endpointScreen(query) {
               (action) => button(action),
             ),
           }),
-          endpoint.state === 'disabled' && disabledNotice(endpoint),
+          heldNotice(endpoint),
           card('Details', details(endpoint)),
           card(
             'Deliveries',

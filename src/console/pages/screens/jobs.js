@@ -120,6 +120,15 @@ function noJobs(filter) {
   return empty('search', 'No job matches', [
     (filter.key ?? filter.tenant ?? filter.error) &&
       'Letter case and spaces count in keys, tenants and errors. ',
+    filter.key &&
+      !filter.tenant && [
+        h(
+          'a',
+          { href: hrefWith({ key: null, tenant: filter.key }) },
+          'Look for a tenant of that name',
+        ),
+        ' · ',
+      ],
     h('a', { href: href('jobs') }, 'Clear the filters'),
   ]);
 }
