@@ -31,8 +31,10 @@ function checkReturn(job: LeasedJob): void {
 }
 
 function verdictOnError(job: LeasedJob, error: unknown): Verdict {
-  if (!job.aborted) return job.failure ?? failure(error);
-  return { action: 'nack', error: `the handler was told to stop: ${explain(job.abortSignal.reason)}` };
+  if (job.aborted) return { action: 'nack', error: `the handler was told to stop: ${explain(job.abortSignal.reason)}` };
+  if (job.failure !== undefined) return job.failure;
+  job.thrown = { error };
+  return failure(error);
 }
 
 /** The verdict on a handler that has returned without suspending its job. */

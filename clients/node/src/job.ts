@@ -122,6 +122,8 @@ export class LeasedJob implements Job {
 
   /** Set by giveUp and retryIn, so that catching what they throw does not undo them. */
   failure: Verdict | undefined;
+  /** What else failed the attempt, for the test helper. */
+  thrown: { error: unknown } | undefined;
   /** How the step ends if the handler returns: a snooze, or the arguments of suspend.  The last call counts. */
   snoozeFor: string | undefined;
   suspension: Record<string, unknown> | undefined;

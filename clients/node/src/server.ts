@@ -37,6 +37,11 @@ export interface Answer {
 const WAIT = '20 s';
 const QUERY_CANCELED = '57014';
 
+// DISCARD ALL, except that prepared statements stay.  It goes in one string with the end
+// of the transaction, so that PgBouncer runs it in the same session.
+const RESET = `CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; UNLISTEN *;
+  SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES`;
+
 const SETTLE = `retry_queue.settle(${SETTLE_PARAMETERS}, skip_locked => true)`;
 
 // A row of settle has no job id, and its reason where a job has its queue.
@@ -142,7 +147,7 @@ export class Server {
     };
     const end = async (statement: string): Promise<void> => {
       if (job.abandon === undefined) throw new Error('the transaction was abandoned');
-      await run(statement);
+      await run(`${statement}; ${RESET}`);
       release(false);
     };
 

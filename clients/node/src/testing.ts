@@ -8,6 +8,13 @@ import { ignore } from './link.js';
 import { call } from './sql.js';
 import type { Worker } from './worker.js';
 
+export interface RunDueOptions {
+  queues?: readonly string[];
+  maxJobs?: number;
+  /** Whether a handler's exception is thrown, once it has failed its attempt: true. */
+  throwErrors?: boolean;
+}
+
 /** More attempts than this are taken for a job that is always due again. */
 const MAX_JOBS = 10_000;
 
@@ -29,12 +36,11 @@ async function savepoint(client: ClientBase): Promise<Transaction> {
  * Runs the worker's due jobs, one at a time, until none is due, and returns the number
  * of attempts.  The client's uncommitted jobs are among them, and so are those that
  * handlers enqueue on it.  A transactional handler gets this client, under a savepoint.
- * An exception in a handler is logged and fails the attempt, as in a worker.
  */
 export async function runDue(
   worker: Worker,
   client: ClientBase,
-  { queues: only, maxJobs }: { queues?: readonly string[]; maxJobs?: number } = {},
+  { queues: only, maxJobs, throwErrors = true }: RunDueOptions = {},
 ): Promise<number> {
   const [{ queues, log }, handlers] = worker.resolve({ queues: only });
   let attempts = 0;
@@ -63,6 +69,7 @@ export async function runDue(
       reportFailure(job, verdict, log);
       await settleWithin(client, job, verdict, log);
     }
+    if (throwErrors && job.thrown !== undefined) throw job.thrown.error;
   }
   return attempts;
 }

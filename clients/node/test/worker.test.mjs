@@ -223,3 +223,28 @@ test('what a handler returns after it was told to stop does not count', async (t
   await eventually(async () => run && !(await states(queue))['running 1']);
   assert.deepEqual(await states(queue), { 'retrying 1': 1 });
 });
+
+test('what a transactional handler sets does not reach the next job', async (t) => {
+  const queue = await makeQueue(1);
+  const ids = await enqueueBatch(pool, queue, [1, 2]);
+
+  start(t, makeWorker({ concurrency: 1 }).handler(queue, { transactional: true }, async (job, client) => {
+    const [seen] = (await client.query("SELECT pg_backend_pid() AS pid, current_setting('TimeZone') AS zone")).rows;
+
+    await client.query("SET TimeZone = 'Asia/Tokyo'; CREATE TEMP TABLE scratch ()");
+    return seen;
+  }));
+  assert.deepEqual(await ended(ids[1]), await ended(ids[0]));
+});
+
+test("runDue throws a handler's exception, but not its giveUp", async (t) => {
+  const queue = await makeQueue();
+  const client = await pool.connect();
+  const worker = makeWorker().handler(queue, (job) => (job.payload ? assert.fail('mine') : job.giveUp()));
+
+  t.after(() => client.release(true));
+  await client.query('BEGIN');
+  await enqueueBatch(client, queue, [0, 1, 1]);
+  await assert.rejects(runDue(worker, client), { name: 'AssertionError', message: 'mine' });
+  assert.equal(await runDue(worker, client, { throwErrors: false }), 1);
+});

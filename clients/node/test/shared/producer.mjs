@@ -41,7 +41,7 @@ const CALLS = {
     active = propagation.extract(ROOT_CONTEXT, { traceparent });
     return null;
   },
-  run_due: () => runDue(worker, client),
+  run_due: () => runDue(worker, client, { throwErrors: false }),
 };
 
 await client.connect();
