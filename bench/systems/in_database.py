@@ -19,6 +19,14 @@ class PgQ(ProcedureSystem):
     payload_type = "text"
     enqueue_one = "SELECT pgq.insert_event('q0', 'job', {payload})"
     events_per_tick = 5000
+    work = """
+        FOR event IN SELECT ev_id, ev_data FROM {schema}.get_batch_events(batch) LOOP
+            BEGIN
+                PERFORM handle(event.ev_data::jsonb);
+            EXCEPTION WHEN OTHERS THEN
+                PERFORM {schema}.event_retry(batch, event.ev_id, 60);
+            END;
+        END LOOP"""
 
     @classmethod
     def available(cls):
@@ -62,14 +70,7 @@ class PgQ(ProcedureSystem):
                 LOOP
                     batch := {self.schema}.next_batch('q' || part, 'bench');
                     EXIT WHEN batch IS NULL;
-                    FOR event IN SELECT ev_id, ev_data FROM {self.schema}.get_batch_events(batch)
-                    LOOP
-                        BEGIN
-                            PERFORM handle(event.ev_data::jsonb);
-                        EXCEPTION WHEN OTHERS THEN
-                            PERFORM {self.schema}.event_retry(batch, event.ev_id, 60);
-                        END;
-                    END LOOP;
+                    {self.work.format(schema=self.schema)};
                     PERFORM {self.schema}.finish_batch(batch);
                     COMMIT;
                 END LOOP;
@@ -85,6 +86,14 @@ class PgQ(ProcedureSystem):
             self.db.execute(f"SELECT {self.schema}.force_tick(%s)", queue)
             self.db.execute(f"SELECT {self.schema}.ticker(%s)", queue)
         return seconds
+
+
+class PgQBatches(PgQ):
+    """The same, but each batch goes to the `jsonb[]` handler in one call, and is never retried."""
+
+    name = "PgQ, jsonb[] handler"
+    roles = ("drain",)
+    work = "PERFORM handle_many(array_agg(ev_data::jsonb)) FROM {schema}.get_batch_events(batch)"
 
 
 class SkipLocked(ProcedureSystem):
