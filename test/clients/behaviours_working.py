@@ -146,18 +146,20 @@ def test_pgbouncer(case):
 
 
 def test_bad_start(case):
-    """a missing queue, right or extension, or a bad option, ends the worker with the reason"""
+    """a missing queue, right, extension or database, or a bad option, ends the worker"""
     case.rows("SELECT retry_queue.drop_queue('b')")
     case.rows(f"CREATE ROLE {case.name} LOGIN")
     for arguments, environment, reason in (
         ((), {}, 'queue "b" does not exist'),
         (("--queue", "a"), {"PGUSER": case.name}, "permission denied"),
         (("--database", "postgresql:///postgres"), {}, "retry_queue"),
+        ((), {"PGDATABASE": "mistyped"}, 'database "mistyped" does not exist'),
         (("--queue", "unheard_of"), {}, "unheard_of"),
         (("--concurrency", 0), {}, "concurrency"),
     ):
         worker = case.worker(*arguments, environment=environment)
         assert worker.exit_status() in (1, 2) and reason in worker.log, reason
+        assert "stopping" not in worker.log
 
 
 def test_dropped_queue(case):

@@ -125,7 +125,7 @@ class Courier:
             self._job_calls_lock.release()
 
     def _check_queues(self, backoff: Backoff) -> None:
-        """Raise the server's error for a queue that cannot be used, which a receive passes over."""
+        """Raise the server's error for a bad login, or a bad queue, which a receive passes over."""
         check: Call[None] = Call(
             "SELECT FROM unnest({}::text[]) q, retry_queue.receive_any(ARRAY[q], 0)",
             [self._queues],
@@ -135,7 +135,7 @@ class Courier:
             try:
                 self._waits.send([check])
             except psycopg.OperationalError as error:
-                if is_refusal(error):
+                if is_refusal(error) or self._waits.is_turned_away():
                     raise
                 backoff.wait(error)
             except psycopg.errors.ReadOnlySqlTransaction as error:

@@ -106,7 +106,8 @@ class Engine:
         return True
 
     def _wind_down(self) -> None:
-        logger.info("stopping; running jobs have %g seconds to finish", self._grace)
+        if self._error is None:
+            logger.info("stopping; running jobs have %g seconds to finish", self._grace)
         self._ledger.stop()
         self._start(self._courier.stop_waiting)
 
@@ -123,7 +124,8 @@ class Engine:
             if last_moment == math.inf and (asked_again or now >= grace_end):
                 self._ledger.interrupt()
                 last_moment = now + TIME_TO_UNWIND + LAST_WORDS
-        logger.info("stopped")
+        if self._error is None:
+            logger.info("stopped")
 
     def _submit(self, lease: Lease) -> None:
         handler = self._handlers[lease.job.queue]

@@ -15,7 +15,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.pq import TransactionStatus
+from psycopg.pq import PGconn, Ping, TransactionStatus
 from psycopg.rows import tuple_row
 
 from ._connections import enter, resolved
@@ -83,6 +83,17 @@ class Line:
             conn.add_notice_handler(_log_notice)
             self._conn = conn
         return self._conn
+
+    def is_turned_away(self) -> bool:
+        """Whether the server is up and refuses this login, for which libpq gives no SQLSTATE."""
+        if PGconn.ping(self._conninfo.encode()) != Ping.OK:
+            return False
+        try:
+            # It may have come up only just now.
+            self.open()
+        except psycopg.OperationalError:
+            return PGconn.ping(self._conninfo.encode()) == Ping.OK
+        return False
 
     def send(self, calls: Sequence[Call[Any]]) -> list[Rows]:
         """Run the calls in one transaction and one round trip, and return the rows of each."""
