@@ -24,9 +24,9 @@ def drain_each(run, role, jobs):
 
 
 @scenario("drain", "Draining a backlog",
-          Bar("drain: × the PgQ loop", ratio(OURS, "PgQ", RATE), least=1.3, goal=2),
-          Bar("drain, jsonb[] handler: × the PgQ loop", ratio(BATCHES, "PgQ", RATE), least=2.5),
-          Bar("drain, jsonb[] handler: × the per-job handler", ratio(BATCHES, OURS, RATE), least=2))
+          Bar("drain: × the PgQ loop", ratio(OURS, "PgQ", RATE), least=2, goal=2.4),
+          Bar("drain, jsonb[] handler: × PgQ with the same handler",
+              ratio(BATCHES, "PgQ, jsonb[] handler", RATE), least=1.4, goal=2))
 def drain(run):
     """500,000 jobs wait, and then the consumers start. Slow peers get fewer. WAL covers enqueueing,
     running and the handler's own row; for the handlers alone it includes storing their input."""
