@@ -3,7 +3,7 @@
 --
 
 CREATE FUNCTION set_endpoint(
-    queue text, tenant text, url text, secrets anycompatible DEFAULT NULL::text,
+    queue text, tenant text, url text DEFAULT NULL, secrets anycompatible DEFAULT NULL::text,
     headers jsonb DEFAULT NULL)
     RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_set_endpoint';
 COMMENT ON FUNCTION set_endpoint IS

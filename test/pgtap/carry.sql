@@ -45,6 +45,8 @@ SELECT refuses(format('alter_queue(''q'', carry_settings => ARRAY[%L])', name), 
   FROM unnest(ARRAY['role', 'search_path', 'retry_queue.run_workers', 'retry_queue.new', 'plpgsql.variable_conflict',
                     'auto_explain.log_level', 'app.', '.app', 'app..x', 'app.1', 'a b.c', '../x.y', '',
                     'app.' || repeat('x', 125)]) name;
+SELECT refuses($$create_queue('pulled', carry_settings => '{app.user}')$$, '22023', 'carry_settings');
+SELECT refuses($$alter_queue('q', reset => '{handler}')$$, '22023', 'carry_settings');
 SELECT refuses($$alter_queue('q', carry_settings => ARRAY(SELECT 'a.b' || generate_series(1, 17)))$$, '54000');
 SELECT set_config('app.trace', repeat('x', 2049), false) IS NULL;
 SELECT refuses($$enqueue('q')$$, '54000', '2048');

@@ -21,7 +21,8 @@ END
 $$;
 
 SELECT create_queue(name, handler, max_attempts => 10, keep_history => '5s', owner => 'alice',
-                    backoff => fixed_backoff('5ms', jitter => 1), carry_settings => '{soak.batch}',
+                    backoff => fixed_backoff('5ms', jitter => 1),
+                    carry_settings => CASE WHEN handler IS NOT NULL THEN '{soak.batch}'::text[] END,
                     tenant_concurrency => concurrency, tenant_rate_limit => 20, rate_period => '50ms',
                     breaker_failures => 2, breaker_wait => fixed_backoff('10ms'))
   FROM (VALUES ('limited', 'enter_limited', 1), ('limited, pulled', NULL, 5)) v (name, handler, concurrency);

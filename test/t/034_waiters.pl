@@ -151,7 +151,7 @@ $node->scenario('waiters hold no locks' => sub {
 
 	$db->sql(q{SET statement_timeout = '25s'});
 	$db->sql(q{SELECT drop_queue('q', force => true)});
-	$db->sql("$QUEUE, fill('q', 3)");
+	$db->sql(q{SELECT create_queue('heir'), fill('heir', 3)});
 	is(join('', map { $_->finish } @waiters), '', 'when the queue is dropped they return nothing');
 });
 

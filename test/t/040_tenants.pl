@@ -266,7 +266,7 @@ scenario('dumps and standbys' => sub {
 	my $dump = $node->basedir . '/app.dump';
 
 	$db->sql(
-		q{SELECT create_queue('q', tenant_concurrency => 9, carry_settings => '{app.n}'), set_config('app.n', '1', true),
+		q{SELECT create_queue('q', tenant_concurrency => 9),
 		         give('q', 1, 2, 3), alter_tenant('q', '1', weight => 5), pause_queue('q', tenant => '2')});
 
 	my $standby = $node->standby('standby');
