@@ -144,8 +144,15 @@ def test_frozen(case):
     eventually(lambda: len(frozen.lines) > 500, "the worker to be busy")
     frozen.send(signal.SIGSTOP)
 
+    def all_is_done():
+        # A call whose answer fills the socket holds its jobs until its session ends.
+        case.value("""SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event = 'ClientWrite'
+                         AND query_start < now() - interval '2 s'""")
+        return case.states() == {"done": 2501}
+
     other = case.worker()
-    eventually(lambda: case.states() == {"done": 2501}, "the other worker to do it all")
+    eventually(all_is_done, "the other worker to do it all")
     before = len(frozen.events("start"))
     gate.open()
     frozen.send(signal.SIGCONT)

@@ -1,6 +1,6 @@
 // The worker of test/clients/behaviours.py.  Each job's payload lists the steps that its handler takes.
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { context, trace } from '@opentelemetry/api';
@@ -9,7 +9,8 @@ import { Worker } from 'retry-queue';
 import './tracing.mjs';
 
 function report(event, job, more) {
-  process.stdout.write(`${JSON.stringify({ event, id: job.id, ...more })}\n`);
+  // process.stdout would keep lines back while the pipe is full, and a frozen worker with them.
+  writeSync(1, `${JSON.stringify({ event, id: job.id, ...more })}\n`);
 }
 
 function circular() {
