@@ -3,7 +3,9 @@
 # Node.js, and the npm packages that package.json lists.  Source scripts/lib.sh first.
 #
 #   need_node           outside the sandbox: install them, once, under /var/tmp,
-#                       and put their programs on PATH
+#                       and put their programs on PATH.  Returns false if there is
+#                       neither a recent Node.js nor micromamba
+#   skip_node NAME      report a test as skipped for that reason
 #   link_node_modules   after that, in the sandbox or outside it: let the files of
 #                       this tree import them
 #   build_node_client   after need_node, in the sandbox: compile clients/node
@@ -21,6 +23,10 @@ need_node() {
 	prefix=$base/npm-$(cksum <"$CHECKOUT/package-lock.json" | cut -d ' ' -f 1)
 	export NODE_MODULES=$prefix/node_modules
 	export PATH=$NODE_MODULES/.bin:$base/nodejs/bin:$PATH
+	if ! has_recent_node && ! command -v micromamba >/dev/null; then
+		NODE_MODULES=
+		return 1
+	fi
 	(
 		umask 022
 		mkdir -p "$base"
@@ -38,6 +44,12 @@ need_node() {
 		npm ci --prefix "$prefix" --loglevel=error --no-audit --no-fund --ignore-scripts >&2 &&
 			touch "$prefix/installed"
 	) || die "could not install Node.js or the packages of package.json"
+}
+
+NO_NODE="Node.js 20.19 or later is missing, and so is micromamba, which would install it"
+
+skip_node() {
+	skip "$1" "$NO_NODE"
 }
 
 link_node_modules() (
