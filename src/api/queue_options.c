@@ -356,10 +356,6 @@ check_result(const RqQueue *before, const RqQueue *after, bool handler_given)
 	if (after->reserved_workers > 0 && after->handler == NULL)
 		rq_refuse("reserved_workers", psprintf("%d", after->reserved_workers),
 				  "Workers run only a queue that has a handler.");
-	if (after->carry_settings != NIL && after->handler == NULL)
-		rq_refuse(
-			"carry_settings", linitial(after->carry_settings),
-			"Settings are set only for a queue's handler. Have a pull consumer call set_config with the job's tenant or headers.");
 	if (after->to_endpoints && after->handler != NULL)
 		rq_refuse(
 			"handler", after->handler,

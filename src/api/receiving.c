@@ -1,6 +1,6 @@
 /*
  * receiving.c
- *		receive and receive_any.
+ *		receive and receive_any, and setting what their jobs carry.
  *
  * receive is receive_any with one queue and fewer columns.  A queue that cannot
  * be used is passed over, so that it does not stop the rest; if that leaves none
@@ -15,6 +15,7 @@
 #include "api/access.h"
 #include "api/pull.h"
 #include "api/rows.h"
+#include "handler/carry.h"
 #include "queue/receive.h"
 #include "queue/settle.h"
 #include "shared/steady_clock.h"
@@ -23,7 +24,7 @@
 #define WARNING_INTERVAL (60 * RQ_SECOND)
 
 static void
-add_job(RqResultRow *row, const RqJob *job)
+add_job(RqResultRow *row, const RqQueue *queue, const RqJob *job)
 {
 	rq_add_bigint(row, job->form->id);
 	rq_add_pointer(row, rq_receipt_text(job));
@@ -39,6 +40,7 @@ add_job(RqResultRow *row, const RqJob *job)
 	rq_add_pointer(row, rq_job_checkpoint(job));
 	rq_add_string(row, rq_woken_by_name(rq_job_woken_by(job)));
 	rq_add_pointer(row, rq_job_signal(job));
+	rq_add_pointer(row, rq_carry_describe(queue, job));
 }
 
 static void
@@ -46,7 +48,7 @@ deliver(const RqQueue *queue, const RqJob *job, void *fcinfo)
 {
 	RqResultRow row = {0};
 
-	add_job(&row, job);
+	add_job(&row, queue, job);
 	rq_result_set_add(fcinfo, &row);
 }
 
@@ -56,7 +58,7 @@ deliver_with_queue(const RqQueue *queue, const RqJob *job, void *fcinfo)
 	RqResultRow row = {0};
 
 	rq_add_string(&row, queue->name);
-	add_job(&row, job);
+	add_job(&row, queue, job);
 	rq_add_int(&row, rq_settle_max_attempts(queue, job));
 	rq_add_int(&row, job->form->priority);
 	rq_add(&row, rq_duration_datum(rq_job_timeout(job, queue->timeout)), true);
@@ -281,4 +283,15 @@ RQ_SQL_FUNCTION(receive_any)
 	receive.deliver = deliver_with_queue;
 	rq_receive(&receive);
 	PG_RETURN_VOID();
+}
+
+RQ_SQL_FUNCTION(apply_settings)
+{
+	Jsonb *former = rq_carry_apply_described(PG_GETARG_JSONB_P(0));
+
+	if (former == NULL)
+		rq_arg_refuse(
+			fcinfo, 0,
+			"Pass the settings that receive returned: custom settings that no extension defines, each with a string or null.");
+	PG_RETURN_JSONB_P(former);
 }

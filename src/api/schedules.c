@@ -17,6 +17,7 @@
 #include "api/options.h"
 #include "api/rows.h"
 #include "api/stored_options.h"
+#include "handler/carry.h"
 #include "queue/transition.h"
 #include "store/changes.h"
 
@@ -160,6 +161,7 @@ RQ_SQL_FUNCTION(schedule)
 	schedule.queue_id = queue->id;
 	schedule.options = rq_stored_options_make(fcinfo, PAYLOAD_ARGUMENT);
 	schedule.payload = rq_arg_payload(fcinfo, PAYLOAD_ARGUMENT);
+	schedule.settings = rq_carry_capture(queue);
 	schedule.catch_up =
 		rq_arg_keyword(fcinfo, CATCH_UP_ARGUMENT, rq_catch_up_names,
 					   RQ_CATCH_UPS, RQ_CATCH_UP_LAST);

@@ -141,6 +141,7 @@ RqIfExists
 rq_stored_options_read(const RqSchedule *schedule, RqJobSpec *spec)
 {
 	FunctionCallInfo call = begin_call();
+	RqIfExists if_exists;
 
 	call->args[PAYLOAD] = (NullableDatum){PointerGetDatum(schedule->payload),
 										  schedule->payload == NULL};
@@ -160,5 +161,7 @@ rq_stored_options_read(const RqSchedule *schedule, RqJobSpec *spec)
 			input, pnstrdup(found.val.string.val, found.val.string.len),
 			parameter, -1)};
 	}
-	return read_call(call, spec);
+	if_exists = read_call(call, spec);
+	spec->settings = schedule->settings;
+	return if_exists;
 }

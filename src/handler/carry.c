@@ -10,7 +10,8 @@
  *
  * Every listed name is set for each call, to its default if the job has no value,
  * and run.c restores it afterwards.  So a handler sees nothing of the job before
- * it, nor of a caller of dispatch.
+ * it, nor of a caller of dispatch.  A pull consumer is handed the same names and
+ * values with the job, and sets them in the transaction that does the work.
  */
 #include "postgres.h"
 
@@ -87,6 +88,16 @@ check_undefined(const RqQueue *queue, const char *name)
 			errhint("Take it out of carry_settings with alter_queue."));
 }
 
+static void
+push_setting(JsonbParseState **state, const char *name, const char *value)
+{
+	rq_jsonb_push_string(state, WJB_KEY, name);
+	if (value != NULL)
+		rq_jsonb_push_string(state, WJB_VALUE, value);
+	else
+		pushJsonbValue(state, WJB_VALUE, &(JsonbValue){.type = jbvNull});
+}
+
 /* The present values of the settings that a queue carries; NULL if none has one. */
 Jsonb *
 rq_carry_capture(const RqQueue *queue)
@@ -115,12 +126,33 @@ rq_carry_capture(const RqQueue *queue)
 
 		if (state == NULL)
 			pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-		rq_jsonb_push_string(&state, WJB_KEY, lfirst(cell));
-		rq_jsonb_push_string(&state, WJB_VALUE, value);
+		push_setting(&state, lfirst(cell), value);
 	}
 	return state ? JsonbValueToJsonb(
 					   pushJsonbValue(&state, WJB_END_OBJECT, NULL))
 				 : NULL;
+}
+
+/* Returns NULL if the job has none. */
+static char *
+value_of(Jsonb *settings, const char *name)
+{
+	JsonbValue *value =
+		settings ? getKeyJsonValueFromContainer(&settings->root, name,
+												(int) strlen(name), NULL)
+				 : NULL;
+
+	return value && value->type == jbvString
+			   ? pnstrdup(value->val.string.val, value->val.string.len)
+			   : NULL;
+}
+
+/* As SET LOCAL does.  A NULL value is the default. */
+static void
+set_local(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_LOCAL, true, 0, false);
 }
 
 /* Set the job's settings, until the current nesting level of settings ends. */
@@ -132,20 +164,58 @@ rq_carry_apply(const RqQueue *queue, const RqJob *job)
 
 	foreach (cell, queue->carry_settings)
 	{
-		const char *name = lfirst(cell);
-		JsonbValue *value =
-			settings ? getKeyJsonValueFromContainer(&settings->root, name,
-													(int) strlen(name), NULL)
-					 : NULL;
-
-		check_undefined(queue, name);
-		set_config_option(
-			name,
-			value && value->type == jbvString
-				? pnstrdup(value->val.string.val, value->val.string.len)
-				: NULL,
-			PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+		check_undefined(queue, lfirst(cell));
+		set_local(lfirst(cell), value_of(settings, lfirst(cell)));
 	}
+}
+
+/* What that would set, for a pull consumer; NULL if the queue carries nothing. */
+Jsonb *
+rq_carry_describe(const RqQueue *queue, const RqJob *job)
+{
+	JsonbParseState *state = NULL;
+	Jsonb *settings;
+	ListCell *cell;
+
+	if (queue->carry_settings == NIL)
+		return NULL;
+	settings = rq_job_settings(job);
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	foreach (cell, queue->carry_settings)
+		push_setting(&state, lfirst(cell), value_of(settings, lfirst(cell)));
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+/*
+ * Set what rq_carry_describe has given, and return the former values in the same
+ * form.  Returns NULL, perhaps with some set, if it is not of that form.
+ */
+Jsonb *
+rq_carry_apply_described(Jsonb *settings)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&settings->root);
+	JsonbParseState *former = NULL;
+	JsonbValue item;
+
+	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
+		return NULL;
+	pushJsonbValue(&former, WJB_BEGIN_OBJECT, NULL);
+	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
+	{
+		char *name = pnstrdup(item.val.string.val, item.val.string.len);
+		const char *value;
+
+		JsonbIteratorNext(&iterator, &item, true);
+		if (!is_custom_name(name) || is_defined(name) ||
+			(item.type != jbvString && item.type != jbvNull))
+			return NULL;
+
+		/* Setting it may free the old value. */
+		value = GetConfigOption(name, true, false);
+		push_setting(&former, name, value ? pstrdup(value) : NULL);
+		set_local(name, value_of(settings, name));
+	}
+	return JsonbValueToJsonb(pushJsonbValue(&former, WJB_END_OBJECT, NULL));
 }
 
 static bool

@@ -13,6 +13,8 @@
 extern const char *rq_carry_refusal(const char *name);
 extern Jsonb *rq_carry_capture(const RqQueue *queue);
 extern void rq_carry_apply(const RqQueue *queue, const RqJob *job);
+extern Jsonb *rq_carry_describe(const RqQueue *queue, const RqJob *job);
+extern Jsonb *rq_carry_apply_described(Jsonb *settings);
 extern bool rq_carry_is_same(const RqJob *a, const RqJob *b);
 
 #endif /* RQ_CARRY_H */

@@ -9,7 +9,7 @@ CREATE FUNCTION receive(
         job_id bigint, receipt text, attempt int, payload jsonb, headers jsonb,
         key text, ordering_key text, message_id text, topic text, resource text,
         enqueued_at timestamptz, lease_until timestamptz, tenant text,
-        checkpoint jsonb, woken_by text, signal jsonb)
+        checkpoint jsonb, woken_by text, signal jsonb, settings jsonb)
     LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'rq_sql_receive';
 COMMENT ON FUNCTION receive IS
     'leases up to max_jobs (1) due jobs for lease (30 s); commit before working on them';
@@ -22,11 +22,16 @@ CREATE FUNCTION receive_any(
         queue text, job_id bigint, receipt text, attempt int, payload jsonb, headers jsonb,
         key text, ordering_key text, message_id text, topic text, resource text,
         enqueued_at timestamptz, lease_until timestamptz, tenant text,
-        checkpoint jsonb, woken_by text, signal jsonb,
+        checkpoint jsonb, woken_by text, signal jsonb, settings jsonb,
         max_attempts int, priority int, timeout interval, last_error text)
     LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'rq_sql_receive_any';
 COMMENT ON FUNCTION receive_any IS
     'receive for several queues, which share max_jobs evenly; passes over one that cannot be used';
+
+CREATE FUNCTION apply_settings(settings jsonb) RETURNS jsonb
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_apply_settings';
+COMMENT ON FUNCTION apply_settings IS
+    'sets a received job''s settings until the transaction ends, and returns their former values';
 
 CREATE FUNCTION ack(receipt text, result jsonb DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_ack';

@@ -7,7 +7,7 @@ CREATE TABLE schedule (
 ) USING heap;
 -- Updates run this too.
 ALTER TABLE schedule ALTER command SET STATISTICS 0, ALTER payload SET STATISTICS 0,
-    ALTER options SET STATISTICS 0;
+    ALTER options SET STATISTICS 0, ALTER settings SET STATISTICS 0;
 
 -- What changes at each tick, apart from the payload so that it is cheap to write.
 CREATE TABLE schedule_state (

@@ -54,7 +54,7 @@ CREATE VIEW schedules WITH (security_barrier) AS
 SELECT s.name, s.cron, q.name AS queue, nullif(s.run_as::text, 'none') AS run_as,
        coalesce(s.command, schedule_command(q.name, s.payload, s.options)) COLLATE "default" AS command,
        s.time_zone, s.catch_up, coalesce(t.paused, false) AS paused,
-       nullif(t.next_at, 'infinity') AS next_at, t.last_at, t.last_job_id
+       nullif(t.next_at, 'infinity') AS next_at, t.last_at, t.last_job_id, s.settings
   FROM schedule s
   JOIN queue q ON q.id = s.queue_id
   LEFT JOIN schedule_state t ON t.name = s.name

@@ -23,6 +23,7 @@
 	COLUMN(schedule, catch_up, text, "") \
 	COLUMN(schedule, payload, jsonb, "") \
 	COLUMN(schedule, options, jsonb, "") /* the text of each job option, by name */ \
+	COLUMN(schedule, settings, jsonb, "") /* that its jobs carry */ \
 	/* end */
 
 /* RqScheduleState says what these mean. */

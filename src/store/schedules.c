@@ -47,6 +47,7 @@ read_schedule(HeapTuple tuple)
 	schedule->run_as = DatumGetObjectId(RQ_COLUMN(row, Anum_schedule_run_as));
 	schedule->payload = copy_json(&row, Anum_schedule_payload);
 	schedule->options = copy_json(&row, Anum_schedule_options);
+	schedule->settings = copy_json(&row, Anum_schedule_settings);
 
 	catch_up = copy_string(&row, Anum_schedule_catch_up);
 	for (RqCatchUp i = 0; i < RQ_CATCH_UPS; i++)
@@ -97,24 +98,29 @@ rq_schedules_equal(const RqSchedule *a, const RqSchedule *b)
 		   strcmp(a->time_zone, b->time_zone) == 0 &&
 		   a->catch_up == b->catch_up && a->run_as == b->run_as &&
 		   same_json(a->payload, b->payload) &&
-		   same_json(a->options, b->options);
+		   same_json(a->options, b->options) &&
+		   same_json(a->settings, b->settings);
 }
 
 #define COLUMNS                                                               \
-	"(name, queue_id, cron, time_zone, catch_up, run_as, payload, options, command)"
-#define VALUES "($1, $2, $3, $4, $5, $6, $7, $8, NULL)"
+	"(name, queue_id, cron, time_zone, catch_up, run_as, payload, options, settings, command)"
+#define VALUES "($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)"
+
+static RqParameter
+json_parameter(const Jsonb *value)
+{
+	return (RqParameter){JSONBOID, PointerGetDatum(value), value == NULL};
+}
 
 static List *
 write_schedule(const char *query, const RqSchedule *schedule)
 {
-	RqParameter payload = {JSONBOID, PointerGetDatum(schedule->payload),
-						   schedule->payload == NULL};
-	RqParameter options = {JSONBOID, PointerGetDatum(schedule->options)};
-
 	return RQ_SQL(query, RQ_TEXT(schedule->name), RQ_INT(schedule->queue_id),
 				  RQ_TEXT(schedule->cron), RQ_TEXT(schedule->time_zone),
 				  RQ_TEXT(rq_catch_up_names[schedule->catch_up]),
-				  RQ_OID(schedule->run_as), payload, options);
+				  RQ_OID(schedule->run_as), json_parameter(schedule->payload),
+				  json_parameter(schedule->options),
+				  json_parameter(schedule->settings));
 }
 
 /* Returns false if the name is taken, perhaps by a transaction that we waited for. */

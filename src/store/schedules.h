@@ -17,8 +17,9 @@ typedef struct RqSchedule
 	char *time_zone;
 	RqCatchUp catch_up;
 	Oid run_as;
-	Jsonb *payload; /* NULL if none was given */
-	Jsonb *options; /* NULL if its command of format 1 could not be read */
+	Jsonb *payload;	 /* NULL if none was given */
+	Jsonb *options;	 /* NULL if its command of format 1 could not be read */
+	Jsonb *settings; /* that its jobs carry, or NULL */
 } RqSchedule;
 
 extern RqSchedule *rq_schedules_find(const char *name);

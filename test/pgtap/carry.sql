@@ -41,12 +41,46 @@ SELECT is(sights('many'), '4a 2b 2a', 'a batch has one set of settings');
 SELECT enqueue_batch('many', numbers(1, 5), tenants => '{x,y,x,y,x}');
 SELECT is(sights('many'), '3ax 2ay', 'and one tenant');
 
+-- Schedules
+SELECT alter_queue('q', carry_settings => '{app.user, app.trace}');
+SET app."user" = 'maker';
+SELECT schedule('s', '@daily', 'q');
+SET app."user" = 'firer';
+SET app.trace = 'firer';
+SELECT dispatch('q', as_of => now() + '1 day'), run_schedule('s');
+SELECT is(sights('q'), 'maker/ maker/', 'a schedule''s jobs have its maker''s settings');
+CREATE TABLE saved AS SELECT call FROM definitions() call WHERE call ~ 'schedule';
+SELECT schedule('s', '@daily', 'q'), run_schedule('s');
+SELECT is(sights('q'), 'firer/firer', 'making it again takes new ones');
+DO $$ BEGIN EXECUTE (TABLE saved); END $$;
+SELECT is(settings, '{"app.user": "maker"}', 'definitions() makes it with its own') FROM schedules;
+SELECT unschedule('s');
+
+-- Pull consumers
+SELECT create_queue('pulled', carry_settings => '{app.user, app.trace}'), create_queue('bare');
+SET app."user" = 'ann';
+RESET app.trace;
+SELECT enqueue_batch('pulled', '{1, 2, 3}'), enqueue('bare');
+SET app."user" = 'consumer';
+SET app.trace = 'stale';
+SELECT is(settings, '{"app.user": "ann", "app.trace": null}', 'receive names each setting that is carried')
+  FROM receive('pulled');
+SELECT is(settings, NULL, 'and gives NULL for a queue that carries none') FROM receive('bare');
+CREATE TABLE former AS SELECT apply_settings(settings) FROM receive_any('{pulled}');
+SELECT is(apply_settings, '{"app.user": "consumer", "app.trace": "stale"}', 'apply_settings returns the former values')
+  FROM former;
+SELECT alter_queue('pulled', carry_settings => '{app.trace}');
+SELECT is(settings, '{"app.trace": null}', 'a consumer gets only what the queue lists at the time') FROM receive('pulled');
+SELECT apply_settings('{"app.user": "é", "app.trace": null}'), look('{}');
+SELECT is(sights('q'), 'é/', 'apply_settings sets each, and a null to its default');
+SELECT is(apply_settings(NULL), NULL, 'it takes the NULL of a queue that carries none');
+SELECT refuses(format('apply_settings(%L)', bad), '22023', 'settings')
+  FROM unnest(ARRAY['1', '[]', '{"role": "x"}', '{"app.user": 1}', '{"app.user": {}}', '{"retry_queue.run_workers": "on"}']) bad;
+
 SELECT refuses(format('alter_queue(''q'', carry_settings => ARRAY[%L])', name), '22023', 'carry_settings')
   FROM unnest(ARRAY['role', 'search_path', 'retry_queue.run_workers', 'retry_queue.new', 'plpgsql.variable_conflict',
                     'auto_explain.log_level', 'app.', '.app', 'app..x', 'app.1', 'a b.c', '../x.y', '',
                     'app.' || repeat('x', 125)]) name;
-SELECT refuses($$create_queue('pulled', carry_settings => '{app.user}')$$, '22023', 'carry_settings');
-SELECT refuses($$alter_queue('q', reset => '{handler}')$$, '22023', 'carry_settings');
 SELECT refuses($$alter_queue('q', carry_settings => ARRAY(SELECT 'a.b' || generate_series(1, 17)))$$, '54000');
 SELECT set_config('app.trace', repeat('x', 2049), false) IS NULL;
 SELECT refuses($$enqueue('q')$$, '54000', '2048');

@@ -59,7 +59,7 @@ SELECT is(days_by(day(1)), '2', 'an option does not depend on its maker''s setti
 
 SELECT start_over(), alter_queue('q', tenant_backlog => 1),
        schedule('a', :'daily', 'q', key => 'a', tenant => 'acme', timeout => '7s'), schedule('b', :'daily', 'q', key => 'b');
-UPDATE queue SET carry_settings = '{app.user}' WHERE name = 'q';  -- a handler would run the jobs
+SELECT alter_queue('q', carry_settings => '{app.user}');
 SET app."user" = 'firer';
 SELECT enqueue('run', doing(format('SELECT dispatch(as_of => %L)', day(1))), tenant => 'other'), dispatch('run'), take_runs();
 SELECT gives($$SELECT key, tenant, timeout, settings FROM job WHERE key IN ('a', 'b') ORDER BY key$$, 'a acme 7000000 - | b - - -',

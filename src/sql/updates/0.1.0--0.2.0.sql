@@ -18,7 +18,7 @@ ALTER TYPE running_job ADD ATTRIBUTE tenant text;
 ALTER TABLE subscription ADD kept_topics int[];
 ALTER TABLE history ADD result_id bigint;
 ALTER TABLE schedule ALTER command DROP NOT NULL, ADD time_zone text, ADD catch_up text,
-    ADD payload jsonb, ADD options jsonb;
+    ADD payload jsonb, ADD options jsonb, ADD settings jsonb;
 ALTER TABLE relay_offset ADD last_record bigint, ADD halted text;
 ALTER TYPE relay_message ADD ATTRIBUTE tenant bytea;
 
