@@ -14,7 +14,6 @@ WARM_UP, TURN, TURNS = 500, 100, 5
 
 NODE = Library("Node worker", Extension, {})
 PYTHON = Library("Python worker", ExtensionInPython, {})
-WIDE_NODE = Library("Node worker, concurrency 1,000", Extension, {"concurrency": 1000})
 
 # The first has the settings of Graphile Worker's page on performance.  The others are the
 # fastest that were found for each peer.
@@ -42,15 +41,14 @@ def against_peers(library, column):
 
 @scenario("libraries", "Workers in Node and Python",
           Bar("Node worker, empty jobs: × the better peer's", against_peers(NODE, EMPTY), least=2),
-          Bar("Node worker at concurrency 1,000, 1 ms jobs: × the better peer's",
-              against_peers(WIDE_NODE, SLEEPING), least=2))
+          Bar("Node worker, 1 ms jobs: × the better peer's", against_peers(NODE, SLEEPING),
+              least=2))
 def libraries(run):
     """One worker process runs the same handler, which returns at once or awaits a 1 ms timer. For
     2 s a producer adds batches of 1,000 jobs, staying at most 10,000 ahead, and the time runs until
-    the database has recorded the last as finished. Rows with no concurrency have the default
-    settings, whose 10 slots cannot pass 10,000 such timers a second. Graphile Worker has a local
-    queue of 500 or 5,000 and batched completion, and alone keeps no history. pg-boss has two
-    workers that fetch 2,500 jobs at a time. The Python handler is async."""
+    the database has recorded the last as finished. Ours have their default settings. Graphile
+    Worker has a local queue of 500 or 5,000 and batched completion, and alone keeps no history.
+    pg-boss has two workers that fetch 2,500 jobs at a time. The Python handler is async."""
     def measure(library):
         for job, column in (("empty", EMPTY), ("1 ms", SLEEPING)):
             with library.deployed(job) as worker:
@@ -67,7 +65,7 @@ def libraries(run):
                 run.record(library.name, column, rate)
                 worker.stop()
 
-    run.interleave(present(run, [NODE, WIDE_NODE, PYTHON, *BUSY_PEERS]), measure)
+    run.interleave(present(run, [NODE, PYTHON, *BUSY_PEERS]), measure)
 
 
 def trickle(worker, jobs):

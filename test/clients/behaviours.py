@@ -47,6 +47,7 @@ class Library(NamedTuple):
     directory: Path
     environment: dict
     renews_while_blocked: bool
+    widens: bool  # takes more slots for brief jobs
 
 
 PYTHON = Library(
@@ -55,17 +56,19 @@ PYTHON = Library(
     CLIENTS / "python/tests/shared",
     {},
     renews_while_blocked=True,
+    widens=False,
 )
 
 LIBRARIES = {
     "python": PYTHON,
-    "asyncio": PYTHON._replace(environment={"RQ_ASYNCIO": "yes"}),
+    "asyncio": PYTHON._replace(environment={"RQ_ASYNCIO": "yes"}, widens=True),
     "node": Library(
         ["node", "dist/cli.js", "test/shared/worker.mjs"],
         ["node", "test/shared/producer.mjs"],
         CLIENTS / "node",
         {},
         renews_while_blocked=False,
+        widens=True,
     ),
 }
 

@@ -140,6 +140,22 @@ def test_odd_endings(case):
     same(case.effects(), ["huge", "not_json", "nul"])
 
 
+def test_carried_settings(case):
+    """a transactional handler runs with its producer's settings, and with no other job's"""
+    for queue in ("a", "tx"):
+        case.rows("SELECT retry_queue.alter_queue(%s, carry_settings => '{app.who}')", queue)
+    look = ["sql", "INSERT INTO effects VALUES (current_setting('app.who'))"]
+    for who in ("o'hara é", "", "bo"):
+        case.rows("SELECT set_config('app.who', %s, false)", who)
+        case.enqueue("tx", look)
+    plain, bare = case.enqueue("a"), case.enqueue("b")
+    worker = case.worker("--concurrency", 1)
+    eventually(lambda: case.states() == {"done": 5}, "every job to be done")
+    same(case.effects(), ["", "bo", "o'hara é"])
+    same(worker.reports("start", plain)["settings"], {"app.who": "bo"})
+    same(worker.reports("start", bare)["settings"], None)
+
+
 def test_abort(case):
     """abort_job reaches the handler, and keeps a transactional one from committing"""
     worker, gate = case.worker("--lease", 9), case.gate()

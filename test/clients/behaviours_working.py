@@ -34,6 +34,34 @@ def test_concurrency(case):
     same(len(first.events("start")) + len(second.events("start")), 60)
 
 
+def test_default_concurrency(case):
+    """a queue whose jobs wait briefly gets more than ten slots, unless threads would be needed"""
+
+    def most_at_once(queue):
+        return max(start["running"] for start in worker.events("start") if start["queue"] == queue)
+
+    def has_widened():
+        drain("a", 1000, ["sleep", 0.002])
+        return most_at_once("a") > 10 or not case.library.widens
+
+    def drain(queue, count, *steps):
+        case.enqueue_many(queue, count, *steps)
+        eventually(lambda: case.states().keys() == {"done"}, "every job to be done")
+
+    worker, gate = case.worker(), case.gate()
+    drain("tx", 100, ["sleep", 0.002])
+    eventually(has_widened, "more than ten jobs at once")
+    assert most_at_once("a") <= (250 if case.library.widens else 10)
+
+    case.enqueue_many("a", 1000, ["sleep", 0.002])
+    case.enqueue_many("b", 100, gate.step)
+    eventually(
+        lambda: sum(e["queue"] == "b" for e in worker.events("start")) == 10, "ten slow jobs"
+    )
+    eventually(lambda: case.states()["running"] == 10, "the rest to go back")
+    assert max(most_at_once("b"), most_at_once("tx")) <= 10
+
+
 def test_no_hoarding(case):
     """jobs that were taken ahead go back, uncharged, when the ones before them turn out slow"""
     gate = case.gate()

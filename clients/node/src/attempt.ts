@@ -3,7 +3,7 @@ import type { ClientBase } from 'pg';
 
 import type { Job, LeasedJob } from './job.js';
 import { type Logger, explain } from './log.js';
-import { type Connection, isTransient, toJson } from './sql.js';
+import { type Connection, callOne, isTransient, toJson } from './sql.js';
 import { inSpan } from './trace.js';
 import { ACK, SETTLE_PARAMETERS, type Verdict, amend, failure, settleArguments } from './verdict.js';
 
@@ -101,6 +101,11 @@ export async function settleWithin(
   }
 }
 
+/** Sets them until the transaction ends, and returns their former values. */
+export async function applySettings(connection: Connection, settings: Job['settings']): Promise<Job['settings']> {
+  return settings && callOne<Job['settings']>(connection, 'apply_settings', { settings: toJson(settings) });
+}
+
 /** As runPlain, but a success is settled in the transaction, and anything else rolls that back. */
 export async function runTransactional(
   job: LeasedJob,
@@ -113,6 +118,8 @@ export async function runTransactional(
   job.connection = client;
   job.inTransaction = true;
   try {
+    await applySettings(client, job.settings);
+
     const value = await inSpan(job, () => handler(job, client));
 
     checkReturn(job);

@@ -16,6 +16,7 @@ import { Unreachable } from './link.js';
 import { explain } from './log.js';
 import { Prefetch } from './prefetch.js';
 import { Server, type Settings } from './server.js';
+import { BRIEF, Slots } from './slots.js';
 import { interval, isTransient } from './sql.js';
 import type { Verdict } from './verdict.js';
 
@@ -33,6 +34,7 @@ export class Engine {
   readonly #handlers: ReadonlyMap<string, Registration>;
   readonly #server: Server;
   readonly #courier: Courier;
+  readonly #slots: Slots;
   readonly #prefetch: Prefetch;
   readonly #running = new Set<LeasedJob>();
 
@@ -56,19 +58,20 @@ export class Engine {
   constructor(settings: Settings, handlers: ReadonlyMap<string, Registration>) {
     this.#settings = settings;
     this.#handlers = handlers;
-    this.#server = new Server(settings);
+    this.#slots = new Slots(settings.concurrency);
+    this.#server = new Server(settings, this.#slots.usual);
     this.#courier = new Courier(this.#server, settings.log);
-    this.#prefetch = new Prefetch(settings.concurrency);
+    this.#prefetch = new Prefetch(this.#slots);
   }
 
   /** Resolves when the worker has stopped. */
   async run(): Promise<void> {
-    const { queues, concurrency, log } = this.#settings;
+    const { queues, log } = this.#settings;
     const stopped = new Promise((resolve) => this.#stopped.signal.addEventListener('abort', resolve));
 
     try {
       if (!(await this.#checkQueues())) return;
-      log.info(`working on ${JSON.stringify(queues)}, ${concurrency} jobs at a time`);
+      log.info(`working on ${JSON.stringify(queues)}`);
       this.#started = true;
       this.#advance();
       await stopped;
@@ -119,7 +122,7 @@ export class Engine {
     setImmediate(() => {
       this.#turnAt = undefined;
       this.#advance();
-      if (this.#prefetch.length > 0 && this.#running.size < this.#settings.concurrency) this.#fillSlots();
+      if (this.#prefetch.canStart(this.#running.size)) this.#fillSlots();
     });
     return (this.#turnAt = now);
   }
@@ -127,7 +130,7 @@ export class Engine {
   #advance(): void {
     if (this.#stopped.signal.aborted) return;
 
-    const free = this.#settings.concurrency - this.#running.size;
+    const free = Math.max(this.#slots.most - this.#running.size, 0);
     const mayAsk = () => this.#asking === undefined && !this.#isStopping();
 
     if (!this.#exchanging) {
@@ -228,10 +231,9 @@ export class Engine {
     const turnEnd = this.#schedule(now) + TICK;
 
     this.#putBack(this.#prefetch.takeOverdue(now));
-    while (this.#running.size < this.#settings.concurrency && now < turnEnd && !this.#isStopping()) {
+    while (this.#prefetch.canStart(this.#running.size) && now < turnEnd && !this.#isStopping()) {
       const job = this.#prefetch.next();
 
-      if (job === undefined) return;
       if (job.leaseEnd <= now) {
         this.#courier.add(job, PUT_BACK);
         continue;
@@ -276,7 +278,17 @@ export class Engine {
       this.#courier.add(job, verdict);
     }
     this.#prefetch.noteFinished(job, now);
+    this.#adjustSlots(job, verdict, now);
     this.#fillSlots(now);
+  }
+
+  /** More slots are of no use to a handler that ends in the turn that began it. */
+  #adjustSlots(job: LeasedJob, verdict: Verdict | undefined, now: number): void {
+    const hasWaited = job.startedAt < (this.#turnAt ?? now);
+
+    if (now - job.startedAt > BRIEF) this.#slots.reset();
+    else if (verdict?.error !== undefined) this.#slots.noteFailure(job.queue);
+    else if (verdict?.action === 'ack' && hasWaited && this.#prefetch.length > 0) this.#slots.earn(job.queue);
   }
 
   /** Tells a handler that its work will not count.  It keeps its slot until it returns. */
@@ -298,6 +310,7 @@ export class Engine {
 
     this.#putBack(this.#isStopping() ? this.#prefetch.takeAll() : this.#prefetch.takeOverdue(now));
     for (const job of this.#running) {
+      if (now - job.startedAt > BRIEF) this.#slots.reset();
       if (now >= this.#graceEnd) {
         this.#settings.log.warn(`${job.toString()} is released unfinished, since the worker is stopping`);
         this.#abandon(job, { action: 'release' }, 'the worker is stopping');
@@ -319,6 +332,7 @@ export class Engine {
     } else if (!this.#isBusy()) {
       clearInterval(this.#ticker);
       this.#ticker = undefined;
+      this.#slots.reset();
     }
     this.#advance();
   }

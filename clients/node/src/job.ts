@@ -44,6 +44,8 @@ export interface Job<Payload = unknown> {
   readonly wokenBy: 'jobs' | 'signal' | 'timeout' | null;
   /** The payload of the signal that woke the job, or null. */
   readonly signal: unknown;
+  /** The settings that its queue carries, by name, or null if it carries none. */
+  readonly settings: Record<string, string | null> | null;
   /** Fires when the job is aborted, its lease is lost, its timeout passes or the worker's grace ends. */
   readonly abortSignal: AbortSignal;
 
@@ -69,7 +71,7 @@ export const COLUMNS = [
   'receipt', 'queue', 'job_id', 'attempt', 'max_attempts', 'payload', 'headers',
   "date_part('epoch', timeout)", "date_part('epoch', lease_until - statement_timestamp())",
   "date_part('epoch', enqueued_at)", 'priority', 'last_error', 'key', 'ordering_key', 'tenant',
-  'message_id', 'topic', 'resource', 'checkpoint', 'woken_by', 'signal',
+  'message_id', 'topic', 'resource', 'checkpoint', 'woken_by', 'signal', 'settings',
 ];
 
 type Text = string | null;
@@ -78,7 +80,7 @@ export type Row = [
   receipt: string, queue: string, id: string, attempt: string, maxAttempts: string, payload: string, headers: Text,
   timeout: string, leaseEnd: string, enqueuedAt: string, priority: string, lastError: Text, key: Text,
   orderingKey: Text, tenant: Text, messageId: Text, topic: Text, resource: Text, checkpoint: Text,
-  wokenBy: Job['wokenBy'], signal: Text,
+  wokenBy: Job['wokenBy'], signal: Text, settings: Text,
 ];
 
 function parse(json: Text): unknown {
@@ -104,6 +106,7 @@ export class LeasedJob implements Job {
   checkpoint: unknown;
   readonly wokenBy: Job['wokenBy'];
   readonly signal: unknown;
+  readonly settings: Job['settings'];
 
   readonly receipt: string;
   readonly timeout: number;
@@ -161,6 +164,7 @@ export class LeasedJob implements Job {
     this.checkpoint = parse(row[18]);
     this.wokenBy = row[19];
     this.signal = parse(row[20]);
+    this.settings = parse(row[21]) as Job['settings'];
   }
 
   toString(): string {

@@ -7,6 +7,7 @@
  * the guess proves wrong, the jobs go back after PATIENCE and it starts from nothing.
  */
 import type { LeasedJob } from './job.js';
+import type { Slots } from './slots.js';
 
 const HORIZON = 25;
 const PATIENCE = 100;
@@ -30,10 +31,10 @@ export class Prefetch {
    * costs each job that it holds an attempt, and that one would die without having run.
    */
   cautious = false;
-  readonly #concurrency: number;
+  readonly #slots: Slots;
 
-  constructor(concurrency: number) {
-    this.#concurrency = concurrency;
+  constructor(slots: Slots) {
+    this.#slots = slots;
   }
 
   get length(): number {
@@ -44,7 +45,7 @@ export class Prefetch {
   get target(): number {
     if (this.#timed === 0 || this.cautious) return 0;
 
-    const soon = (this.#concurrency * HORIZON) / this.#duration;
+    const soon = (this.#slots.most * HORIZON) / this.#duration;
 
     return Math.floor(Math.min(soon, GROWTH * this.#timed, MAX_BYTES / this.#bytes, MAX_JOBS));
   }
@@ -74,9 +75,16 @@ export class Prefetch {
     if (jobs.length > 0) this.cautious = jobs.some((job) => job.attempt >= job.maxAttempts);
   }
 
-  /** The job that has been held longest. */
-  next(): LeasedJob | undefined {
-    return this.length > 0 ? this.#jobs[this.#head++] : undefined;
+  /** Whether there is a slot for the job that has been held longest, with so many running. */
+  canStart(running: number): boolean {
+    const first = this.#jobs[this.#head];
+
+    return first !== undefined && running < this.#slots.of(first.queue);
+  }
+
+  /** That job. */
+  next(): LeasedJob {
+    return this.#jobs[this.#head++] as LeasedJob;
   }
 
   takeAll(): LeasedJob[] {

@@ -21,7 +21,7 @@ import { SETTLE_PARAMETERS, type Settlement, settleArguments } from './verdict.j
 export interface Settings {
   config: pg.ClientConfig;
   queues: string[];
-  concurrency: number;
+  concurrency: number | undefined;
   lease: number;
   grace: number;
   log: Logger;
@@ -60,7 +60,7 @@ export class Server {
   readonly #lease: string;
   readonly #consumer = `${hostname()}:${process.pid}`;
 
-  constructor({ config, queues, concurrency, lease, log }: Settings) {
+  constructor({ config, queues, lease, log }: Settings, transactions: number) {
     this.main = new Link(config, log);
     this.waiter = new Link(config, log);
     this.#calls = new Link(config, log);
@@ -68,7 +68,7 @@ export class Server {
     this.#lease = interval(lease);
 
     // A connection that fails also fails its next statement, and the pool drops it.
-    this.#pool = new pg.Pool({ ...config, max: concurrency });
+    this.#pool = new pg.Pool({ ...config, max: transactions });
     this.#pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
   }
 

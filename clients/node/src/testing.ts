@@ -1,7 +1,7 @@
 /** Running jobs in a test's own transaction, with no worker process and no commit. */
 import type { ClientBase } from 'pg';
 
-import { type Registration, type Transaction, reportFailure, runPlain, runTransactional, settleWithin }
+import { type Registration, type Transaction, applySettings, reportFailure, runPlain, runTransactional, settleWithin }
   from './attempt.js';
 import { COLUMNS, LeasedJob, type Row } from './job.js';
 import { ignore } from './link.js';
@@ -61,10 +61,13 @@ export async function runDue(
 
     job.connection = client;
 
+    // A savepoint that is released keeps its settings, so the test's own are put back.
+    const former = registration.transactional ? await applySettings(client, job.settings) : null;
     const verdict = registration.transactional
       ? await runTransactional(job, registration.handler, await savepoint(client), log)
       : await runPlain(job, registration.handler, log);
 
+    await applySettings(client, former);
     if (verdict !== undefined) {
       reportFailure(job, verdict, log);
       await settleWithin(client, job, verdict, log);

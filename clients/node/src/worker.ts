@@ -14,7 +14,7 @@ export interface WorkerOptions {
   database?: string | ClientConfig;
   /** By default all that have handlers. */
   queues?: readonly string[];
-  /** How many jobs run at once: 10. */
+  /** How many jobs run at once.  By default 10, and up to 250 while they only wait briefly. */
   concurrency?: number;
   /** How long a dead worker's jobs wait for another, in milliseconds: 30,000. */
   lease?: number;
@@ -86,7 +86,7 @@ export class Worker {
   /** @internal The settings of a run, and its handlers. */
   resolve(overrides: WorkerOptions): [Settings, ReadonlyMap<string, Registration>] {
     const options = { ...this.#options, ...given(overrides) };
-    const { concurrency = 10, lease = 30_000, grace = 25_000, logger = STANDARD_ERROR } = options;
+    const { concurrency, lease = 30_000, grace = 25_000, logger = STANDARD_ERROR } = options;
     const queues = [...new Set(options.queues ?? this.#handlers.keys())];
     const stray = queues.find((queue) => !this.#handlers.has(queue));
 
@@ -97,7 +97,7 @@ export class Worker {
     const settings = {
       config: clientConfig(options.database ?? process.env.DATABASE_URL?.trim()),
       queues,
-      concurrency: inRange('concurrency', concurrency, 1, 100_000),
+      concurrency: concurrency === undefined ? undefined : inRange('concurrency', concurrency, 1, 100_000),
       lease: inRange('lease', lease, 100, DAY, ' ms'),
       grace: inRange('grace', grace, 0, DAY, ' ms'),
       log: {

@@ -4,6 +4,7 @@ import test from 'node:test';
 
 import { forLog } from '../dist/log.js';
 import { Prefetch } from '../dist/prefetch.js';
+import { Slots } from '../dist/slots.js';
 import { storable } from '../dist/verdict.js';
 
 let state = Number(process.env.SEED ?? 1);
@@ -35,7 +36,7 @@ test('a worker takes ahead no more than it can soon start, or hold in memory', (
     const concurrency = 1 + below(200);
     const duration = 2 ** below(24) / 1000;
     const payloadJson = { length: 2 ** below(25) };
-    const prefetch = new Prefetch(concurrency);
+    const prefetch = new Prefetch(new Slots(concurrency));
 
     assert.equal(prefetch.target, 0);
     for (let n = below(400); n >= 0; n--) prefetch.noteFinished({ startedAt: 0, payloadJson }, duration);
@@ -49,5 +50,24 @@ test('a worker takes ahead no more than it can soon start, or hold in memory', (
     assert.equal(prefetch.takeOverdue(100).length, 0);
     assert.equal(prefetch.takeOverdue(101).length, 2);
     assert.equal(prefetch.target, 0, 'nor after a wrong guess');
+  }
+});
+
+test('only the queue that has earned them gets more slots, and never past a number that was given', () => {
+  for (const concurrency of [undefined, 1, 40]) {
+    const slots = new Slots(concurrency);
+    const seen = new Set();
+
+    for (let round = 0; round < 50_000; round++) {
+      const queue = 'ab'[below(2)];
+
+      if (below(20_000) === 0) slots.reset();
+      else if (below(3000) === 0) slots.noteFailure(queue);
+      else slots.earn(queue);
+      assert.equal(slots.most, Math.max(slots.of('a'), slots.of('b')));
+      assert.equal(slots.of('heavy'), concurrency ?? 10);
+      seen.add(slots.of(queue));
+    }
+    assert.deepEqual([Math.min(...seen), Math.max(...seen)], [concurrency ?? 10, concurrency ?? 250]);
   }
 });

@@ -248,3 +248,19 @@ test("runDue throws a handler's exception, but not its giveUp", async (t) => {
   await assert.rejects(runDue(worker, client), { name: 'AssertionError', message: 'mine' });
   assert.equal(await runDue(worker, client, { throwErrors: false }), 1);
 });
+
+test("runDue gives a transactional handler its job's settings, and the test its own back", async (t) => {
+  const queue = await makeQueue();
+  const client = await pool.connect();
+  const who = async () => (await client.query("SELECT current_setting('app.who') AS who")).rows[0].who;
+  const seen = [];
+  const worker = makeWorker().handler(queue, { transactional: true }, async () => void seen.push(await who()));
+
+  t.after(() => client.release(true));
+  await client.query("BEGIN; SET LOCAL app.who = 'producer'");
+  await client.query("SELECT retry_queue.alter_queue($1, carry_settings => '{app.who}')", [queue]);
+  await enqueue(client, queue);
+  await client.query("SET LOCAL app.who = 'test'");
+  await runDue(worker, client);
+  assert.deepEqual([...seen, await who()], ['producer', 'test']);
+});

@@ -6,6 +6,7 @@ import random
 from harness import same
 from retry_queue._job import Job
 from retry_queue._ledger import MAX_AHEAD, MAX_WAIT_AHEAD, Lease, Ledger
+from retry_queue._slots import MOST_SLOTS, Slots
 from retry_queue._verdict import ACK, PUT_BACK
 
 LEASE = 3.0
@@ -16,15 +17,16 @@ class Simulation:
     def __init__(self, seed):
         self.chance = random.Random(seed)
         self.now = 0.0
-        self.concurrency = self.chance.choice([1, 2, 10])
+        self.concurrency = self.chance.choice([1, 2, 10, None])
+        self.limits = Slots(self.concurrency, {"q"})
         self.submitted, self.running, self.all, self.sent = [], [], [], {}
-        self.ledger = Ledger(self.concurrency, LEASE, self.submitted.append, lambda: self.now)
+        self.ledger = Ledger(self.limits, LEASE, self.submitted.append, lambda: self.now)
         self.ids = itertools.count()
 
     def deliver(self, wanted):
         leases, max_attempts = [], self.chance.choice([1] + [20] * 9)
         for number in itertools.islice(self.ids, self.chance.choice([0, wanted, wanted])):
-            row = ["q", number, str(number), 1, max_attempts, *[None] * 14, TIMEOUT]
+            row = ["q", number, str(number), 1, max_attempts, *[None] * 15, TIMEOUT]
             leases.append(Lease(Job(row, None), self.now + LEASE))
         self.all += leases
         self.ledger.received(leases)
@@ -88,7 +90,8 @@ class Simulation:
             event()
             assert all(lease.job.max_attempts > 1 for lease in self.ledger._ahead)
             at_work = len(self.submitted) + len(self.running) - self.ledger.abandoned
-            assert at_work <= self.concurrency and len(self.ledger._ahead) <= MAX_AHEAD
+            assert at_work <= (self.concurrency or MOST_SLOTS)
+            assert len(self.ledger._ahead) <= MAX_AHEAD + (0 if self.concurrency else MOST_SLOTS)
 
         self.ledger.stop()
         started = sum(lease.started for lease in self.all)
@@ -115,3 +118,21 @@ def test_invariants(case):
         simulation.run()
         actions |= {verdict.action for verdict in simulation.sent.values()}
     assert actions >= {"ack", "put_back"}, actions
+
+
+def test_slots(case):
+    """only the queue that has earned them gets more slots, and never past a given number"""
+    chance = random.Random(1)
+    for concurrency in (None, 1, 40):
+        slots, seen = Slots(concurrency, {"a", "b"}), set()
+        for queue in chance.choices(["a", "b", "on threads"], k=50_000):
+            if chance.random() < 1 / 20_000:
+                slots.reset()
+            elif chance.random() < 1 / 3000:
+                slots.note_failure(queue)
+            else:
+                slots.earn(queue)
+            same(slots.most, max(slots.of("a"), slots.of("b")))
+            same((slots.of("heavy"), slots.of("on threads")), (concurrency or 10,) * 2)
+            seen.add(slots.of(queue))
+        same((min(seen), max(seen)), (concurrency or 10, concurrency or 250))

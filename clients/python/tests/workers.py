@@ -299,6 +299,24 @@ def test_helper_kinds(case):
     same(case.states()["done"], 2)
 
 
+def test_helper_settings(case):
+    """run_due gives a transactional handler its job's settings, and the test its own back"""
+    worker, seen = Worker(), []
+
+    @on_queue(case, worker, transactional=True)
+    def look(job, conn):
+        seen.extend(conn.execute("SHOW app.who").fetchone())
+
+    case.rows("SELECT retry_queue.alter_queue('look', carry_settings => '{app.who}')")
+    conn = case.connect()
+    conn.execute("SET LOCAL app.who = 'producer'")
+    enqueue(conn, "look")
+    conn.execute("SET LOCAL app.who = 'test'")
+    run_due(worker, conn)
+    look(None, conn)
+    same(seen, ["producer", "test"])
+
+
 @alone  # and so on the main thread
 def test_interrupted_helper(case):
     """Ctrl-C in a handler ends the test that runs it"""

@@ -56,8 +56,11 @@ const STEPS = {
   snooze: (job, seconds) => job.snooze(seconds * 1000),
   suspend: (job, until) => job.suspend({ ...until, timeout: until.timeout && until.timeout * 1000 }),
   checkpoint: (job, value) => job.saveCheckpoint(value),
+  sleep: (job, seconds) => sleep(seconds * 1000),
   mark: (job) => report('mark', job),
 };
+
+let running = 0;
 
 async function handle(job, client) {
   const again = job.attempt > 1 || job.wokenBy !== null;
@@ -71,11 +74,17 @@ async function handle(job, client) {
     checkpoint: job.checkpoint,
     woken_by: job.wokenBy,
     signal: job.signal,
+    settings: job.settings,
+    running: ++running,
     trace_id: span && trace.isSpanContextValid(span) ? span.traceId : null,
   });
-  for (const [name, argument] of (again ? job.payload?.later : undefined) ?? job.payload?.steps ?? []) {
-    if (name in RETURNING) return RETURNING[name](job, argument);
-    await STEPS[name](job, argument, client);
+  try {
+    for (const [name, argument] of (again ? job.payload?.later : undefined) ?? job.payload?.steps ?? []) {
+      if (name in RETURNING) return RETURNING[name](job, argument);
+      await STEPS[name](job, argument, client);
+    }
+  } finally {
+    running--;
   }
 }
 

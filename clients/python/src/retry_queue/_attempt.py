@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from threading import current_thread, main_thread
 from typing import Any
 
-from . import _tracing
+from . import _sql, _tracing
 from ._connections import Transaction, enter, execute, is_async, is_refusal, savepoint, sqlstate
 from ._job import AsyncJob, BaseJob, Caller, Ended, Job, JobAborted
 from ._values import json_text, sendable
@@ -126,6 +126,8 @@ async def _call_in_transaction(
                 'an "async def" handler needs an asyncio connection, and any other a blocking one'
             )
 
+        if settings := job.settings:
+            await execute(job._conn, _sql.apply_settings(settings))
         verdict = await _call(handler, job, job._conn)
         if job._deferred_checkpoint is not None:
             await execute(job._conn, job._deferred_checkpoint)

@@ -21,7 +21,7 @@ EXIT_PATIENCE = 2.0
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--queue", action="append", metavar="NAME", help="run only this queue; may be repeated")
-    add("--concurrency", type=int, metavar="N", help="jobs that run at once (10)")
+    add("--concurrency", type=int, metavar="N", help="jobs that run at once (10, or more if brief)")
     add("--lease", type=float, metavar="SECONDS", help="how long a dead worker holds a job (30)")
     add("--grace", type=float, metavar="SECONDS", help="how long jobs go on after SIGTERM (25)")
 

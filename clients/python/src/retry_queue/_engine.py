@@ -22,6 +22,7 @@ from ._job import BaseJob, logger
 from ._ledger import TIME_TO_UNWIND, Lease, Ledger
 from ._runners import Tasks, Threads
 from ._server import Transactions, with_defaults
+from ._slots import Slots
 from ._verdict import PUT_BACK, Verdict
 
 TICK = 0.05
@@ -44,7 +45,7 @@ class Engine:
         self,
         conninfo: str,
         handlers: Mapping[str, Handler],
-        concurrency: int,
+        concurrency: int | None,
         lease: float,
         grace: float,
         loop: asyncio.AbstractEventLoop | None,
@@ -53,10 +54,13 @@ class Engine:
         """Each item put in "stops" asks for a stop: with that error, or None for a plain one."""
         conninfo = with_defaults(conninfo)
         self._handlers = handlers
-        self._concurrency = concurrency
+        light = {
+            q for q, handler in handlers.items() if handler.is_async and not handler.transactional
+        }
+        self._limits = Slots(concurrency, light)
         self._grace = grace
         self._stops = stops
-        self._ledger = Ledger(concurrency, lease, self._submit, time.monotonic)
+        self._ledger = Ledger(self._limits, lease, self._submit, time.monotonic)
         self._courier = Courier(conninfo, handlers, lease, consumer_name(), self._ledger)
         self._transactions = Transactions(conninfo)
         self._threads = Threads()
@@ -69,7 +73,7 @@ class Engine:
         self._start(self._courier.run_errands)
         try:
             while not self._asked_to_stop(TICK):
-                if self._ledger.abandoned > self._concurrency:
+                if self._ledger.abandoned > self._limits.usual:
                     self._error = WorkerStuck(
                         f"{self._ledger.abandoned} handlers have overrun their timeouts"
                         " and not returned"

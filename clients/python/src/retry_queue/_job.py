@@ -25,7 +25,7 @@ AbortReason = Literal["aborted", "lost", "timeout", "stopping"]
 # parse fails that job alone.  Times come as numbers, whatever the session's DateStyle.
 COLUMNS = """r.queue, r.job_id, r.receipt, r.attempt, r.max_attempts, r.priority, r.key,
     r.ordering_key, r.tenant, r.message_id, r.topic, r.resource, r.woken_by, r.last_error,
-    r.payload::text, r.headers::text, r.checkpoint::text, r.signal::text,
+    r.payload::text, r.headers::text, r.checkpoint::text, r.signal::text, r.settings::text,
     date_part('epoch', r.enqueued_at), date_part('epoch', r.timeout)"""
 
 
@@ -93,6 +93,7 @@ class BaseJob:
             self._headers,
             self._checkpoint,
             self._signal,
+            self._settings,
             self._enqueued_at,
             self._timeout,
         ) = row
@@ -122,6 +123,12 @@ class BaseJob:
     def signal(self) -> Any:
         """The payload of the signal that woke the job, or None."""
         return parse_json(self._signal)
+
+    @property
+    def settings(self) -> dict[str, str | None] | None:
+        """The settings that the job's queue carries, by name, or None if it carries none."""
+        settings: dict[str, str | None] | None = parse_json(self._settings)
+        return settings
 
     @property
     def enqueued_at(self) -> datetime:

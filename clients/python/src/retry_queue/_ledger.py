@@ -9,7 +9,7 @@ slot belongs to the handler, not the lease: a handler that goes on after its lea
 keeps its slot until it returns or overruns the job's timeout.
 
 Invariants:
-- At most "concurrency" slots are in use, and at most one receive is under way.
+- A job gets a slot only as _slots.py allows, and at most one receive is under way.
 - Jobs are taken ahead of a free slot only as far as the worker, at its latest pace, would
   start them within LOOK_AHEAD.  One that waits longer than MAX_WAIT_AHEAD is put back.
 - No job waits ahead on its last attempt, or the worker's death would make it dead untried.
@@ -28,6 +28,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ._job import AbortReason, BaseJob
+from ._slots import BRIEF, Slots
 from ._verdict import CHECK, PUT_BACK, RELEASE, TIMED_OUT, Verdict
 
 LOOK_AHEAD = 0.01
@@ -79,12 +80,12 @@ class Errand(NamedTuple):
 class Ledger:
     def __init__(
         self,
-        concurrency: int,
+        limits: Slots,
         lease: float,
         submit: Callable[[Lease], None],
         clock: Callable[[], float],
     ) -> None:
-        self._concurrency = concurrency
+        self._limits = limits
         self._lease = lease
         self._extend = Verdict("extend", delay=f"{lease:.6f} seconds")
         self._check_interval = min(CHECK_INTERVAL, lease / 3)
@@ -108,6 +109,7 @@ class Ledger:
         self._closed = False
         self._allowed_ahead = 0
         self._saw_last_attempt = False  # among the jobs last received
+        self._last_begun: Lease | None = None
         self._finished = 0  # since the last tick
         self._last_tick = clock()
 
@@ -205,12 +207,15 @@ class Ledger:
             if self._holds(lease) and lease.verdict is None:
                 lease.started = True
                 lease.since = now
+                self._last_begun = lease
             return lease.started
 
     def finish(self, lease: Lease, verdict: Verdict | None) -> None:
         """The handler has ended.  None means that there is nothing to tell the server."""
         with self._lock:
-            self._finished += lease.started
+            if lease.started:
+                self._finished += 1
+                self._adjust_limits(lease, verdict)
             self._slots.discard(lease)
             self._abandoned.discard(lease)
             if verdict is not None:
@@ -227,6 +232,8 @@ class Ledger:
             now = self._clock()
             pace = self._finished / max(now - self._last_tick, LOOK_AHEAD)
             self._allowed_ahead = min(int(pace * LOOK_AHEAD), MAX_AHEAD)
+            if not self._held and not self._finished:
+                self._limits.reset()
             self._finished = 0
             self._last_tick = now
 
@@ -294,16 +301,26 @@ class Ledger:
         if self._receiving or self._stopping:
             return 0
         taken = len(self._slots) + len(self._ahead) + len(self._alone)
-        return max(self._concurrency + ahead - taken, 0)
+        return max(self._limits.most + ahead - taken, 0)
 
     def _fill(self) -> None:
-        while self._ahead and len(self._slots) < self._concurrency:
+        while self._ahead and len(self._slots) < self._limits.of(self._ahead[0].job.queue):
             lease = self._ahead.popleft()
             lease.since = self._clock()
             self._slots.add(lease)
             self._submit(lease)
         if not self._batch and self._room(0):
             self._slot_free.notify()
+
+    def _adjust_limits(self, lease: Lease, verdict: Verdict | None) -> None:
+        # More slots are of no use to a handler that ends before another can begin.
+        has_waited = lease is not self._last_begun
+        if self._clock() - lease.since > BRIEF:
+            self._limits.reset()
+        elif verdict is not None and verdict.is_failure:
+            self._limits.note_failure(lease.job.queue)
+        elif verdict is not None and verdict.action == "ack" and has_waited and self._ahead:
+            self._limits.earn(lease.job.queue)
 
     def _conclude(self, lease: Lease, verdict: Verdict) -> None:
         """Give a lease its verdict, unless it has one or is lost."""
@@ -331,6 +348,8 @@ class Ledger:
 
     def _watch(self, lease: Lease, now: float) -> bool:
         """Hold a slot to its time limits.  Returns whether its handler is abandoned."""
+        if now - lease.since > BRIEF:
+            self._limits.reset()
         if not lease.started and now - lease.since > MAX_WAIT_IN_SLOT:
             # The slot stays taken, or the worker would receive more that it cannot start.
             self._conclude(lease, PUT_BACK)

@@ -122,6 +122,7 @@ _TYPES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "priority": _INT,
     "queues": _TEXTS,
     "run_at": _TIME,
+    "settings": _JSON,
     "tenants": _TEXTS,
     "timeout": _INTERVAL,
     "unique_keys": _TEXTS,
@@ -212,6 +213,10 @@ def wait_job(job_id: JobId, timeout: Duration | None) -> Call[JobResult]:
         job_id=job_id,
         timeout=timeout,
     )
+
+
+def apply_settings(settings: Mapping[str, str | None]) -> Call[dict[str, str | None]]:
+    return call("apply_settings", "r", dict, settings=settings)
 
 
 def checkpoint(receipt: str, value: Any) -> Call[None]:

@@ -32,16 +32,17 @@ class Worker:
     """Runs the jobs of any number of queues.
 
     database is a libpq connection string or URL; by default $DATABASE_URL, or else what
-    libpq's own variables say.  concurrency is the number of jobs that run at once.  lease is
-    how long a job waits for a worker that has died.  grace is how long running jobs may go on
-    after a stop.  Times are in seconds.
+    libpq's own variables say.  concurrency is the number of jobs that run at once; by default 10,
+    and up to 250 async ones while they only wait briefly.  lease is how long a job waits for a
+    worker that has died.  grace is how long running jobs may go on after a stop.  Times are in
+    seconds.
     """
 
     def __init__(
         self,
         database: str | None = None,
         *,
-        concurrency: int = 10,
+        concurrency: int | None = None,
         lease: float | timedelta = 30,
         grace: float | timedelta = 25,
     ) -> None:
@@ -123,9 +124,11 @@ class Worker:
                 raise ValueError(f"the queue {name!r} has no handler; {[*self._handlers]} have")
         return {name: self._handlers[name] for name in names}
 
-    def _settings(self) -> tuple[int, float, float]:
+    def _settings(self) -> tuple[int | None, float, float]:
         lease, grace = _seconds(self.lease), _seconds(self.grace)
-        if not isinstance(self.concurrency, int) or not 1 <= self.concurrency <= MAX_CONCURRENCY:
+        if self.concurrency is not None and not (
+            isinstance(self.concurrency, int) and 1 <= self.concurrency <= MAX_CONCURRENCY
+        ):
             raise ValueError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}")
         if not MIN_LEASE <= lease <= MAX_LEASE:
             raise ValueError(f"lease must be from {MIN_LEASE} to {MAX_LEASE} seconds")

@@ -109,9 +109,16 @@ async def _run_due(
             wanted = "run_due_async" if handler.is_async else "run_due"
             raise TypeError(f"the transactional handler of {row[0]!r} needs {wanted}")
         job = handler.job(row, caller)
+
+        # A savepoint that is released keeps its settings, so the test's own are put back.
+        former = {}
+        if handler.transactional and job.settings:
+            former = await execute(conn, _sql.apply_settings(job.settings))
         verdict = await run(
             handler, attempt(handler, job, begin if handler.transactional else None)
         )
+        if former:
+            await execute(conn, _sql.apply_settings(former))
         if verdict is not None:
             await settle_or_amend(conn, job, verdict)
         if raise_errors and job._error is not None:

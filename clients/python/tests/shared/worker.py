@@ -17,6 +17,8 @@ from retry_queue._connections import drive
 
 ASYNCIO = bool(os.environ.get("RQ_ASYNCIO"))
 
+RUNNING = set()
+
 CIRCULAR = []
 CIRCULAR.append(CIRCULAR)
 ODD_RESULTS = {
@@ -64,6 +66,14 @@ def steps_of(job):
 
 
 async def run_async(job, conn=None):
+    RUNNING.add(job)
+    try:
+        return await take_steps(job, conn)
+    finally:
+        RUNNING.discard(job)
+
+
+async def take_steps(job, conn):
     context = trace.get_current_span().get_span_context()
     report(
         "start",
@@ -75,6 +85,8 @@ async def run_async(job, conn=None):
         checkpoint=job.checkpoint,
         woken_by=job.woken_by,
         signal=job.signal,
+        settings=job.settings,
+        running=len(RUNNING),
         trace_id=f"{context.trace_id:032x}" if context.is_valid else None,
     )
     for step in steps_of(job):
@@ -112,6 +124,8 @@ async def run_async(job, conn=None):
                 await done(job.save_checkpoint(value))
             case ["outcomes"]:
                 return [outcome.result for outcome in await done(job.outcomes())]
+            case ["sleep", seconds]:
+                await done(asyncio.sleep(seconds) if ASYNCIO else time.sleep(seconds))  # noqa: ASYNC251
             case ["mark"]:
                 report("mark", job)
             case _:
