@@ -72,17 +72,20 @@ $node->scenario('minutes' => sub {
 		'q|00:01:00|22|5|7|3|1|1|8|4|3|t|t', 'then its counts, backlog and percentiles are');
 
 	go_to($db, 5);
-	$db->sql(q{SELECT fill('q', 2)});
+	$db->sql(q{SELECT fill('q', 2), enqueue_batch('q', payloads(12), priority => 9)});
+	$db->sql(q{SELECT nack(receipt) FROM receive('q', 12)});
 	end_minute($db, 5);
 	go_to($db, 8);
 	$db->returns('SELECT count(*) FROM queue_history', 2, 'idle minutes and queues write nothing');
 	$db->returns(
 		q{SELECT string_agg(concat(enqueued, '/', ready, '/', extract(minute FROM oldest_due_age)), ' ') }
 		  . $chart->(-1, 60),
-		'0// 22/8/0 0/8/1 0/8/2 0/8/3 0/8/4 2/10/5 0/10/6 0/10/7',
+		'0// 22/8/0 0/8/1 0/8/2 0/8/3 0/8/4 14/10/5 0/10/6 0/10/7',
 		'the chart carries the backlog through them, and its age grows');
 	$db->returns('SELECT min(ready), sum(enqueued) ' . $chart->(2, 4), '8|0', 'also from before its start');
 
+	# Only a sweep tallies the failure of minute 5, so that shows when there has been one.
+	$db->returns('SELECT count(*) > 0 FROM failure', 't', 'no sweep has come since');
 	go_to($db, 2 * $HOUR);
 	$db->await('SELECT count(*) = 0 FROM failure');
 	end_minute($db, 2 * $HOUR);
@@ -106,7 +109,7 @@ $node->scenario('minutes' => sub {
 	$alice->returns($seen, '|0', 'a stranger sees none of it');
 	$alice->refuses(q{SELECT queue_chart('q')}, '42501', 'and may not ask for it');
 	$db->sql(q{SELECT grant_queue('q', 'alice', 'read')});
-	$_->returns($seen, '24|24', 'a reader and a monitor do') for $alice, $monitor;
+	$_->returns($seen, '36|36', 'a reader and a monitor do') for $alice, $monitor;
 	$db->refuses(q{SELECT queue_chart('q', now(), now() - interval '1s')}, '22023', 'since is before until');
 
 	$db->sql(q{SELECT drop_queue('q', force => true)});
