@@ -61,8 +61,16 @@ rq_rate_take(RqRateWindow *window, int limit, int64 period, int64 now,
 
 	/* A bucket that still counts when its place is needed is carried over. */
 	bucket = (int) (window->newest % RQ_RATE_BUCKETS);
-	if (!counts(window, bucket, period, now))
+	if (window->starts[bucket] > 0 && !counts(window, bucket, period, now))
+	{
 		window->starts[bucket] = 0;
+		window->complete_since =
+			Max(window->complete_since, window->last_start[bucket] + 1);
+	}
+
+	/* There may have been no limit until now, and so no record. */
+	if (left == limit)
+		window->complete_since = now;
 	window->starts[bucket] += granted;
 	window->last_start[bucket] = Max(window->last_start[bucket], now);
 	return granted;
@@ -76,6 +84,32 @@ rq_rate_refund(RqRateWindow *window, uint64 ticket, int unused)
 
 	if (is_current(window, ticket))
 		*starts -= Min(unused, *starts);
+}
+
+/*
+ * The same without a ticket.  Of the buckets that the starts may be in, this takes
+ * from those that stop counting first, which errs only on the safe side.
+ */
+void
+rq_rate_refund_late(RqRateWindow *window, RqRateRefund refund)
+{
+	while (refund.starts > 0 && refund.since >= window->complete_since)
+	{
+		int first = -1;
+		int32 taken;
+
+		for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
+			if (window->starts[bucket] > 0 &&
+				window->last_start[bucket] >= refund.since &&
+				(first < 0 ||
+				 window->last_start[bucket] < window->last_start[first]))
+				first = bucket;
+		if (first < 0)
+			break;
+		taken = (int32) Min(refund.starts, window->starts[first]);
+		window->starts[first] -= taken;
+		refund.starts -= taken;
+	}
 }
 
 /* The starts may have happened as late as this. */
@@ -96,6 +130,7 @@ void
 rq_rate_rewind(RqRateWindow *window, int64 now)
 {
 	window->opened_at = Min(window->opened_at, now);
+	window->complete_since = Min(window->complete_since, now);
 	for (int bucket = 0; bucket < RQ_RATE_BUCKETS; bucket++)
 		window->last_start[bucket] = Min(window->last_start[bucket], now);
 }

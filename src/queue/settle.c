@@ -184,6 +184,7 @@ rq_settle_unstarted(const RqQueue *queue, RqJob *job)
 {
 	Assert(job->form->state == RQ_LEASED);
 
+	rq_refund_start(queue, job);
 	rq_job_set_attempt(job, (RqAttempt){0});
 	job->form->attempts--;
 	run_again(queue, job, job->form->run_at, job->form->run_at);

@@ -166,6 +166,18 @@ rq_defer(const RqQueue *queue, RqJob *job)
 												  3 * longest / 4, longest));
 }
 
+/* A leased job was never started.  Rate limits get that back if we commit. */
+void
+rq_refund_start(const RqQueue *queue, const RqJob *job)
+{
+	RqRateRefund start = {1, rq_job_attempt(job).started_at};
+	RqTenantChanges *tenant = tenant_changes(queue, job);
+
+	rq_rate_add_refund(&rq_xact_changes(queue->entry)->unstarted, start);
+	if (tenant != NULL)
+		rq_rate_add_refund(&tenant->unstarted, start);
+}
+
 /* Add to one of the queue's totals, when this transaction commits. */
 void
 rq_count(const RqQueue *queue, RqTotal total, int64 count)

@@ -35,6 +35,7 @@ extern void rq_put_waiting(const RqQueue *queue, RqJob *job,
 extern void rq_put_back(const RqQueue *queue, RqJob *job);
 extern void rq_defer(const RqQueue *queue, RqJob *job);
 
+extern void rq_refund_start(const RqQueue *queue, const RqJob *job);
 extern void rq_count(const RqQueue *queue, RqTotal total, int64 count);
 extern void rq_log(const RqQueue *queue, const RqJob *job, const char *event,
 				   const char *message);

@@ -150,7 +150,11 @@ rq_tenant_apply(const RqTenantChanges *changes, bool committed)
 
 	tenant = rq_tenant_find(rotation, changes->id);
 	if (tenant != NULL && committed)
+	{
 		apply_counts(changes->entry, tenant, changes->counts);
+		if (tenant->starts != NULL)
+			rq_rate_refund_late(&tenant->starts->window, changes->unstarted);
+	}
 	else if (tenant != NULL && changes->failed)
 		forget_failures(tenant, changes->opened_breaker);
 
@@ -162,7 +166,8 @@ rq_tenant_apply(const RqTenantChanges *changes, bool committed)
 		if (tenant != NULL)
 			tenant->rules_epoch = 0;
 	}
-	if (changes->configured || changes->counts[RQ_TENANT_LEASED] < 0)
+	if (changes->configured || changes->counts[RQ_TENANT_LEASED] < 0 ||
+		changes->unstarted.starts > 0)
 		rouse(rotation, tenant);
 }
 

@@ -337,6 +337,7 @@ add_changes(Pending *sum, const Pending *pending)
 	sum->changes.opened_breaker |= changes->opened_breaker;
 	for (int kind = 0; kind < RQ_TENANT_COUNTS; kind++)
 		sum->changes.counts[kind] += changes->counts[kind];
+	rq_rate_add_refund(&sum->changes.unstarted, changes->unstarted);
 	add_positions(&sum->changes.written, changes->written);
 	add_positions(&sum->changes.held, changes->held);
 	if (pending->to_show)

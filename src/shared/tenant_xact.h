@@ -5,6 +5,7 @@
 #ifndef RQ_TENANT_XACT_H
 #define RQ_TENANT_XACT_H
 
+#include "policy/rate.h"
 #include "shared/queue_entry.h"
 #include "shared/tenant_rules.h"
 #include "shared/tenant_discovery.h"
@@ -28,6 +29,7 @@ typedef struct RqTenantChanges
 		ended_lease; /* also one that it began, which the counts do not show */
 	RqTenantId id;
 	int64 counts[RQ_TENANT_COUNTS];
+	RqRateRefund unstarted;	   /* leases that it has put back */
 	RqTenantPositions written; /* rows that a commit makes claimable */
 	RqTenantPositions held;	   /* rows that an abort does */
 } RqTenantChanges;

@@ -245,6 +245,7 @@ rq_xact_apply_changes(const RqQueueChanges *changes, bool committed)
 		TimestampTz *timer = &entry->timers[RQ_TIMER_JOBS];
 
 		rq_counts_apply(entry, changes->counts);
+		rq_rate_refund_late(&entry->rate, changes->unstarted);
 		rq_figures_apply(entry, changes->totals, changes->counts);
 		*timer = Min(*timer, changes->maintenance_at);
 
@@ -267,6 +268,7 @@ add_changes(RqQueueChanges *sum, const RqQueueChanges *changes)
 	sum->created |= changes->created;
 	sum->dropped |= changes->dropped;
 	sum->maintenance_at = Min(sum->maintenance_at, changes->maintenance_at);
+	rq_rate_add_refund(&sum->unstarted, changes->unstarted);
 	for (int state = 0; state < RQ_STATES; state++)
 		sum->counts[state] += changes->counts[state];
 	for (int total = 0; total < RQ_TOTALS; total++)

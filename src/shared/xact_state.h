@@ -6,6 +6,7 @@
 #define RQ_XACT_STATE_H
 
 #include "policy/meter.h"
+#include "policy/rate.h"
 #include "shared/queue_entry.h"
 
 /* The least position noted in each of some lanes. */
@@ -26,6 +27,7 @@ typedef struct RqQueueChanges
 	TimestampTz maintenance_at;
 	int64 counts[RQ_STATES];
 	int64 totals[RQ_TOTALS];
+	RqRateRefund unstarted;	 /* leases that it has put back */
 	RqLanePositions written; /* rows that a commit makes claimable */
 	RqLanePositions held;	 /* rows that an abort does */
 } RqQueueChanges;

@@ -77,6 +77,12 @@ def test_no_hoarding(case):
     same(len(worker.events("start")), 1100)
 
 
+def test_rate_limit(case):
+    """jobs that were taken ahead and go back leave their starts to the rate limit"""
+    case.rows("SELECT retry_queue.alter_queue('a', rate_limit => 1100, rate_period => '1 day')")
+    test_no_hoarding(case)
+
+
 def test_last_attempts(case):
     """no job is taken ahead on its last attempt, which the worker's death would cost it"""
     case.rows("SELECT retry_queue.alter_queue('a', max_attempts => 1)")

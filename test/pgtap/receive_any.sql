@@ -121,6 +121,22 @@ SELECT count(*) FROM receive('v', consumer => 'host:2');
 SELECT gives($$SELECT attempted_by FROM jobs WHERE queue = 'v' ORDER BY id$$,
              'host:2 | host:1 | host:1 | host:1', 'a job shows its consumer');
 
+SELECT create_queue('rated', rate_limit => 5, rate_period => '1 day'),
+       create_queue('by_tenant', tenant_rate_limit => 5, rate_period => '1 day'), create_queue('later');
+CREATE TABLE ahead AS
+SELECT queue, ARRAY(SELECT receipt FROM receive(queue, 9) LIMIT 2) AS receipts
+  FROM unnest('{rated,by_tenant,later}'::text[]) queue,
+       enqueue_batch(queue, numbers(1, 20), tenants => array_fill('x'::text, '{20}')) ids WHERE ids IS NOT NULL;
+SELECT alter_queue('later', rate_limit => 5, rate_period => '1 day');
+SELECT count(*) FROM receive('later', 9);
+BEGIN;
+SELECT count(*) FROM ahead, settle(receipts, '{put_back,put_back}');
+ROLLBACK;
+SELECT is_empty($$SELECT receive(queue, 9) FROM ahead$$, 'putting back frees no start unless it commits');
+DO $$ BEGIN PERFORM FROM ahead, settle(receipts, '{put_back,put_back}'); EXCEPTION WHEN OTHERS THEN RAISE; END $$;
+SELECT gives($$SELECT queue, (SELECT count(*) FROM receive(queue, 9)) FROM ahead ORDER BY 1$$,
+             'by_tenant 2 | later 0 | rated 2', 'then it frees those that the limit had counted');
+
 SELECT create_queue('picky', retry_on => '{deadlock_detected}');
 SELECT enqueue('picky') AS id \gset
 SELECT nack(receipt, code => 'RQ002', retry_in => '1h') FROM receive('picky');

@@ -83,6 +83,57 @@ no_period_has_more_starts_than_the_limit(void)
 			   log.limit);
 }
 
+/* Leases are put back, from any number of grants at once and however late. */
+static void
+late_refunds_keep_the_limit(void)
+{
+	Log log = draw_log();
+	RqRateRefund refund = {0};
+	uint64 ticket;
+
+	for (int i = 0; i < STEPS; i++)
+	{
+		int earlier = i - draw_int(0, Min(i, 40));
+		int unused;
+
+		step(&log, (int) draw_magnitude(log.limit), &ticket);
+		unused = draw_int(0, log.starts[earlier]);
+		log.starts[earlier] -= unused;
+		rq_rate_add_refund(&refund, (RqRateRefund){unused, log.at[earlier]});
+		if (draw_int(0, 1) == 0)
+		{
+			rq_rate_refund_late(&log.window, refund);
+			refund = (RqRateRefund){0};
+		}
+	}
+	for (int i = 0; i < STEPS; i++)
+		EXPECT(starts_between(&log, log.at[i], log.at[i] + log.period) <=
+			   log.limit);
+}
+
+static void
+a_late_refund_outlasts_claims_that_find_nothing(void)
+{
+	Log log = draw_log();
+	int64 end = log.now + log.period;
+	int leased = draw_int(1, log.limit);
+	RqRateRefund refund = {draw_int(1, leased), log.now};
+	uint64 ticket;
+
+	rq_rate_take(&log.window, log.limit, log.period, log.now, leased, &ticket);
+	for (; log.now < end;
+		 log.now += draw_magnitude(log.period) + log.period / 50)
+	{
+		int granted = rq_rate_take(&log.window, log.limit, log.period, log.now,
+								   1, &ticket);
+
+		rq_rate_refund(&log.window, ticket, granted);
+	}
+	rq_rate_refund_late(&log.window, refund);
+	EXPECT(rq_rate_take(&log.window, log.limit, log.period, end, log.limit,
+						&ticket) == log.limit - leased + refund.starts);
+}
+
 static void
 a_start_counts_a_sixteenth_too_long_at_most(void)
 {
@@ -135,6 +186,8 @@ test_rate(void)
 {
 	RUN(a_clock_set_back_costs_one_period_at_most, 1000);
 	RUN(no_period_has_more_starts_than_the_limit, 1000);
+	RUN(late_refunds_keep_the_limit, 1000);
+	RUN(a_late_refund_outlasts_claims_that_find_nothing, 5000);
 	RUN(a_start_counts_a_sixteenth_too_long_at_most, 1000);
 	RUN(next_start_is_the_first_possible, 20000);
 }
