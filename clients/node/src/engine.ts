@@ -141,7 +141,8 @@ export class Engine {
       if (renewals.length > 0 || (this.#courier.hasMail && (low || this.#overdue)) || (wanted > 0 && !this.#dry))
         void this.#exchange(renewals, wanted);
     }
-    if (mayAsk() && this.#dry && free > 0 && this.#prefetch.length === 0) void this.#wait(free);
+    if (mayAsk() && this.#dry && free > 0 && this.#prefetch.length === 0)
+      void this.#wait(Math.min(free, this.#slots.usual));
 
     const busy = this.#isBusy();
 
@@ -322,6 +323,7 @@ export class Engine {
         this.#warnOff(job, 'its lease could not be renewed');
       }
     }
+    this.#slots.tick();
     this.#overdue = true;
     this.#courier.retryLocked(now);
 

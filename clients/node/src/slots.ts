@@ -4,9 +4,9 @@
  * Ten is a safe number for any handler, but ten that each wait a millisecond leave
  * the process idle.  So unless the user has named a number, a queue earns more: its
  * jobs may start beyond the usual slots once many of them have waited briefly and
- * succeeded while slots were short.  A failure halves what its queue has earned.
- * All is lost when any job is slow, or the worker has none, so a queue of heavy jobs
- * never has more than the usual number running, whatever its neighbours do.
+ * succeeded while slots were short.  A failure halves what its queue has earned, and
+ * a tick without such a job ends it.  All is lost when any job is slow.  So a queue of
+ * heavy jobs never has more than the usual number running, whatever its neighbours do.
  */
 
 export const USUAL_SLOTS = 10;
@@ -25,6 +25,8 @@ export class Slots {
   most: number;
   readonly #limit: number;
   readonly #earned = new Map<string, number>();
+  /** The queues that have earned since the last tick. */
+  readonly #earning = new Set<string>();
 
   constructor(concurrency: number | undefined) {
     this.most = this.usual = concurrency ?? USUAL_SLOTS;
@@ -41,17 +43,28 @@ export class Slots {
     const slots = Math.min((this.#earned.get(queue) ?? this.usual) + 1 / JOBS_PER_SLOT, this.#limit);
 
     this.#earned.set(queue, slots);
+    this.#earning.add(queue);
     this.most = Math.max(this.most, Math.floor(slots));
   }
 
   noteFailure(queue: string): void {
     if (!this.#earned.has(queue)) return;
     this.#earned.set(queue, Math.max(this.of(queue) / 2, this.usual));
-    this.most = Math.floor(Math.max(...this.#earned.values()));
+    this.#findMost();
+  }
+
+  tick(): void {
+    for (const queue of this.#earned.keys()) if (!this.#earning.has(queue)) this.#earned.delete(queue);
+    this.#earning.clear();
+    this.#findMost();
   }
 
   reset(): void {
     this.#earned.clear();
-    this.most = this.usual;
+    this.#findMost();
+  }
+
+  #findMost(): void {
+    this.most = Math.floor(Math.max(this.usual, ...this.#earned.values()));
   }
 }

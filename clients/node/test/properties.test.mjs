@@ -63,11 +63,18 @@ test('only the queue that has earned them gets more slots, and never past a numb
 
       if (below(20_000) === 0) slots.reset();
       else if (below(3000) === 0) slots.noteFailure(queue);
+      else if (below(500) === 0) slots.tick();
       else slots.earn(queue);
       assert.equal(slots.most, Math.max(slots.of('a'), slots.of('b')));
       assert.equal(slots.of('heavy'), concurrency ?? 10);
       seen.add(slots.of(queue));
     }
     assert.deepEqual([Math.min(...seen), Math.max(...seen)], [concurrency ?? 10, concurrency ?? 250]);
+
+    for (let tick = 0; tick < 2; tick++) {
+      slots.earn('a');
+      slots.tick();
+    }
+    assert.equal(slots.of('b'), concurrency ?? 10, 'a queue that has stopped earning loses its slots');
   }
 });

@@ -130,9 +130,16 @@ def test_slots(case):
                 slots.reset()
             elif chance.random() < 1 / 3000:
                 slots.note_failure(queue)
+            elif chance.random() < 1 / 500:
+                slots.tick()
             else:
                 slots.earn(queue)
             same(slots.most, max(slots.of("a"), slots.of("b")))
             same((slots.of("heavy"), slots.of("on threads")), (concurrency or 10,) * 2)
             seen.add(slots.of(queue))
         same((min(seen), max(seen)), (concurrency or 10, concurrency or 250))
+
+        for _ in range(2):
+            slots.earn("a")
+            slots.tick()
+        same(slots.of("b"), concurrency or 10)

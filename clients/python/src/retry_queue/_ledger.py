@@ -122,7 +122,7 @@ class Ledger:
             self._slot_free.wait_for(
                 lambda: self._stopping or (self._room(0) and not self._batch),
             )
-            wanted = self._room(0)
+            wanted = min(self._room(0), self._limits.usual)
             self._receiving |= wanted > 0
             return wanted
 
@@ -232,8 +232,7 @@ class Ledger:
             now = self._clock()
             pace = self._finished / max(now - self._last_tick, LOOK_AHEAD)
             self._allowed_ahead = min(int(pace * LOOK_AHEAD), MAX_AHEAD)
-            if not self._held and not self._finished:
-                self._limits.reset()
+            self._limits.tick()
             self._finished = 0
             self._last_tick = now
 
