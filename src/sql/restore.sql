@@ -91,14 +91,15 @@ WITH mine AS (
     SELECT 6, NULL, format('subscribe(%L, %L, %L, %L)', s.queue, s.topic, s.resource, s.filter)
       FROM retry_queue.subscriptions s WHERE s.queue IN (SELECT name FROM queue)
     UNION ALL
-    -- A schedule takes its settings from the session, so each that its queue carries is set first.
-    SELECT 7, run_as, concat(
-               (SELECT format('apply_settings(%L), retry_queue.', jsonb_object_agg(setting, s.settings -> setting))
-                  FROM retry_queue.queues q, unnest(q.carry_settings) setting
-                 WHERE q.name = s.queue HAVING count(*) > 0),
-               format('schedule(%L, %L, %s, time_zone => %L, catch_up => %L)', name, cron,
-                      left(substr(command, strpos(command, '(') + 1), -1), time_zone, catch_up))
-      FROM retry_queue.schedules s
+    -- A schedule takes its settings from the session, so those are set around the call.
+    SELECT 7, run_as, CASE WHEN carried IS NULL THEN made ELSE
+               format('apply_settings(former) FROM (SELECT retry_queue.apply_settings(%L) AS former, retry_queue.%s) s',
+                      carried, made) END
+      FROM retry_queue.schedules s,
+           format('schedule(%L, %L, %s, time_zone => %L, catch_up => %L)', name, cron,
+                  left(substr(command, strpos(command, '(') + 1), -1), time_zone, catch_up) made,
+           LATERAL (SELECT jsonb_object_agg(setting, coalesce(s.settings ->> setting, '')) AS carried
+                      FROM retry_queue.queues q, unnest(q.carry_settings) setting WHERE q.name = s.queue) c
      WHERE run_as IN (TABLE mine) AND (retry_queue.read_schedule_command(command)).options IS NOT NULL
 )
 SELECT CASE WHEN run_as <> current_user

@@ -52,7 +52,11 @@ SELECT is(sights('q'), 'maker/ maker/', 'a schedule''s jobs have its maker''s se
 CREATE TABLE saved AS SELECT call FROM definitions() call WHERE call ~ 'schedule';
 SELECT schedule('s', '@daily', 'q'), run_schedule('s');
 SELECT is(sights('q'), 'firer/firer', 'making it again takes new ones');
-DO $$ BEGIN EXECUTE (TABLE saved); END $$;
+DO $$ BEGIN
+    EXECUTE (TABLE saved);
+    PERFORM look('{}');
+END $$;
+SELECT is(sights('q'), 'firer/firer', 'replaying definitions() leaves the session''s settings');
 SELECT is(settings, '{"app.user": "maker"}', 'definitions() makes it with its own') FROM schedules;
 SELECT unschedule('s');
 
