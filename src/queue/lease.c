@@ -36,23 +36,35 @@
 
 #define ACKS_AT_ONCE 256
 
+/* A call of the generator costs as much as leasing a job, so it makes many. */
+static int64
+next_secret(void)
+{
+	static int64 secrets[64];
+	static int left;
+
+	if (left == 0)
+	{
+		if (!pg_strong_random(secrets, sizeof(secrets)))
+			ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+					errmsg("could not generate random receipts"));
+		left = lengthof(secrets);
+	}
+	return secrets[--left];
+}
+
 /* Put claimed jobs back as leased, each with a new receipt. */
 void
 rq_lease_lend(const RqQueue *queue, RqJob **jobs, int njobs, int64 duration,
 			  const text *consumer)
 {
 	TimestampTz now = rq_now();
-	int64 secrets[RQ_MAX_LENT_AT_ONCE];
 
 	Assert(njobs > 0 && njobs <= RQ_MAX_LENT_AT_ONCE);
 
-	if (!pg_strong_random(secrets, njobs * sizeof(int64)))
-		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-				errmsg("could not generate random receipts"));
-
 	for (int i = 0; i < njobs; i++)
 	{
-		rq_job_set_lease(jobs[i], secrets[i], now, consumer);
+		rq_job_set_lease(jobs[i], next_secret(), now, consumer);
 		jobs[i]->form->attempts++;
 		rq_stage(queue, jobs[i], RQ_LEASED, now + duration);
 	}
