@@ -23,22 +23,76 @@
 #include "store/requests.h"
 #include "store/tenants.h"
 
-/* Workers that want this many jobs at once claim one after the other. */
+/* Two walks for this many jobs would fight over every page and row of a lane. */
 #define LONG_WALK 200
+
+/*
+ * The queue whose last long walk here took all that it met, and no ordering key.
+ * A stretch begins past jobs that may not have been taken yet, and the jobs of
+ * their keys would be parked for nothing.
+ */
+static int32 flowing_queue;
+
+/*
+ * Long walks take turns at the lane: to reserve a stretch of it if they can, and
+ * otherwise for the whole walk.  Returns true if the turn is still ours.
+ */
+static bool
+open_in_turn(RqLaneScan *lane, const RqClaim *claim, int number, int wanted)
+{
+	const RqQueue *queue = claim->queue;
+
+	rq_lock(RQ_LOCK_CLAIM, queue->id, ExclusiveLock, true);
+	if (flowing_queue == queue->id &&
+		rq_lane_reserve(lane, queue, number, claim->horizon, wanted))
+	{
+		rq_unlock(RQ_LOCK_CLAIM, queue->id, ExclusiveLock);
+		return false;
+	}
+	rq_lane_open(lane, queue, number, claim->horizon, NULL);
+	return true;
+}
+
+static bool
+has_ordering_keys(const RqClaim *claim)
+{
+	for (int i = 0; i < claim->njobs; i++)
+		if (claim->jobs[i]->is_head)
+			return true;
+	return false;
+}
 
 /* Claim from one lane until there are so many jobs.  False to end the claim. */
 static bool
 walk_lane(RqWalk *walk, int lane_number, int until, RqPosition *front)
 {
 	RqClaim *claim = walk->claim;
+	int wanted = until - claim->njobs;
+	bool is_long = walk->exec->in_worker && wanted >= LONG_WALK;
+	bool has_turn = false;
 	RqLaneScan lane;
 	RqWalked walked;
 
-	rq_lane_open(&lane, claim->queue, lane_number, claim->horizon,
-				 walk->exec->in_caller ? front : NULL);
+	if (is_long)
+		has_turn = open_in_turn(&lane, claim, lane_number, wanted);
+	else
+		rq_lane_open(&lane, claim->queue, lane_number, claim->horizon,
+					 walk->exec->in_caller ? front : NULL);
 	walked = rq_walk_lane(walk, &lane, until);
 	rq_lane_close(&lane);
 	*front = walked.front;
+
+	if (has_turn)
+		rq_unlock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock);
+	if (is_long)
+		flowing_queue = walked.left.at <= claim->horizon && !walked.stopped &&
+								walk->passed == 0 && !has_ordering_keys(claim)
+							? claim->queue->id
+							: 0;
+
+	/* To fill up after a stretch would be to take from another's. */
+	if (is_long && !has_turn && claim->njobs > 0)
+		return false;
 	return !walked.stopped && walk->casualty == NULL;
 }
 
@@ -163,15 +217,7 @@ rq_claim(RqClaim *claim, int wanted)
 	wanted = begin(claim, wanted);
 	if (wanted > 0)
 	{
-		/* Two long walks of one lane would fight over every page and row. */
-		bool in_turn = walk.exec->in_worker && wanted >= LONG_WALK &&
-					   !rq_entry_has_tenants(claim->queue->entry);
-
-		if (in_turn)
-			rq_lock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock, true);
 		walk_lanes(&walk, wanted);
-		if (in_turn)
-			rq_unlock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock);
 		end(&walk);
 	}
 	return claim->njobs;

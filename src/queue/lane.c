@@ -48,7 +48,29 @@ reset(RqLaneScan *scan)
 {
 	scan->lookahead = NEAR_DEAD_ROWS;
 	scan->ended = scan->finished = false;
-	scan->current = scan->reached = scan->left = RQ_LANE_END;
+	scan->end = scan->current = scan->reached = scan->left = RQ_LANE_END;
+}
+
+static void
+begin(RqLaneScan *scan, RqQueueEntry *entry, int lane, TimestampTz horizon)
+{
+	scan->entry = entry;
+	scan->lane = lane;
+	scan->horizon = horizon;
+	reset(scan);
+
+	rq_scan_open(&scan->scan, RQ_JOB_BY_LANE);
+	scan->scan.show_gone = true;
+}
+
+static void
+seek(RqLaneScan *scan, const RqQueue *queue, RqPosition start,
+	 TimestampTz limit)
+{
+	rq_scan_in_lane(&scan->scan, queue->id, scan->lane);
+	rq_scan_from(&scan->scan, 3, start);
+	rq_scan_where(&scan->scan, 3, BTLessEqualStrategyNumber,
+				  Int64GetDatum(limit));
 }
 
 /* Walk from the mark, or given a cursor from there, and leave marks alone. */
@@ -59,13 +81,7 @@ rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 	RqPosition start;
 	TimestampTz limit = horizon;
 
-	scan->entry = cursor ? NULL : queue->entry;
-	scan->lane = lane;
-	scan->horizon = horizon;
-	reset(scan);
-
-	rq_scan_open(&scan->scan, RQ_JOB_BY_LANE);
-	scan->scan.show_gone = true;
+	begin(scan, cursor ? NULL : queue->entry, lane, horizon);
 	start = cursor ? *cursor : begin_at_mark(scan);
 
 	if (cursor == NULL && start.id == LOOK_AGAIN_ID && start.at <= horizon)
@@ -78,11 +94,47 @@ rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 		limit = horizon + NEAR_FUTURE;
 		scan->reached = (RqPosition){limit + 1, LOOK_AGAIN_ID};
 	}
+	seek(scan, queue, start, limit);
+}
 
-	rq_scan_in_lane(&scan->scan, queue->id, lane);
-	rq_scan_from(&scan->scan, 3, start);
-	rq_scan_where(&scan->scan, 3, BTLessEqualStrategyNumber,
-				  Int64GetDatum(limit));
+/*
+ * Open a walk of just the next so many index entries that nobody has reserved; see
+ * marks.c.  Returns false, with nothing open, unless more than that are due.  Only
+ * the index is read, so this takes a small part of the time that the walk will.
+ */
+bool
+rq_lane_reserve(RqLaneScan *scan, const RqQueue *queue, int lane,
+				TimestampTz horizon, int length)
+{
+	RqPosition start;
+	int found = 0;
+
+	begin(scan, queue->entry, lane, horizon);
+	scan->has_own_rows = false;
+	rq_marks_begin_scan(scan->entry, lane);
+	start = rq_marks_frontier();
+
+	seek(scan, queue, start, horizon);
+	while (found <= length && rq_scan_skip_entry(&scan->scan))
+		found++;
+	if (found > length)
+		scan->end =
+			(RqPosition){DatumGetInt64(rq_scan_entry_column(&scan->scan, 3)),
+						 DatumGetInt64(rq_scan_entry_column(&scan->scan, 4))};
+
+	/* A job that is put back again and again has many entries at one position. */
+	if (found <= length || !rq_position_precedes(start, scan->end))
+	{
+		rq_scan_close(&scan->scan);
+		rq_marks_abandon_scan();
+		return false;
+	}
+
+	rq_marks_reserve(start, scan->end);
+	scan->reached = scan->end;
+	rq_scan_reset(&scan->scan);
+	seek(scan, queue, start, scan->end.at);
+	return true;
 }
 
 /* Prepare to walk any number of tenants' lanes, whose marks the caller keeps. */
@@ -112,6 +164,8 @@ step(RqLaneScan *scan)
 		bool live = scan->scan.tuple_status == RQ_TUPLE_LIVE;
 
 		scan->current = rq_job_position(rq_job_form(&scan->scan));
+		if (!rq_position_precedes(scan->current, scan->end))
+			break;
 		if (scan->current.at <= scan->horizon)
 		{
 			if (live)

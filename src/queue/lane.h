@@ -19,6 +19,7 @@ typedef struct RqLaneScan
 	bool ended;
 	bool finished;		/* "reached" and "left" are final */
 	bool has_own_rows;	/* may have: written by this subtransaction */
+	RqPosition end;		/* of its stretch, or RQ_LANE_END */
 	RqPosition reached; /* the first job not yet returned */
 	RqPosition left;	/* the first that was returned and left in place */
 	RqPosition current;
@@ -27,6 +28,8 @@ typedef struct RqLaneScan
 extern void rq_lane_fronts(const RqQueue *queue, RqPosition *fronts);
 extern void rq_lane_open(RqLaneScan *scan, const RqQueue *queue, int lane,
 						 TimestampTz horizon, const RqPosition *cursor);
+extern bool rq_lane_reserve(RqLaneScan *scan, const RqQueue *queue, int lane,
+							TimestampTz horizon, int length);
 extern void rq_lane_open_tenants(RqLaneScan *scan, TimestampTz horizon);
 extern void rq_lane_seek_tenant(RqLaneScan *scan, const RqQueue *queue,
 								const RqTenantFront *from);

@@ -188,7 +188,10 @@ occupy(RqQueueEntry *entry, RqQueueKey key)
 	pg_atomic_write_u64(&entry->served_at, 0);
 	dlist_init(&entry->scanners);
 	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+	{
 		entry->marks[lane] = RQ_LANE_END;
+		entry->frontiers[lane] = RQ_LANE_START;
+	}
 	rq_rotation_init(&entry->rotation);
 	rq_meter_init(&entry->meter, GetCurrentTimestamp());
 	invalidate(entry);

@@ -66,6 +66,7 @@ struct RqQueueEntry
 
 	/* marks.c */
 	RqPosition marks[RQ_MARKED_LANES];
+	RqPosition frontiers[RQ_MARKED_LANES];
 	dlist_head scanners;
 
 	/* counts.c */

@@ -243,12 +243,8 @@ rq_scan_next(RqScan *scan)
 	return false;
 }
 
-/*
- * In place of rq_scan_next: step to the next index entry, whether its row is live
- * or not, and get its last column.  *value is left alone at the end.
- */
-bool
-rq_scan_next_entry(RqScan *scan, ScanDirection direction, int64 *value)
+static bool
+step_entry(RqScan *scan, ScanDirection direction)
 {
 	MemoryContext old;
 	bool found;
@@ -258,10 +254,25 @@ rq_scan_next_entry(RqScan *scan, ScanDirection direction, int64 *value)
 	old = MemoryContextSwitchTo(scan->context);
 	found = index_getnext_tid(scan->desc, direction) != NULL;
 	MemoryContextSwitchTo(old);
-	if (found)
-		*value = DatumGetInt64(
-			rq_scan_entry_column(scan, scan->desc->xs_itupdesc->natts));
 	return found;
+}
+
+/* In place of rq_scan_next: step to the next index entry, live or not. */
+bool
+rq_scan_skip_entry(RqScan *scan)
+{
+	return step_entry(scan, scan->direction);
+}
+
+/* The same, and get its last column.  *value is left alone at the end. */
+bool
+rq_scan_next_entry(RqScan *scan, ScanDirection direction, int64 *value)
+{
+	if (!step_entry(scan, direction))
+		return false;
+	*value = DatumGetInt64(
+		rq_scan_entry_column(scan, scan->desc->xs_itupdesc->natts));
+	return true;
 }
 
 /* A column of that entry, which must not be NULL. */

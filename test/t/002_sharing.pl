@@ -461,4 +461,36 @@ $node->scenario('a failing batch is split down to the faulty jobs' => sub {
 		'the faulty jobs died of their own errors');
 });
 
+# Each takes a stretch of the lane.  No sweep comes to find a job that one has dropped.
+$node->scenario('workers claim batches side by side' => sub {
+	my ($db) = @_;
+
+	$db->configure('retry_queue.max_workers' => 4);
+	$db->sql(
+		q{CREATE FUNCTION in_bulk(batch jsonb[]) RETURNS void LANGUAGE sql AS $$
+		      INSERT INTO effect (n, job_id) SELECT (payload ->> 'n')::int, id FROM current_jobs();
+		      SELECT 1 / (id % 9001 + attempt - 1) FROM current_jobs();
+		  $$;
+		  SELECT create_queue('q', 'in_bulk', backoff => fixed_backoff('0')), pause_queue('q')});
+
+	# Among plain jobs lie cancelled ones, runs of one key, and some that commit late or never.
+	my @late = map { $node->session(database => 'app') } 1 .. 4;
+
+	for my $producer (@late)
+	{
+		$db->sql(q{SELECT fill('q', 15000)});
+		$producer->sql(q{BEGIN; SELECT fill('q', 700)});
+		$db->sql(q{SELECT count(cancel(id)) FROM unnest(enqueue_batch('q', payloads(1500))) id});
+		$db->sql(q{SELECT fill('q', 5000), enqueue_batch('q', payloads(9), ordering_keys => array_fill('k'::text, '{9}'))});
+	}
+	$db->sql(q{SELECT resume_queue('q')});
+	for my $i (0 .. 3)
+	{
+		$db->await('SELECT count(*) > ' . (18_000 * $i + 10_000) . ' FROM effect');
+		$late[$i]->sql($i ? 'COMMIT' : 'ROLLBACK');
+	}
+	$db->drain;
+	$db->returns('SELECT count(*), count(DISTINCT job_id) FROM effect', '82136|82136', 'each job ran once');
+});
+
 done_testing();
