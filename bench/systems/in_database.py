@@ -106,9 +106,24 @@ class SkipLocked(ProcedureSystem):
     enqueue_one = "INSERT INTO job (payload) SELECT {payload}"
     enqueue_many = "INSERT INTO job (payload) SELECT unnest($1)"
     count_backlog = "SELECT count(*) FROM job"
+    claim = """
+        DELETE FROM job
+         WHERE ctid = ANY (ARRAY(SELECT ctid FROM job WHERE run_at <= now()
+                                  ORDER BY run_at, id LIMIT {} FOR UPDATE SKIP LOCKED))
+        RETURNING *"""
+    work = f"""
+        FOR claimed IN {claim.format(500)} LOOP
+            BEGIN
+                PERFORM handle(claimed.payload);
+            EXCEPTION WHEN OTHERS THEN
+                INSERT INTO job VALUES (claimed.id, now() + interval '1 min',
+                                        claimed.attempts + 1, claimed.payload);
+            END;
+        END LOOP;
+        EXIT WHEN NOT FOUND"""
 
     def install(self):
-        self.db.execute("""
+        self.db.execute(f"""
             CREATE TABLE job (
                 id       bigserial,
                 run_at   timestamptz NOT NULL DEFAULT now(),
@@ -120,29 +135,28 @@ class SkipLocked(ProcedureSystem):
             CREATE PROCEDURE consume(part int) LANGUAGE plpgsql AS $$
             DECLARE
                 claimed job;
+                payloads jsonb[];
             BEGIN
                 SET enable_seqscan = off;
                 SET enable_sort = off;
                 LOOP
-                    FOR claimed IN
-                        DELETE FROM job
-                         WHERE ctid = ANY (ARRAY(
-                               SELECT ctid FROM job WHERE run_at <= now()
-                                ORDER BY run_at, id LIMIT 500 FOR UPDATE SKIP LOCKED))
-                        RETURNING *
-                    LOOP
-                        BEGIN
-                            PERFORM handle(claimed.payload);
-                        EXCEPTION WHEN OTHERS THEN
-                            INSERT INTO job VALUES (claimed.id, now() + interval '1 min',
-                                                    claimed.attempts + 1, claimed.payload);
-                        END;
-                    END LOOP;
-                    EXIT WHEN NOT FOUND;
+                    {self.work};
                     COMMIT;
                 END LOOP;
             END
             $$""")
+
+
+class SkipLockedBatches(SkipLocked):
+    """The same, but 5,000 jobs go to the `jsonb[]` handler in one call, and are never retried."""
+
+    name = "SKIP LOCKED, jsonb[] handler"
+    roles = ("drain",)
+    work = f"""
+        WITH taken AS ({SkipLocked.claim.format(5000)})
+        SELECT array_agg(payload) INTO payloads FROM taken;
+        EXIT WHEN payloads IS NULL;
+        PERFORM handle_many(payloads)"""
 
 
 class HandlerAlone(ProcedureSystem):
