@@ -23,6 +23,7 @@
 #include "handler/cleanup.h"
 #include "handler/interrupt.h"
 #include "internals/transaction.h"
+#include "policy/priority.h"
 #include "process/pool_process.h"
 #include "process/worker_xact.h"
 #include "queue/admission.h"
@@ -32,6 +33,8 @@
 #include "queue/sharing.h"
 #include "queue/transition.h"
 #include "shared/slot.h"
+#include "shared/tenant_xact.h"
+#include "shared/xact_state.h"
 
 /* How long workers stay away from a queue that they cannot work on. */
 #define MIN_SETBACK (50 * RQ_MILLISECOND)
@@ -86,6 +89,19 @@ note_claimed(Work *work)
 	memcpy(&work->last, claim->jobs[0]->form, RQ_JOB_FORM_SIZE);
 }
 
+/* Has this transaction made a job due for its own claims, as by ending its wait? */
+static bool
+has_released_a_job(const RqClaim *claim)
+{
+	RqPosition fronts[RQ_MARKED_LANES];
+
+	for (int lane = 0; lane < RQ_MARKED_LANES; lane++)
+		fronts[lane] = RQ_LANE_END;
+	rq_xact_lower_marks(claim->queue->entry, fronts);
+	rq_tenant_xact_lower_marks(claim->queue->entry, fronts);
+	return rq_priority_choose(fronts, 0, claim->horizon).lane >= 0;
+}
+
 /* Could another claim in this transaction find anything? */
 static bool
 is_worth_claiming_again(const Work *work)
@@ -96,7 +112,7 @@ is_worth_claiming_again(const Work *work)
 	return !work->execution.over && !claim->blocked &&
 		   !claim->needs_own_transaction &&
 		   (claim->next_due <= claim->horizon ||
-			work->claimed.ordering_keys > 0);
+			work->claimed.ordering_keys > 0 || has_released_a_job(claim));
 }
 
 static void
@@ -201,7 +217,7 @@ work_on_queue(void *arg)
 	work->execution =
 		(RqExecution){.queue = queue, .handler = handler, .mode = mode};
 
-	/* Have a key's next job unparked where this transaction can claim it. */
+	/* Have a job's successors released where this transaction can claim it. */
 	if (mode == RQ_EXEC_SHARED)
 		rq_clock.horizon = began;
 
