@@ -5,8 +5,15 @@ import sys
 
 from .base import System
 from .extension import RetryQueue, RetryQueueBatches, RetryQueuePull
-from .in_database import (HandlerAlone, PgQ, PgQBatches, PlainInsert, SetInsertAlone, SkipLocked,
-                          SkipLockedBatches)
+from .in_database import (
+    HandlerAlone,
+    PgQ,
+    PgQBatches,
+    PlainInsert,
+    SetInsertAlone,
+    SkipLocked,
+    SkipLockedBatches,
+)
 from .in_node import GraphileWorker, PgBoss
 
 BUILT_IN = [RetryQueue, RetryQueueBatches, RetryQueuePull, PgQ, PgQBatches, SkipLocked,
