@@ -69,11 +69,18 @@ rq_rate_take(RqRateWindow *window, int limit, int64 period, int64 now,
 	}
 
 	/* There may have been no limit until now, and so no record. */
-	if (left == limit)
+	if (left == limit || window->complete_since == RQ_NEVER)
 		window->complete_since = now;
 	window->starts[bucket] += granted;
 	window->last_start[bucket] = Max(window->last_start[bucket], now);
 	return granted;
+}
+
+/* Jobs are starting with no limit, and are not recorded. */
+void
+rq_rate_skip(RqRateWindow *window)
+{
+	window->complete_since = RQ_NEVER;
 }
 
 /* Some of the starts did not happen. */

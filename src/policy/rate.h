@@ -36,6 +36,7 @@ rq_rate_add_refund(RqRateRefund *sum, RqRateRefund refund)
 
 extern int rq_rate_take(RqRateWindow *window, int limit, int64 period,
 						int64 now, int wanted, uint64 *ticket);
+extern void rq_rate_skip(RqRateWindow *window);
 extern void rq_rate_refund(RqRateWindow *window, uint64 ticket, int unused);
 extern void rq_rate_refund_late(RqRateWindow *window, RqRateRefund refund);
 extern void rq_rate_restamp(RqRateWindow *window, uint64 ticket,

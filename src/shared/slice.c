@@ -187,6 +187,8 @@ grant(const RqSlicer *slicer, RqSlice *slice, RqTenant *tenant,
 		if (slicer->has_breaker)
 			rq_breaker_refund(&tenant->breaker, wanted - slice->granted);
 	}
+	else if (tenant->starts != NULL)
+		rq_rate_skip(&tenant->starts->window);
 	Assert(slice->granted > 0);
 
 	slice->places_before = rq_tenant_xact_reserved(slicer->entry, tenant);
@@ -419,7 +421,7 @@ rq_slices_started(RqQueueEntry *entry, RqExecMode mode, List *slices)
 		}
 		if (slice->limits_rate)
 			rq_rate_restamp(&tenant->starts->window, slice->ticket,
-							Min(now, slice->at + RQ_MAX_START_DELAY));
+							rq_limits_started_by(mode, slice->at, now));
 	}
 	rq_tenants_unlock_queue(entry, false);
 }

@@ -137,6 +137,23 @@ DO $$ BEGIN PERFORM FROM ahead, settle(receipts, '{put_back,put_back}'); EXCEPTI
 SELECT gives($$SELECT queue, (SELECT count(*) FROM receive(queue, 9)) FROM ahead ORDER BY 1$$,
              'by_tenant 2 | later 0 | rated 2', 'then it frees those that the limit had counted');
 
+CREATE FUNCTION after_a_time_without(option text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    set_limit CONSTANT text := format('SELECT alter_queue(%L, %1$I => 5, rate_period => ''1 day'')', option);
+BEGIN
+    PERFORM create_queue(option), enqueue_batch(option, numbers(1, 20), tenants => array_fill('x'::text, '{20}'));
+    EXECUTE set_limit;
+    PERFORM receive(option), alter_queue(option, reset => ARRAY[option]);
+    INSERT INTO ahead SELECT option, ARRAY(SELECT receipt FROM receive(option, 2));
+    EXECUTE set_limit;
+    RETURN count(*) FROM receive(option, 9);
+END $$;
+TRUNCATE ahead;
+SELECT is(after_a_time_without(option), 4::bigint, option || ' does not count what started without it')
+  FROM unnest('{rate_limit,tenant_rate_limit}'::text[]) option;
+SELECT count(*) FROM ahead, settle(receipts, '{put_back,put_back}');
+SELECT is_empty($$SELECT receive(queue, 9) FROM ahead$$, 'and gets nothing back for it');
+
 SELECT create_queue('picky', retry_on => '{deadlock_detected}');
 SELECT enqueue('picky') AS id \gset
 SELECT nack(receipt, code => 'RQ002', retry_in => '1h') FROM receive('picky');
