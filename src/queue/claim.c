@@ -33,6 +33,12 @@
  */
 static int32 flowing_queue;
 
+static bool
+is_long(const RqWalk *walk, int wanted)
+{
+	return walk->exec->in_worker && wanted >= LONG_WALK;
+}
+
 /*
  * Long walks take turns at the lane: to reserve a stretch of it if they can, and
  * otherwise for the whole walk.  Returns true if the turn is still ours.
@@ -68,12 +74,11 @@ walk_lane(RqWalk *walk, int lane_number, int until, RqPosition *front)
 {
 	RqClaim *claim = walk->claim;
 	int wanted = until - claim->njobs;
-	bool is_long = walk->exec->in_worker && wanted >= LONG_WALK;
 	bool has_turn = false;
 	RqLaneScan lane;
 	RqWalked walked;
 
-	if (is_long)
+	if (is_long(walk, wanted))
 		has_turn = open_in_turn(&lane, claim, lane_number, wanted);
 	else
 		rq_lane_open(&lane, claim->queue, lane_number, claim->horizon,
@@ -84,14 +89,14 @@ walk_lane(RqWalk *walk, int lane_number, int until, RqPosition *front)
 
 	if (has_turn)
 		rq_unlock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock);
-	if (is_long)
+	if (is_long(walk, wanted))
 		flowing_queue = walked.left.at <= claim->horizon && !walked.stopped &&
 								walk->passed == 0 && !has_ordering_keys(claim)
 							? claim->queue->id
 							: 0;
 
 	/* To fill up after a stretch would be to take from another's. */
-	if (is_long && !has_turn && claim->njobs > 0)
+	if (is_long(walk, wanted) && !has_turn && claim->njobs > 0)
 		return false;
 	return !walked.stopped && walk->casualty == NULL;
 }
@@ -110,7 +115,15 @@ walk_lanes(RqWalk *walk, int wanted)
 	}
 	if (rq_fair_is_needed(claim))
 	{
+		/* With only a breaker there is one lane, but it is walked by slices. */
+		bool in_turn = is_long(walk, wanted) &&
+					   !rq_entry_has_tenants(claim->queue->entry);
+
+		if (in_turn)
+			rq_lock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock, true);
 		rq_fair_walk(walk, fronts, wanted);
+		if (in_turn)
+			rq_unlock(RQ_LOCK_CLAIM, claim->queue->id, ExclusiveLock);
 		return;
 	}
 
