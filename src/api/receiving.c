@@ -292,6 +292,6 @@ RQ_SQL_FUNCTION(apply_settings)
 	if (former == NULL)
 		rq_arg_refuse(
 			fcinfo, 0,
-			"Pass the settings that receive returned: custom settings that no extension defines, each with a string or null.");
+			"Pass the settings that receive returned: custom settings that no extension defines, each with a string.");
 	PG_RETURN_JSONB_P(former);
 }

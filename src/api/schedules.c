@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
@@ -122,11 +123,45 @@ hold(FunctionCallInfo fcinfo)
 	return held;
 }
 
+/* A deployment that repeats the call has no customer's settings, so those stay. */
+static RqSchedule
+in_place_of(const RqSchedule *old, const RqSchedule *given)
+{
+	RqSchedule schedule = *given;
+
+	if (old == NULL || old->queue_id != given->queue_id ||
+		old->settings == NULL)
+		return schedule;
+	schedule.settings = given->settings == NULL
+							? old->settings
+							: DatumGetJsonbP(DirectFunctionCall2(
+								  jsonb_concat, JsonbPGetDatum(old->settings),
+								  JsonbPGetDatum(given->settings)));
+	return schedule;
+}
+
+/* Two tenants' schedules of one name are most likely meant to be two. */
+static void
+check_same_tenant(const RqSchedule *old, const RqSchedule *schedule)
+{
+	char *was = rq_stored_option(old, RQ_OPTION_TENANT);
+	char *is = rq_stored_option(schedule, RQ_OPTION_TENANT);
+
+	if (was != NULL && is != NULL && strcmp(was, is) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("schedule \"%s\" belongs to another tenant",
+				   schedule->name),
+			errhint("Put the tenant into the name, or unschedule it first."));
+}
+
 /* Returns false if another transaction has got in between; then try again. */
 static bool
-define(const RqQueue *queue, const RqSchedule *schedule)
+define(const RqQueue *queue, const RqSchedule *given)
 {
-	RqSchedule *old = rq_schedules_find(schedule->name);
+	RqSchedule *old = rq_schedules_find(given->name);
+	RqSchedule merged = in_place_of(old, given);
+	const RqSchedule *schedule = &merged;
 	Held held = {.state = new_state(schedule)};
 
 	/* Deployments repeat the call, so that takes no lock and writes nothing. */
@@ -138,7 +173,10 @@ define(const RqQueue *queue, const RqSchedule *schedule)
 		rq_schedules_remove_of_queue(old->queue_id);
 
 	if (try_hold(schedule->name, &held))
+	{
+		check_same_tenant(held.schedule, schedule);
 		rq_schedules_replace(schedule);
+	}
 	else if (!rq_schedules_add(schedule))
 		return false;
 

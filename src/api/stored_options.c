@@ -136,6 +136,21 @@ rq_stored_options_make(FunctionCallInfo fcinfo, int payload)
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 
+/* The text of one of a schedule's options, or NULL. */
+char *
+rq_stored_option(const RqSchedule *schedule, RqOption option)
+{
+	JsonbValue found;
+
+	if (schedule->options == NULL || cannot_recur[option] != NULL ||
+		getKeyJsonValueFromContainer(&schedule->options->root, names[option],
+									 (int) strlen(names[option]),
+									 &found) == NULL ||
+		found.type != jbvString)
+		return NULL;
+	return pnstrdup(found.val.string.val, found.val.string.len);
+}
+
 /* This is rq_schedule_reader. */
 RqIfExists
 rq_stored_options_read(const RqSchedule *schedule, RqJobSpec *spec)
@@ -147,19 +162,15 @@ rq_stored_options_read(const RqSchedule *schedule, RqJobSpec *spec)
 										  schedule->payload == NULL};
 	for (int i = 0; i < RQ_OPTIONS; i++)
 	{
-		JsonbValue found;
+		char *value = rq_stored_option(schedule, i);
 		Oid input;
 		Oid parameter;
 
-		if (getKeyJsonValueFromContainer(&schedule->options->root, names[i],
-										 (int) strlen(names[i]),
-										 &found) == NULL ||
-			found.type != jbvString || cannot_recur[i] != NULL)
+		if (value == NULL)
 			continue;
 		getTypeInputInfo(signature.types[i], &input, &parameter);
-		call->args[FIRST_OPTION + i] = (NullableDatum){OidInputFunctionCall(
-			input, pnstrdup(found.val.string.val, found.val.string.len),
-			parameter, -1)};
+		call->args[FIRST_OPTION + i] =
+			(NullableDatum){OidInputFunctionCall(input, value, parameter, -1)};
 	}
 	if_exists = read_call(call, spec);
 	spec->settings = schedule->settings;

@@ -8,10 +8,10 @@
  * dot in it.  A library that is loaded later can still claim a name, so that is
  * checked again at each use.
  *
- * Every listed name is set for each call, to its default if the job has no value,
- * and run.c restores it afterwards.  So a handler sees nothing of the job before
- * it, nor of a caller of dispatch.  A pull consumer is handed the same names and
- * values with the job, and sets them in the transaction that does the work.
+ * Every listed name is set for each call, to the empty string if the job has no
+ * value, and run.c restores it afterwards.  So a handler sees nothing of the job
+ * before it, of a caller of dispatch, or of its role's defaults.  A pull consumer
+ * is handed the same with the job, to set in the transaction that does the work.
  */
 #include "postgres.h"
 
@@ -92,10 +92,7 @@ static void
 push_setting(JsonbParseState **state, const char *name, const char *value)
 {
 	rq_jsonb_push_string(state, WJB_KEY, name);
-	if (value != NULL)
-		rq_jsonb_push_string(state, WJB_VALUE, value);
-	else
-		pushJsonbValue(state, WJB_VALUE, &(JsonbValue){.type = jbvNull});
+	rq_jsonb_push_string(state, WJB_VALUE, value);
 }
 
 /* The present values of the settings that a queue carries; NULL if none has one. */
@@ -133,8 +130,8 @@ rq_carry_capture(const RqQueue *queue)
 				 : NULL;
 }
 
-/* Returns NULL if the job has none. */
-static char *
+/* The empty string if the job has none. */
+static const char *
 value_of(Jsonb *settings, const char *name)
 {
 	JsonbValue *value =
@@ -144,10 +141,10 @@ value_of(Jsonb *settings, const char *name)
 
 	return value && value->type == jbvString
 			   ? pnstrdup(value->val.string.val, value->val.string.len)
-			   : NULL;
+			   : "";
 }
 
-/* As SET LOCAL does.  A NULL value is the default. */
+/* As SET LOCAL does. */
 static void
 set_local(const char *name, const char *value)
 {
@@ -207,12 +204,12 @@ rq_carry_apply_described(Jsonb *settings)
 
 		JsonbIteratorNext(&iterator, &item, true);
 		if (!is_custom_name(name) || is_defined(name) ||
-			(item.type != jbvString && item.type != jbvNull))
+			item.type != jbvString)
 			return NULL;
 
 		/* Setting it may free the old value. */
 		value = GetConfigOption(name, true, false);
-		push_setting(&former, name, value ? pstrdup(value) : NULL);
+		push_setting(&former, name, value ? pstrdup(value) : "");
 		set_local(name, value_of(settings, name));
 	}
 	return JsonbValueToJsonb(pushJsonbValue(&former, WJB_END_OBJECT, NULL));

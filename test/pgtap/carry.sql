@@ -52,12 +52,20 @@ SELECT is(sights('q'), 'maker/ maker/', 'a schedule''s jobs have its maker''s se
 CREATE TABLE saved AS SELECT call FROM definitions() call WHERE call ~ 'schedule';
 SELECT schedule('s', '@daily', 'q'), run_schedule('s');
 SELECT is(sights('q'), 'firer/firer', 'making it again takes new ones');
+SELECT unschedule('s');
 DO $$ BEGIN
     EXECUTE (TABLE saved);
     PERFORM look('{}');
 END $$;
 SELECT is(sights('q'), 'firer/firer', 'replaying definitions() leaves the session''s settings');
 SELECT is(settings, '{"app.user": "maker"}', 'definitions() makes it with its own') FROM schedules;
+RESET app."user";
+RESET app.trace;
+SELECT schedule('s', '@hourly', 'q');
+SELECT is(settings, '{"app.user": "maker"}', 'a call from a session that has none keeps them') FROM schedules;
+SET app.trace = 'deploy';
+SELECT schedule('s', '@hourly', 'q');
+SELECT is(settings, '{"app.user": "maker", "app.trace": "deploy"}', 'each by itself') FROM schedules;
 SELECT unschedule('s');
 
 -- Pull consumers
@@ -67,19 +75,19 @@ RESET app.trace;
 SELECT enqueue_batch('pulled', '{1, 2, 3}'), enqueue('bare');
 SET app."user" = 'consumer';
 SET app.trace = 'stale';
-SELECT is(settings, '{"app.user": "ann", "app.trace": null}', 'receive names each setting that is carried')
+SELECT is(settings, '{"app.user": "ann", "app.trace": ""}', 'receive names each setting that is carried')
   FROM receive('pulled');
 SELECT is(settings, NULL, 'and gives NULL for a queue that carries none') FROM receive('bare');
 CREATE TABLE former AS SELECT apply_settings(settings) FROM receive_any('{pulled}');
 SELECT is(apply_settings, '{"app.user": "consumer", "app.trace": "stale"}', 'apply_settings returns the former values')
   FROM former;
 SELECT alter_queue('pulled', carry_settings => '{app.trace}');
-SELECT is(settings, '{"app.trace": null}', 'a consumer gets only what the queue lists at the time') FROM receive('pulled');
-SELECT apply_settings('{"app.user": "é", "app.trace": null}'), look('{}');
-SELECT is(sights('q'), 'é/', 'apply_settings sets each, and a null to its default');
+SELECT is(settings, '{"app.trace": ""}', 'a consumer gets only what the queue lists at the time') FROM receive('pulled');
+SELECT apply_settings('{"app.user": "é", "app.trace": ""}'), look('{}');
+SELECT is(sights('q'), 'é/', 'apply_settings sets each');
 SELECT is(apply_settings(NULL), NULL, 'it takes the NULL of a queue that carries none');
 SELECT refuses(format('apply_settings(%L)', bad), '22023', 'settings')
-  FROM unnest(ARRAY['1', '[]', '{"role": "x"}', '{"app.user": 1}', '{"app.user": {}}', '{"retry_queue.run_workers": "on"}']) bad;
+  FROM unnest(ARRAY['1', '[]', '{"role": "x"}', '{"app.user": 1}', '{"app.user": null}', '{"app.user": {}}', '{"retry_queue.run_workers": "on"}']) bad;
 
 SELECT refuses(format('alter_queue(''q'', carry_settings => ARRAY[%L])', name), '22023', 'carry_settings')
   FROM unnest(ARRAY['role', 'search_path', 'retry_queue.run_workers', 'retry_queue.new', 'plpgsql.variable_conflict',

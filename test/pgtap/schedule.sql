@@ -65,6 +65,8 @@ SELECT enqueue('run', doing(format('SELECT dispatch(as_of => %L)', day(1))), ten
 SELECT gives($$SELECT key, tenant, timeout, settings FROM job WHERE key IN ('a', 'b') ORDER BY key$$, 'a acme 7000000 - | b - - -',
              'a job has its schedule''s tenant and timeout, and nothing of whoever fires it');
 SELECT is(days_by(day(2)), '1 1 2', 'a full tenant holds up only its own schedule');
+SELECT refuses($$schedule('a', '@daily', 'q', tenant => 'globex')$$, '42710', 'another tenant');
+SELECT lives_ok($$SELECT schedule('a', '@hourly', 'q', tenant => 'acme')$$, 'only its own tenant replaces a schedule');
 
 -- catch_up
 SELECT start_over(), schedule('s', :'daily', 'q');

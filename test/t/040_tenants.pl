@@ -224,6 +224,7 @@ scenario('wake-ups' => sub {
 scenario('carried settings in a shared transaction' => sub {
 	my ($db) = @_;
 
+	$db->sql(q{ALTER DATABASE app SET app.n = 'the default'});
 	$db->sql(
 		q{SELECT create_queue('q', 'work', carry_settings => '{app.n}');
 		  SELECT set_config('app.n', CASE WHEN n % 2 = 0 THEN n::text END, true),

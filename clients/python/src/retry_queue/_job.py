@@ -125,9 +125,9 @@ class BaseJob:
         return parse_json(self._signal)
 
     @property
-    def settings(self) -> dict[str, str | None] | None:
+    def settings(self) -> dict[str, str] | None:
         """The settings that the job's queue carries, by name, or None if it carries none."""
-        settings: dict[str, str | None] | None = parse_json(self._settings)
+        settings: dict[str, str] | None = parse_json(self._settings)
         return settings
 
     @property

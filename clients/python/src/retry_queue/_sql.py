@@ -215,7 +215,7 @@ def wait_job(job_id: JobId, timeout: Duration | None) -> Call[JobResult]:
     )
 
 
-def apply_settings(settings: Mapping[str, str | None]) -> Call[dict[str, str | None]]:
+def apply_settings(settings: Mapping[str, str]) -> Call[dict[str, str]]:
     return call("apply_settings", "r", dict, settings=settings)
 
 
