@@ -4,12 +4,15 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "api/options.h"
 #include "handler/call.h"
+#include "handler/interrupt.h"
 #include "handler/run.h"
+#include "shared/settings.h"
 
 #define MAX_HEADERS (64 * 1024)
 
@@ -122,13 +125,32 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 			(RqBackoff *) PG_DETOAST_DATUM(PG_GETARG_DATUM(backoff));
 }
 
+/* A handler hands on its job's tenant, or its lack of one. */
+static text *
+default_tenant(void)
+{
+	int length = (int) strlen(rq_default_tenant);
+
+	if (length == 0 || rq_interrupt_innermost() != NULL)
+		return rq_run_tenant();
+	if (length > RQ_MAX_KEY)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%s of %d bytes is over the limit of %d bytes",
+					   RQ_TENANT_SETTING, length, RQ_MAX_KEY),
+				errhint("Use a shorter value."));
+
+	/* A role's default may have been written in another database. */
+	pg_verifymbstr(rq_default_tenant, length, false);
+	return cstring_to_text_with_len(rq_default_tenant, length);
+}
+
 static void
 default_keys(RqJobSpec *spec)
 {
 	if (spec->texts[RQ_KEY] == NULL)
 		spec->texts[RQ_KEY] = spec->texts[RQ_UNIQUE_KEY];
 	if (spec->texts[RQ_TENANT] == NULL)
-		spec->texts[RQ_TENANT] = rq_run_tenant();
+		spec->texts[RQ_TENANT] = default_tenant();
 }
 
 /* Read one job, whose payload is this argument. */

@@ -12,16 +12,19 @@
  * value, and run.c restores it afterwards.  So a handler sees nothing of the job
  * before it, of a caller of dispatch, or of its role's defaults.  A pull consumer
  * is handed the same with the job, to set in the transaction that does the work.
+ * It is handed the job's tenant that way too, for the jobs that it enqueues there.
  */
 #include "postgres.h"
 
 #include <unistd.h>
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/guc.h"
 
 #include "handler/carry.h"
+#include "shared/settings.h"
 #include "store/text.h"
 
 #define MAX_NAME_BYTES 128
@@ -166,21 +169,31 @@ rq_carry_apply(const RqQueue *queue, const RqJob *job)
 	}
 }
 
-/* What that would set, for a pull consumer; NULL if the queue carries nothing. */
+/* What that would set, and the tenant, for a pull consumer; NULL if nothing. */
 Jsonb *
 rq_carry_describe(const RqQueue *queue, const RqJob *job)
 {
+	text *tenant = rq_job_text(job, RQ_TENANT);
 	JsonbParseState *state = NULL;
 	Jsonb *settings;
 	ListCell *cell;
 
-	if (queue->carry_settings == NIL)
+	if (queue->carry_settings == NIL && tenant == NULL)
 		return NULL;
 	settings = rq_job_settings(job);
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	if (tenant != NULL)
+		push_setting(&state, RQ_TENANT_SETTING, text_to_cstring(tenant));
 	foreach (cell, queue->carry_settings)
 		push_setting(&state, lfirst(cell), value_of(settings, lfirst(cell)));
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+static bool
+can_be_described(const char *name)
+{
+	return strcmp(name, RQ_TENANT_SETTING) == 0 ||
+		   (is_custom_name(name) && !is_defined(name));
 }
 
 /*
@@ -203,8 +216,7 @@ rq_carry_apply_described(Jsonb *settings)
 		const char *value;
 
 		JsonbIteratorNext(&iterator, &item, true);
-		if (!is_custom_name(name) || is_defined(name) ||
-			item.type != jbvString)
+		if (!can_be_described(name) || item.type != jbvString)
 			return NULL;
 
 		/* Setting it may free the old value. */

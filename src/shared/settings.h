@@ -5,6 +5,8 @@
 #ifndef RQ_SETTINGS_H
 #define RQ_SETTINGS_H
 
+#define RQ_TENANT_SETTING "retry_queue.tenant"
+
 extern int rq_max_workers;
 extern int rq_max_tenants;
 extern bool rq_run_workers;
@@ -12,6 +14,7 @@ extern bool rq_yield_to_clients;
 extern int rq_max_payload_kb;
 extern int rq_sweep_interval_ms;
 extern int rq_idle_timeout_ms;
+extern char *rq_default_tenant;
 
 extern void rq_settings_define(void);
 

@@ -156,6 +156,17 @@ def test_carried_settings(case):
     same(worker.reports("start", bare)["settings"], None)
 
 
+def test_inherited_tenant(case):
+    """what a transactional handler enqueues has its job's tenant, and no other job's"""
+    for key, tenant in (("1", "'o''hara é'"), ("2", "NULL"), ("3", "'bo'")):
+        child = ["sql", f"SELECT retry_queue.enqueue('b', key => '{key}')"]
+        case.enqueue("tx", child, options=f"tenant => {tenant}")
+    case.worker("--concurrency", 1)
+    eventually(lambda: case.states() == {"done": 6}, "every job to be done")
+    children = case.rows("SELECT key, tenant FROM retry_queue.jobs WHERE queue = 'b' ORDER BY key")
+    same(children, [("1", "o'hara é"), ("2", None), ("3", "bo")])
+
+
 def test_abort(case):
     """abort_job reaches the handler, and keeps a transactional one from committing"""
     worker, gate = case.worker("--lease", 9), case.gate()

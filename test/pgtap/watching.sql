@@ -90,6 +90,7 @@ SELECT gives($$SELECT name, boot_val, unit, short_desc <> '' FROM pg_settings WH
              'retry_queue.idle_timeout 300000 ms true | retry_queue.max_payload_size 16384 kB true | '
              'retry_queue.max_tenants 102400 - true | '
              'retry_queue.max_workers 4 - true | retry_queue.run_workers on - true | '
-             'retry_queue.sweep_interval 60000 ms true | retry_queue.yield_to_clients on - true',
+             'retry_queue.sweep_interval 60000 ms true | retry_queue.tenant  - true | '
+             'retry_queue.yield_to_clients on - true',
              'every setting has its default and a description');
 SELECT throws_ok('SET retry_queue.max_wrokers = 1', '42602', NULL, 'a misspelt setting is refused');

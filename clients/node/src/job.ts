@@ -44,7 +44,7 @@ export interface Job<Payload = unknown> {
   readonly wokenBy: 'jobs' | 'signal' | 'timeout' | null;
   /** The payload of the signal that woke the job, or null. */
   readonly signal: unknown;
-  /** The settings that its queue carries, by name, or null if it carries none. */
+  /** The settings that it carries, by name, or null if it carries none. */
   readonly settings: Record<string, string> | null;
   /** Fires when the job is aborted, its lease is lost, its timeout passes or the worker's grace ends. */
   readonly abortSignal: AbortSignal;

@@ -126,7 +126,7 @@ class BaseJob:
 
     @property
     def settings(self) -> dict[str, str] | None:
-        """The settings that the job's queue carries, by name, or None if it carries none."""
+        """The settings that the job carries, by name, or None if it carries none."""
         settings: dict[str, str] | None = parse_json(self._settings)
         return settings
 
