@@ -87,13 +87,13 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	  int64 id)
 {
 	RqJobSpec fresh = *spec;
+	bool is_tick = producer->tick != RQ_NEVER;
 
 	fresh.form =
 		(RqJobForm){.id = id,
-					.run_at = producer->keeps_run_at
-								  ? spec->form.run_at
-								  : Max(spec->form.run_at, producer->now),
-					.enqueued_at = producer->now,
+					.run_at = is_tick ? spec->form.run_at
+									  : Max(spec->form.run_at, producer->now),
+					.enqueued_at = is_tick ? producer->tick : producer->now,
 					.queue_id = queue->id,
 					.max_attempts = spec->form.max_attempts,
 					.priority = spec->form.priority};
@@ -178,9 +178,13 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		rq_hand_over_in_place(old);
 	}
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
-	job->form->enqueued_at = was->enqueued_at;
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);
+
+	/* A handler goes by enqueued_at to tell which tick its job is for. */
+	if (producer->tick == RQ_NEVER ||
+		producer->if_exists == RQ_IF_EXISTS_COALESCE)
+		job->form->enqueued_at = was->enqueued_at;
 
 	/* A hot key must not go to the back of the lane each time. */
 	if (was->state == RQ_PAUSED ||

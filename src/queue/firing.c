@@ -96,7 +96,7 @@ enqueue_tick(Tick *tick, RqProducer *producer)
 	if (producer->if_exists == RQ_IF_EXISTS_ERROR && !tick->by_hand)
 		producer->if_exists = RQ_IF_EXISTS_KEEP;
 	producer->now = tick->now;
-	producer->keeps_run_at = true;
+	producer->tick = tick->at;
 	producer->never_waits = !tick->by_hand;
 	tick->job_id = rq_enqueue(producer, tick->queue, &spec);
 	tick->skipped =

@@ -66,7 +66,21 @@ SELECT gives($$SELECT key, tenant, timeout, settings FROM job WHERE key IN ('a',
              'a job has its schedule''s tenant and timeout, and nothing of whoever fires it');
 SELECT is(days_by(day(2)), '1 1 2', 'a full tenant holds up only its own schedule');
 SELECT refuses($$schedule('a', '@daily', 'q', tenant => 'globex')$$, '42710', 'another tenant');
+SELECT refuses($$schedule('a', '@daily', 'q')$$, '42710', 'another tenant');
 SELECT lives_ok($$SELECT schedule('a', '@hourly', 'q', tenant => 'acme')$$, 'only its own tenant replaces a schedule');
+
+-- Which tick a job is for
+SELECT start_over(), schedule('s', :'daily', 'q', delay => '1h', key => 'late'),
+       schedule('r', :'daily', 'q', unique_key => 'replaced', if_exists => 'replace'),
+       schedule('c', :'daily', 'q', unique_key => 'coalesced', if_exists => 'coalesce');
+SELECT dispatch(as_of => day(1, '5h'));
+SELECT reschedule(id, run_at => now()) FROM jobs WHERE key = 'late';
+SELECT nack(receipt) FROM receive('q');
+SELECT gives($$SELECT attempts, enqueued_at = day(1) FROM jobs WHERE key = 'late'$$, '1 true',
+             'enqueued_at is the tick, though that was fired late and its job has been moved and has failed');
+SELECT unschedule('s'), dispatch(as_of => day(2));
+SELECT gives($$SELECT key, to_char(enqueued_at, 'FMDD') FROM jobs WHERE key LIKE '%ced' ORDER BY key$$,
+             'coalesced 1 | replaced 2', 'a job that is replaced is for the later tick, and one that is coalesced for the first');
 
 -- catch_up
 SELECT start_over(), schedule('s', :'daily', 'q');

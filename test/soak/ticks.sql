@@ -10,7 +10,7 @@ CREATE FUNCTION make_schedule(n int) RETURNS void LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION note_tick(n int, salt float8) RETURNS void LANGUAGE sql AS $$
-    INSERT INTO tick VALUES (n, (current_job()).run_at);
+    INSERT INTO tick VALUES (n, (current_job()).enqueued_at);
     SELECT make_schedule(n) WHERE n % 2 = 0
 $$;
 
