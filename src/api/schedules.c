@@ -10,7 +10,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
@@ -123,35 +122,38 @@ hold(FunctionCallInfo fcinfo)
 	return held;
 }
 
-/* A deployment that repeats the call has no customer's settings, so those stay. */
+static bool
+is_same_tenant(const RqSchedule *a, const RqSchedule *b)
+{
+	char *first = rq_stored_option(a, RQ_OPTION_TENANT);
+	char *second = rq_stored_option(b, RQ_OPTION_TENANT);
+
+	return first && second ? strcmp(first, second) == 0 : first == second;
+}
+
+/*
+ * A deployment that repeats the call has no customer's settings, so those stay.
+ * They stay only as a whole, lest a job run with parts of two customers'.
+ */
 static RqSchedule
 in_place_of(const RqSchedule *old, const RqSchedule *given)
 {
 	RqSchedule schedule = *given;
 
-	if (old == NULL || old->queue_id != given->queue_id ||
-		old->settings == NULL)
-		return schedule;
-	schedule.settings = given->settings == NULL
-							? old->settings
-							: DatumGetJsonbP(DirectFunctionCall2(
-								  jsonb_concat, JsonbPGetDatum(old->settings),
-								  JsonbPGetDatum(given->settings)));
+	if (given->settings == NULL && is_same_tenant(old, given))
+		schedule.settings = old->settings;
 	return schedule;
 }
 
 /* Two tenants' schedules of one name are most likely meant to be two. */
 static void
-check_same_tenant(const RqSchedule *old, const RqSchedule *schedule)
+check_tenant(const RqSchedule *old, const RqSchedule *given)
 {
-	char *was = rq_stored_option(old, RQ_OPTION_TENANT);
-	char *is = rq_stored_option(schedule, RQ_OPTION_TENANT);
-
-	if (was != NULL && is != NULL && strcmp(was, is) != 0)
+	if (rq_stored_option(old, RQ_OPTION_TENANT) != NULL &&
+		!is_same_tenant(old, given))
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-			errmsg("schedule \"%s\" belongs to another tenant",
-				   schedule->name),
+			errmsg("schedule \"%s\" belongs to another tenant", given->name),
 			errhint("Put the tenant into the name, or unschedule it first."));
 }
 
@@ -160,27 +162,31 @@ static bool
 define(const RqQueue *queue, const RqSchedule *given)
 {
 	RqSchedule *old = rq_schedules_find(given->name);
-	RqSchedule merged = in_place_of(old, given);
-	const RqSchedule *schedule = &merged;
-	Held held = {.state = new_state(schedule)};
+	RqSchedule schedule = old ? in_place_of(old, given) : *given;
+	Held held = {.state = new_state(given)};
 
 	/* Deployments repeat the call, so that takes no lock and writes nothing. */
-	if (old != NULL && rq_schedules_equal(old, schedule))
+	if (old != NULL && rq_schedules_equal(old, &schedule))
 		return true;
 
 	/* A partial restore can leave a schedule without its queue. */
 	if (old != NULL && rq_queue_by_id(old->queue_id) == NULL)
 		rq_schedules_remove_of_queue(old->queue_id);
 
-	if (try_hold(schedule->name, &held))
+	if (try_hold(given->name, &held))
 	{
-		check_same_tenant(held.schedule, schedule);
-		rq_schedules_replace(schedule);
+		check_tenant(held.schedule, given);
+		schedule = in_place_of(held.schedule, given);
+		rq_schedules_replace(&schedule);
 	}
-	else if (!rq_schedules_add(schedule))
-		return false;
+	else
+	{
+		schedule = *given;
+		if (!rq_schedules_add(&schedule))
+			return false;
+	}
 
-	rq_schedule_restart(queue, held.schedule, schedule, &held.state);
+	rq_schedule_restart(queue, held.schedule, &schedule, &held.state);
 	rq_schedule_put(queue, &held.state);
 	return true;
 }

@@ -63,9 +63,14 @@ RESET app."user";
 RESET app.trace;
 SELECT schedule('s', '@hourly', 'q');
 SELECT is(settings, '{"app.user": "maker"}', 'a call from a session that has none keeps them') FROM schedules;
-SET app.trace = 'deploy';
+SELECT create_queue('moved', carry_settings => '{app.user}'), schedule('s', '@hourly', 'moved');
+SELECT is(settings, '{"app.user": "maker"}', 'also on another queue') FROM schedules;
+SET app.trace = 'other';
 SELECT schedule('s', '@hourly', 'q');
-SELECT is(settings, '{"app.user": "maker", "app.trace": "deploy"}', 'each by itself') FROM schedules;
+SELECT is(settings, '{"app.trace": "other"}', 'two sessions'' settings are never mixed') FROM schedules;
+RESET app.trace;
+SELECT schedule('s', '@hourly', 'q', tenant => 'globex');
+SELECT is(settings, NULL, 'nor do they pass to a tenant') FROM schedules;
 SELECT unschedule('s');
 
 -- Pull consumers

@@ -87,6 +87,25 @@ $node->scenario('two deployments at once' => sub {
 	}
 });
 
+$node->scenario('a call that waits keeps the settings that it then finds' => sub {
+	my ($db) = @_;
+	my $deployment = $db->session;
+	my $make = q{SELECT schedule('s', '@yearly', 'q')};
+
+	$db->sql(qq{SELECT create_queue('q', carry_settings => '{app.who}'); SET app.who = 'ann'; $make});
+	for ([ "SET app.who = 'bo'; $make", '@monthly', 'bo' ], [ q{SELECT unschedule('s')}, '@weekly', 'nobody' ])
+	{
+		my ($change, $cron, $who) = @$_;
+
+		$db->sql("BEGIN; $change");
+		$deployment->start("SELECT schedule('s', '$cron', 'q')");
+		$db->session->await_blocked($deployment, 'Lock');
+		$db->sql('COMMIT');
+		$deployment->finish;
+		$db->returns(q{SELECT coalesce(settings ->> 'app.who', 'nobody') FROM schedules}, $who, "those of $who");
+	}
+});
+
 $node->scenario('open transactions' => sub {
 	my ($db) = @_;
 	my $open = $db->session;
