@@ -420,8 +420,10 @@ rq_slices_started(RqQueueEntry *entry, RqExecMode mode, List *slices)
 				tenant->breaker.last_probe = slice->last_probe;
 		}
 		if (slice->limits_rate)
-			rq_rate_restamp(&tenant->starts->window, slice->ticket,
-							rq_limits_started_by(mode, slice->at, now));
+			rq_starts_restamp(tenant, slice->ticket,
+							  rq_limits_started_by(mode, slice->at, now));
+		else if (tenant->starts != NULL)
+			rq_rate_skip(&tenant->starts->window);
 	}
 	rq_tenants_unlock_queue(entry, false);
 }

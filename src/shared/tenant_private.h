@@ -153,6 +153,8 @@ extern TimestampTz rq_starts_until(RqTenant *tenant, TimestampTz now);
 extern TimestampTz rq_starts_room_at(RqRotation *rotation, RqTenant *tenant,
 									 TimestampTz now);
 extern void rq_starts_ask_for_room(RqRotation *rotation);
+extern void rq_starts_restamp(RqTenant *tenant, uint64 ticket,
+							  TimestampTz started_by);
 extern RqRateWindow *rq_starts_use(RqTenant *tenant, int64 period,
 								   TimestampTz now);
 

@@ -181,3 +181,19 @@ rq_starts_use(RqTenant *tenant, int64 period, TimestampTz now)
 	starts->until = now + RQ_MAX_START_DELAY + period + 1;
 	return &starts->window;
 }
+
+/* Starts that were recorded with this ticket may have happened as late as this. */
+void
+rq_starts_restamp(RqTenant *tenant, uint64 ticket, TimestampTz started_by)
+{
+	RqTenantStarts *starts = tenant->starts;
+	int64 overdue = started_by - (starts->last + RQ_MAX_START_DELAY);
+
+	rq_rate_restamp(&starts->window, ticket, started_by);
+	if (overdue > 0)
+	{
+		starts->last += overdue;
+		starts->until += overdue;
+		dlist_move_tail(&tenant->rotation->windows, &starts->link);
+	}
+}

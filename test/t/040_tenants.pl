@@ -137,6 +137,54 @@ scenario('rate' => sub {
 	$db->returns(q{SELECT max(began) - min(now) >= '0.7s' FROM effect}, 't', 'so 80 jobs each took eight');
 });
 
+# Starts a receive that is admitted, and then waits for the lock that $db takes on the jobs.
+sub stalled_receive
+{
+	my ($db, $consumer, $into) = @_;
+
+	$consumer->start("CREATE TABLE $into AS SELECT * FROM receive('q', 5, '1h')");
+	$db->session->await_blocked($consumer, 'Lock');
+	return;
+}
+
+scenario('rate: a claim that outlasts the period' => sub {
+	my ($db) = @_;
+	my $consumer = $db->session;
+
+	$db->sql(q{SELECT create_queue('q', tenant_rate_limit => 6, rate_period => '1s'), give('q', 1, 1, 20)});
+	$consumer->sql(q{SELECT receive('q', 1, '1h')});
+	$db->sql('BEGIN; LOCK job');
+	stalled_receive($db, $consumer, 'slow');
+	$db->await(q{SELECT clock_timestamp() > now() + '1.3s'});
+	$db->sql(q{COMMIT});
+	$consumer->finish;
+	$db->sql(q{SELECT give('q', 2, 2, 1)});
+	$db->sql(q{CREATE TABLE later AS SELECT r.* FROM generate_series(5, 7) n, receive('q', n, '1h') r});
+	$db->at_most(
+		q{SELECT count(*) FROM (TABLE slow UNION ALL TABLE later) l
+		   WHERE tenant = '1' AND lease_until < (SELECT min(lease_until) + '1s' FROM slow)},
+		6, 'its starts count from when it ended');
+});
+
+for my $limit (qw(rate_limit tenant_rate_limit))
+{
+	scenario("rate: a claim that began before $limit was set" => sub {
+		my ($db) = @_;
+		my @consumers = map { $db->session } 1, 2;
+
+		$db->sql(q{SELECT create_queue('q'), give('q', 1, 1, 30)});
+		$_->sql(q{SELECT receive('q', 1, '1h')}) for @consumers;
+		$db->sql('BEGIN; LOCK job');
+		stalled_receive($db, $consumers[0], 'uncounted');
+		$db->session->sql("SELECT alter_queue('q', $limit => 5, rate_period => '1 day')");
+		stalled_receive($db, $consumers[1], 'counted');
+		$db->sql('COMMIT');
+		$_->finish for @consumers;
+		$db->sql(q{SELECT settle(array_agg(receipt), array_agg('put_back'::text)) FROM uncounted});
+		$db->returns(q{SELECT count(*) FROM receive('q', 9)}, 0, 'gets no start back');
+	});
+}
+
 scenario('backlog' => sub {
 	my ($db) = @_;
 
