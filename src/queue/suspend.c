@@ -98,6 +98,7 @@ rq_signal(const RqQueue *queue, const text *key, const text *name,
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue signal", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
+	int64 signal_id = rq_job_next_id();
 	int64 *ids;
 	int count;
 
@@ -107,7 +108,7 @@ rq_signal(const RqQueue *queue, const text *key, const text *name,
 	old = MemoryContextSwitchTo(scratch);
 	for (int i = 0; i < count; i++)
 	{
-		rq_signals_add(queue->id, ids[i], name, payload);
+		rq_signals_add(queue->id, ids[i], signal_id, name, payload);
 		rq_leave_or_wake((RqWaiting){ids[i], queue->id});
 		MemoryContextReset(scratch);
 	}

@@ -4,11 +4,13 @@
  *
  * A sender only inserts, so it waits for no running job.  A signal's id comes from
  * the jobs' sequence, and gives the order in which those of one name are used.
+ * The copies that one call sends to several jobs have the same id.
  * Only a transaction that holds the job, or finds it gone, deletes its signals.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "utils/fmgrprotos.h"
 
 #include "store/per_job.h"
 #include "store/signals.h"
@@ -20,9 +22,9 @@ typedef struct Move
 	bool any;
 } Move;
 
-static void
-insert_signal(int32 queue_id, int64 job_id, int64 id, const text *name,
-			  const Jsonb *payload)
+void
+rq_signals_add(int32 queue_id, int64 job_id, int64 id, const text *name,
+			   const Jsonb *payload)
 {
 	RqRow row;
 
@@ -34,13 +36,6 @@ insert_signal(int32 queue_id, int64 job_id, int64 id, const text *name,
 	rq_row_insert(RQ_TABLE_SIGNAL, &row);
 }
 
-void
-rq_signals_add(int32 queue_id, int64 job_id, const text *name,
-			   const Jsonb *payload)
-{
-	insert_signal(queue_id, job_id, rq_job_next_id(), name, payload);
-}
-
 /*
  * If a signal has woken a held job, and no run has used it up, give it to the job
  * with this id as its oldest.  Returns whether there was one.
@@ -50,9 +45,61 @@ rq_signal_give_back(const RqJob *job, int64 to)
 {
 	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
 		return false;
-	insert_signal(job->form->queue_id, to, job->form->id,
-				  rq_job_signal_name(job), rq_job_signal(job));
+	rq_signals_add(job->form->queue_id, to, job->form->id,
+				   rq_job_signal_name(job), rq_job_signal(job));
 	return true;
+}
+
+static Datum
+column(const RqScan *scan, int attnum)
+{
+	bool isnull;
+
+	return rq_scan_column(scan, attnum, &isnull);
+}
+
+static void
+scan_by_name(RqScan *scan, int64 job_id, Datum name)
+{
+	rq_scan_open(scan, RQ_SIGNAL_BY_NAME);
+	rq_scan_equal(scan, 1, Int64GetDatum(job_id));
+	rq_scan_equal(scan, 2, name);
+}
+
+/* Has this job a copy of the signal that a scan is at? */
+static bool
+has_copy(int64 job_id, const RqScan *signal)
+{
+	RqScan scan;
+	bool found;
+
+	scan_by_name(&scan, job_id, column(signal, Anum_job_signal_signal_name));
+	rq_scan_equal(&scan, 3, column(signal, Anum_job_signal_id));
+	found = rq_scan_next(&scan);
+	rq_scan_close(&scan);
+	return found;
+}
+
+/*
+ * Has the heir a copy of the signal that woke a job?  Its id is gone, so that is one
+ * with the same contents, of which the job no longer has its own.
+ */
+static bool
+has_copy_of_waking(int64 heir_id, const RqJob *job)
+{
+	bool found = false;
+	RqScan scan;
+
+	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
+		return false;
+	scan_by_name(&scan, heir_id, PointerGetDatum(rq_job_signal_name(job)));
+	while (!found && rq_scan_next(&scan))
+		found = DatumGetBool(DirectFunctionCall2(
+					jsonb_eq, column(&scan, Anum_job_signal_payload),
+					JsonbPGetDatum(rq_job_signal(job)))) &&
+				!has_copy(job->form->id, &scan);
+	rq_scan_close(&scan);
+	return found;
 }
 
 static void
@@ -66,15 +113,17 @@ move_signal(const RqScan *scan, int number, void *arg)
 	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_SIGNAL), row.values,
 					  row.nulls);
 	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(move->to), true);
-	rq_row_insert(RQ_TABLE_SIGNAL, &row);
+	if (!has_copy(move->to, scan))
+		rq_row_insert(RQ_TABLE_SIGNAL, &row);
 	move->any |= rq_scan_try_delete(scan);
 }
 
-/* Give all of a held job's signals to another of its queue.  False if it has none. */
+/* Give a held job's signals to another of its queue, once each.  False if it has none. */
 bool
 rq_signals_move(RqJob *job, int64 to)
 {
-	Move move = {to, rq_signal_give_back(job, to)};
+	Move move = {to,
+				 !has_copy_of_waking(to, job) && rq_signal_give_back(job, to)};
 
 	rq_visit_rows_of_jobs(RQ_SIGNAL_BY_JOB, &job, 1, move_signal, &move);
 	return move.any;
@@ -103,9 +152,7 @@ rq_signals_seek(RqScan *scan, int64 job_id, const text *name,
 Jsonb *
 rq_signal_use_up(const RqScan *scan)
 {
-	bool isnull;
-	Jsonb *payload = DatumGetJsonbPCopy(
-		rq_scan_column(scan, Anum_job_signal_payload, &isnull));
+	Jsonb *payload = DatumGetJsonbPCopy(column(scan, Anum_job_signal_payload));
 
 	if (!rq_scan_try_delete(scan))
 		elog(ERROR, "could not delete a signal of a job that is held");

@@ -7,8 +7,8 @@
 
 #include "store/job.h"
 
-extern void rq_signals_add(int32 queue_id, int64 job_id, const text *name,
-						   const Jsonb *payload);
+extern void rq_signals_add(int32 queue_id, int64 job_id, int64 id,
+						   const text *name, const Jsonb *payload);
 extern bool rq_signal_give_back(const RqJob *job, int64 to);
 extern bool rq_signals_move(RqJob *job, int64 to);
 extern bool rq_signals_seek(RqScan *scan, int64 job_id, const text *name,

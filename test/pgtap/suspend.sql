@@ -85,6 +85,36 @@ SELECT enqueue('q', waits, unique_key => 'u', ordering_key => 'o'), wakes(), sig
   FROM format($$SELECT suspend(signal => 's')$$) s, steps(s, s) waits;
 SELECT is(wakes(), '- | - | signal 1 | signal 2', 'also under a new id');
 
+-- A signal goes to both a running job and its replacement.  The job then fails, in this step or the one that it is woken for.
+CREATE FUNCTION signals_of_heir(wakes_first boolean) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    job record;
+    told text;
+BEGIN
+    PERFORM create_queue('heirs', backoff => fixed_backoff('0'));
+    PERFORM enqueue('heirs', '"old"', unique_key => 'k');
+    SELECT * INTO job FROM receive('heirs');
+    PERFORM signal('heirs', 'k', 's', '1') WHERE NOT wakes_first;
+    PERFORM enqueue('heirs', '"new"', unique_key => 'k', if_exists => 'replace');
+    PERFORM signal('heirs', 'k', 's', '2'), signal('heirs', 'k', 's', '2'), signal('heirs', 'k', 's', '3');
+    PERFORM CASE WHEN wakes_first THEN suspend(signal => 's', receipt => job.receipt) ELSE nack(job.receipt, retry_in => '1h') END;
+    LOOP
+        SELECT * INTO job FROM receive('heirs');
+        EXIT WHEN NOT FOUND;
+        IF job.payload = '"old"' THEN
+            PERFORM nack(job.receipt, retry_in => '1h');
+        ELSE
+            told := concat_ws(' ', told, job.signal);
+            PERFORM suspend(signal => 's', receipt => job.receipt);
+        END IF;
+    END LOOP;
+    PERFORM drop_queue('heirs', force => true);
+    RETURN trim(told);
+END
+$$;
+SELECT is(signals_of_heir(false), '1 2 2 3', 'a signal that both jobs got wakes the replacement once');
+SELECT is(signals_of_heir(true), '2 2 3', 'even if it had woken the old one');
+
 -- Jobs
 
 SELECT enqueue('q', steps($$SELECT suspend(enqueue_batch('q', numbers(1, 2)))$$, $$SELECT suspend('{}')$$)) AS id \gset
