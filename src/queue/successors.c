@@ -9,6 +9,9 @@
  *
  * An edge that cancels its waiter is not deleted, so that nobody can take that job
  * for free before it has been cancelled.
+ *
+ * A dead job can be redriven, and then end again.  A waiter that took its death for
+ * its end waits for it again if it still can, and otherwise learns only of a success.
  */
 #include "postgres.h"
 
@@ -17,6 +20,7 @@
 #include "queue/successors.h"
 #include "queue/wait_graph.h"
 #include "store/edges.h"
+#include "store/history.h"
 #include "store/per_job.h"
 
 /* Edges are closed so many at a time, or as many as take up this much memory. */
@@ -99,27 +103,41 @@ note_waiter(Telling *telling, const RqEdge *edge, bool deleted)
 	telling->waiters[last].unsettled |= !deleted;
 }
 
+static MemoryContext
+scratch_of(Telling *telling)
+{
+	if (telling->scratch == NULL)
+		telling->scratch = AllocSetContextCreate(
+			CurrentMemoryContext, "retry_queue edges", ALLOCSET_DEFAULT_SIZES);
+	return telling->scratch;
+}
+
+static HeapTuple
+outcome_for(const Telling *telling, const RqEdge *edge, int number)
+{
+	const RqJob *job = telling->jobs[number];
+	RqEnded ended = rq_ended_for(
+		edge, job,
+		rq_ended(job, telling->end,
+				 telling->results ? telling->results[number] : NULL));
+
+	return rq_outcome_form(edge, &ended);
+}
+
 static void
 close_edge(const RqScan *scan, int number, void *arg)
 {
 	Telling *telling = arg;
 	RqEdge edge = rq_edge_at(scan);
-	RqEnded ended =
-		rq_ended(telling->jobs[number], telling->end,
-				 telling->results ? telling->results[number] : NULL);
-	RqEffect effect = rq_effect_of(ended.end, edge.if_failed);
+	RqEffect effect = rq_effect_of(telling->end, edge.if_failed);
 	MemoryContext old;
 	HeapTuple outcome;
 
 	if (effect == RQ_HOLDS_WAITER)
 		return;
 
-	if (telling->scratch == NULL)
-		telling->scratch = AllocSetContextCreate(
-			CurrentMemoryContext, "retry_queue edges", ALLOCSET_DEFAULT_SIZES);
-	old = MemoryContextSwitchTo(telling->scratch);
-	ended = rq_ended_for(&edge, telling->jobs[number], ended);
-	outcome = rq_outcome_form(&edge, &ended);
+	old = MemoryContextSwitchTo(scratch_of(telling));
+	outcome = outcome_for(telling, &edge, number);
 	MemoryContextSwitchTo(old);
 	telling->outcomes[telling->noutcomes++] = outcome;
 	telling->bytes += outcome->t_len;
@@ -133,6 +151,95 @@ close_edge(const RqScan *scan, int number, void *arg)
 
 	if (telling->noutcomes == EDGES_AT_ONCE || telling->bytes > BYTES_AT_ONCE)
 		flush(telling);
+}
+
+/* Visit the outcomes that waiters have of these jobs. */
+static void
+visit_outcomes(RqJob **jobs, int njobs, RqRowVisitor visit, void *arg)
+{
+	RqScan scan;
+	bool any;
+
+	/* As a rule, one look shows that none of them has a waiter. */
+	rq_scan_open(&scan, RQ_OUTCOME_BY_PREDECESSOR);
+	rq_scan_around_jobs(&scan, jobs, njobs);
+	any = rq_scan_next(&scan);
+
+	for (int i = 0; any && i < njobs; i++)
+	{
+		rq_scan_reset(&scan);
+		rq_scan_equal(&scan, 1, Int64GetDatum(jobs[i]->form->id));
+		while (rq_scan_next(&scan))
+			visit(&scan, i, arg);
+	}
+	rq_scan_close(&scan);
+}
+
+/* Fill in an edge of which the two ids are known.  False if there is none. */
+static bool
+find_edge(RqEdge *edge)
+{
+	RqScan scan;
+	bool found;
+
+	rq_edges_scan_between(&scan, edge->job_id, edge->after_id, edge->after_id);
+	found = rq_scan_next(&scan);
+	if (found)
+		*edge = rq_edge_at(&scan);
+	rq_scan_close(&scan);
+	return found;
+}
+
+/* The edge that an outcome which says "dead" has taken the place of. */
+static RqEdge
+edge_before(const RqScan *outcome, const RqJob *job)
+{
+	RqEdge edge = rq_outcome_edge(outcome);
+
+	edge.after_queue_id = job->form->queue_id;
+	edge.if_failed = RQ_IF_FAILED_RUN;
+
+	/* A death has an error, unless that was withheld.  PUBLIC enqueues nothing. */
+	edge.only_from = rq_outcome_at(outcome).error != NULL
+						 ? rq_job_enqueued_by(job)
+						 : RQ_ROLE_PUBLIC;
+	return edge;
+}
+
+/* A job is done after all.  Tell a waiter that has heard of its death, and is not finished. */
+static void
+correct(const RqScan *outcome, int number, void *arg)
+{
+	Telling *telling = arg;
+	MemoryContext old;
+	RqEdge edge;
+	RqPack pack;
+
+	if (rq_outcome_at(outcome).end != RQ_END_DEAD)
+		return;
+
+	old = MemoryContextSwitchTo(scratch_of(telling));
+	edge = edge_before(outcome, telling->jobs[number]);
+	if (edge.job_id != edge.after_id && !find_edge(&edge) &&
+		!rq_history_find(edge.job_id, &pack) && rq_scan_try_delete(outcome))
+	{
+		HeapTuple success = outcome_for(telling, &edge, number);
+
+		/* The review removes it again if the waiter is leaving just now. */
+		rq_outcomes_insert(&success, 1);
+		rq_wake_review_later((RqWaiting){edge.job_id, edge.queue_id});
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(telling->scratch);
+}
+
+static bool
+any_was_redriven(RqJob **jobs, int njobs)
+{
+	for (int i = 0; i < njobs; i++)
+		if (jobs[i]->form->flags & RQ_JOB_REDRIVEN)
+			return true;
+	return false;
 }
 
 /*
@@ -153,6 +260,8 @@ rq_successors_tell(RqJob **jobs, int njobs, RqEnd end, Jsonb **results)
 	telling.scratch = NULL;
 	telling.bytes = telling.noutcomes = telling.nwaiters = 0;
 
+	if (end == RQ_END_DONE && any_was_redriven(jobs, njobs))
+		visit_outcomes(jobs, njobs, correct, &telling);
 	rq_visit_rows_of_jobs(RQ_EDGE_BY_PREDECESSOR, jobs, njobs, close_edge,
 						  &telling);
 	if (telling.scratch != NULL)
@@ -165,21 +274,13 @@ rq_successors_tell(RqJob **jobs, int njobs, RqEnd end, Jsonb **results)
 
 /* Undo an outcome that says "dead", unless its waiter has gone on, or is ahead of the job. */
 static void
-reopen(const RqScan *outcome, const RqJob *job)
+reopen(const RqScan *outcome, int number, void *jobs)
 {
-	RqEdge edge = rq_outcome_edge(outcome);
+	const RqJob *job = ((RqJob **) jobs)[number];
+	RqEdge edge = edge_before(outcome, job);
 	RqJob *waiter = rq_job_find(edge.job_id);
-	bool was_told = rq_outcome_at(outcome).error != NULL;
-	bool has_edge;
-	RqScan scan;
 
-	rq_edges_scan_between(&scan, edge.job_id, edge.after_id, edge.after_id);
-	has_edge = rq_scan_next(&scan);
-	if (has_edge)
-		edge = rq_edge_at(&scan);
-	rq_scan_close(&scan);
-
-	if (has_edge)
+	if (find_edge(&edge))
 	{
 		if (edge.if_failed == RQ_IF_FAILED_RUN)
 			rq_scan_try_delete(outcome);
@@ -189,14 +290,7 @@ reopen(const RqScan *outcome, const RqJob *job)
 			  RQ_IS_DEAD(waiter->form->state)) &&
 			 !rq_wait_leads_to(job->form->id, waiter) &&
 			 rq_scan_try_delete(outcome))
-	{
-		edge.after_queue_id = job->form->queue_id;
-		edge.if_failed = RQ_IF_FAILED_RUN;
-
-		/* A death has an error, unless that was withheld.  PUBLIC enqueues nothing. */
-		edge.only_from = was_told ? rq_job_enqueued_by(job) : RQ_ROLE_PUBLIC;
 		rq_edges_add(&edge, 1);
-	}
 }
 
 /*
@@ -206,20 +300,5 @@ reopen(const RqScan *outcome, const RqJob *job)
 void
 rq_successors_hold_again(RqJob **jobs, int njobs)
 {
-	RqScan scan;
-	bool any;
-
-	/* As a rule, one look shows that none of them has a waiter. */
-	rq_scan_open(&scan, RQ_OUTCOME_BY_PREDECESSOR);
-	rq_scan_around_jobs(&scan, jobs, njobs);
-	any = rq_scan_next(&scan);
-
-	for (int i = 0; any && i < njobs; i++)
-	{
-		rq_scan_reset(&scan);
-		rq_scan_equal(&scan, 1, Int64GetDatum(jobs[i]->form->id));
-		while (rq_scan_next(&scan))
-			reopen(&scan, jobs[i]);
-	}
-	rq_scan_close(&scan);
+	visit_outcomes(jobs, njobs, reopen, jobs);
 }

@@ -112,6 +112,18 @@ SELECT matches(explain_job(:all), 'root cause.*is paused', 'a paused job is a ro
 SELECT resume_job(:dies), drain('q');
 SELECT is(take_seen(), 'twice done | slow done', 'and counts once');
 
+SELECT enqueue('q', '{"fail": "22012"}', key => 'child') AS dies \gset
+SELECT enqueue('pull', after => ARRAY[:dies], if_failed => 'run', max_attempts => 3, backoff => fixed_backoff('0')) AS retried,
+       enqueue('q', after => ARRAY[:dies], if_failed => 'run') AS finished, drain('q') \gset
+SELECT nack(receipt) FROM receive('pull');
+SELECT redrive_job(:dies, '{"return": 42}');
+SELECT is(words(progress(:retried)), '1 0 1 0', 'to a waiter that has gone on, a redriven job stays dead');
+SELECT drain('q');
+SELECT receipt FROM receive('pull') \gset
+SELECT gives(format('SELECT key, state, result, error FROM outcomes(%L)', :'receipt'), 'child done 42 -', 'until it is done');
+SELECT is(words(progress(:finished)), '1 0 1 0', 'a waiter that is finished keeps what it saw');
+SELECT ack(:'receipt'), drain(NULL), purge('pull', 'done');
+
 SELECT enqueue('q', '{"fail": "22012"}', ordering_key => 'k') AS dies, enqueue('q', ordering_key => 'k') AS behind \gset
 SELECT enqueue('q', after => ARRAY[:behind]) AS waits, drain('q') \gset
 SELECT matches(explain_job(:waits), format('root cause is job %s\.', :dies), 'the root cause may lie beyond an ordering key');
