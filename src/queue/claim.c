@@ -182,6 +182,20 @@ heed_requests(RqClaim *claim)
 	claim->njobs = kept;
 }
 
+/*
+ * A start counts against a rate limit from its admission.  Claims that then waited
+ * behind a VACUUM FULL for several periods would all start their jobs together.
+ */
+static void
+wait_for_tables(void)
+{
+	static const RqTable tables[] = {RQ_TABLE_JOB, RQ_TABLE_BODY,
+									 RQ_TABLE_REQUEST};
+
+	for (size_t i = 0; i < lengthof(tables); i++)
+		rq_table_close(rq_table_open(tables[i], RowExclusiveLock));
+}
+
 /* Returns how many of the wanted jobs the queue's limits admit. */
 static int
 begin(RqClaim *claim, int wanted)
@@ -197,6 +211,8 @@ begin(RqClaim *claim, int wanted)
 		rq_resync_marks(queue);
 	if (queue->limits.max_concurrency > 0)
 		rq_resync_counts(queue);
+	if (queue->limits.rate_limit > 0 || rq_entry_has_tenants(queue->entry))
+		wait_for_tables();
 
 	claim->admission = (RqAdmission){
 		.entry = queue->entry, .limits = &queue->limits, .mode = claim->mode};

@@ -137,7 +137,15 @@ scenario('rate' => sub {
 	$db->returns(q{SELECT max(began) - min(now) >= '0.7s' FROM effect}, 't', 'so 80 jobs each took eight');
 });
 
-# Starts a receive that is admitted, and then waits for the lock that $db takes on the jobs.
+# A claim waits for a lock on an index only once it has been admitted.
+my $LOCK_INDEXES = q{
+	BEGIN;
+	DO $$ BEGIN
+	    EXECUTE string_agg(format('ALTER INDEX %s SET TABLESPACE pg_default', indexrelid::regclass), ';')
+	       FROM pg_index WHERE indrelid = 'job'::regclass;
+	END $$};
+
+# Starts a receive, which waits for a lock that $db holds.
 sub stalled_receive
 {
 	my ($db, $consumer, $into) = @_;
@@ -153,7 +161,7 @@ scenario('rate: a claim that outlasts the period' => sub {
 
 	$db->sql(q{SELECT create_queue('q', tenant_rate_limit => 6, rate_period => '1s'), give('q', 1, 1, 20)});
 	$consumer->sql(q{SELECT receive('q', 1, '1h')});
-	$db->sql('BEGIN; LOCK job');
+	$db->sql($LOCK_INDEXES);
 	stalled_receive($db, $consumer, 'slow');
 	$db->await(q{SELECT clock_timestamp() > now() + '1.3s'});
 	$db->sql(q{COMMIT});
@@ -168,13 +176,31 @@ scenario('rate: a claim that outlasts the period' => sub {
 
 for my $limit (qw(rate_limit tenant_rate_limit))
 {
+	scenario("rate: $limit behind a lock on the table" => sub {
+		my ($db) = @_;
+		my @consumers = map { $db->session } 1, 2;
+
+		$db->sql("SELECT create_queue('q', $limit => 7, rate_period => '1s'), give('q', 1, 1, 30)");
+		$_->sql(q{SELECT receive('q', 1, '1h')}) for @consumers;
+		$db->sql('BEGIN; LOCK job');
+		stalled_receive($db, $consumers[0], 'first');
+		$db->await(q{SELECT clock_timestamp() > now() + '1.3s'});
+		stalled_receive($db, $consumers[1], 'second');
+		$db->sql('COMMIT');
+		$_->finish for @consumers;
+		$db->at_most(
+			q{WITH l AS (TABLE first UNION ALL TABLE second)
+			  SELECT count(*) FROM l WHERE lease_until < (SELECT min(lease_until) + '1s' FROM l)},
+			7, 'claims of two periods do not start together');
+	});
+
 	scenario("rate: a claim that began before $limit was set" => sub {
 		my ($db) = @_;
 		my @consumers = map { $db->session } 1, 2;
 
 		$db->sql(q{SELECT create_queue('q'), give('q', 1, 1, 30)});
 		$_->sql(q{SELECT receive('q', 1, '1h')}) for @consumers;
-		$db->sql('BEGIN; LOCK job');
+		$db->sql($LOCK_INDEXES);
 		stalled_receive($db, $consumers[0], 'uncounted');
 		$db->session->sql("SELECT alter_queue('q', $limit => 5, rate_period => '1 day')");
 		stalled_receive($db, $consumers[1], 'counted');
