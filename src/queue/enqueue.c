@@ -87,16 +87,23 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 	  int64 id)
 {
 	RqJobSpec fresh = *spec;
-	bool is_tick = producer->tick != RQ_NEVER;
 
 	fresh.form =
 		(RqJobForm){.id = id,
-					.run_at = is_tick ? spec->form.run_at
-									  : Max(spec->form.run_at, producer->now),
-					.enqueued_at = is_tick ? producer->tick : producer->now,
+					.run_at = producer->keeps_run_at
+								  ? spec->form.run_at
+								  : Max(spec->form.run_at, producer->now),
+					.enqueued_at = producer->now,
 					.queue_id = queue->id,
 					.max_attempts = spec->form.max_attempts,
 					.priority = spec->form.priority};
+
+	/* A handler goes by this to tell which tick it is for, also in a replay. */
+	if (spec->form.flags & RQ_JOB_FOR_TICK)
+	{
+		fresh.form.enqueued_at = spec->form.enqueued_at;
+		fresh.form.flags |= RQ_JOB_FOR_TICK;
+	}
 	fresh.texts[RQ_LAST_ERROR] = NULL;
 	if (queue->carry_settings == NIL)
 		fresh.settings = NULL;
@@ -180,9 +187,7 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);
-
-	/* A handler goes by enqueued_at to tell which tick its job is for. */
-	if (producer->tick == RQ_NEVER ||
+	if (!(job->form->flags & RQ_JOB_FOR_TICK) ||
 		producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->enqueued_at = was->enqueued_at;
 

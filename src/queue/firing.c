@@ -93,10 +93,12 @@ enqueue_tick(Tick *tick, RqProducer *producer)
 							   SECURITY_RESTRICTED_OPERATION);
 
 	producer->if_exists = read_job(tick, &spec);
+	spec.form.enqueued_at = tick->at;
+	spec.form.flags |= RQ_JOB_FOR_TICK;
 	if (producer->if_exists == RQ_IF_EXISTS_ERROR && !tick->by_hand)
 		producer->if_exists = RQ_IF_EXISTS_KEEP;
 	producer->now = tick->now;
-	producer->tick = tick->at;
+	producer->keeps_run_at = true;
 	producer->never_waits = !tick->by_hand;
 	tick->job_id = rq_enqueue(producer, tick->queue, &spec);
 	tick->skipped =

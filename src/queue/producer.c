@@ -33,7 +33,7 @@ rq_producer_begin(RqProducer *producer)
 {
 	producer->if_exists = RQ_IF_EXISTS_KEEP;
 	producer->ignore_backlog = false;
-	producer->tick = RQ_NEVER;
+	producer->keeps_run_at = false;
 	producer->never_waits = false;
 	producer->enqueued_by = InvalidOid;
 	producer->now = rq_now();

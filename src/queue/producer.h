@@ -23,9 +23,9 @@ typedef struct RqProducer
 	/* The caller may change these. */
 	RqIfExists if_exists;
 	bool ignore_backlog;
-	TimestampTz tick; /* of a schedule, that the jobs date from; or RQ_NEVER */
-	bool never_waits; /* for a unique key: fail instead */
-	Oid enqueued_by;  /* a role that may then wait for the jobs */
+	bool keeps_run_at; /* even one in the past */
+	bool never_waits;  /* for a unique key: fail instead */
+	Oid enqueued_by;   /* a role that may then wait for the jobs */
 
 	TimestampTz now;
 	RqJob *added; /* by the last call; NULL if an existing job stood in */

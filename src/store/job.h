@@ -38,6 +38,7 @@ typedef struct RqJobForm
 #define RQ_JOB_HAS_EDGES 0x800 /* it may have edges or outcomes */
 #define RQ_JOB_WOKEN_BY 0x3000 /* two bits, an RqWokenBy */
 #define RQ_JOB_WOKEN_SHIFT 12
+#define RQ_JOB_FOR_TICK 0x4000 /* its enqueued_at is a schedule's tick */
 
 #define RQ_TEXT_ID(table, name, type, declaration, id) id,
 #define RQ_PLUS_ONE(...) +1 /* NOLINT(bugprone-macro-parentheses) */

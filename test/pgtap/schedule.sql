@@ -78,6 +78,9 @@ SELECT reschedule(id, run_at => now()) FROM jobs WHERE key = 'late';
 SELECT nack(receipt) FROM receive('q');
 SELECT gives($$SELECT attempts, enqueued_at = day(1) FROM jobs WHERE key = 'late'$$, '1 true',
              'enqueued_at is the tick, though that was fired late and its job has been moved and has failed');
+SELECT cancel(id) FROM jobs WHERE key = 'late';
+SELECT replay_job(id) AS again FROM jobs WHERE key = 'late' \gset
+SELECT gives('SELECT enqueued_at = day(1), state FROM jobs WHERE id = ' || :again, 'true ready', 'a replay is for the same tick');
 SELECT unschedule('s'), dispatch(as_of => day(2));
 SELECT gives($$SELECT key, to_char(enqueued_at, 'FMDD') FROM jobs WHERE key LIKE '%ced' ORDER BY key$$,
              'coalesced 1 | replaced 2', 'a job that is replaced is for the later tick, and one that is coalesced for the first');
