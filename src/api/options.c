@@ -114,7 +114,6 @@ read_common(FunctionCallInfo fcinfo, RqProducer *producer, RqJobSpec *spec)
 		rq_arg_int(fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_MAX_ATTEMPTS), 0, 1,
 				   PG_INT32_MAX);
 	spec->headers = read_headers(fcinfo);
-	spec->captures_settings = true;
 	spec->after = read_after(fcinfo);
 	spec->timeout = rq_arg_duration(
 		fcinfo, RQ_OPTION_ARGUMENT(RQ_OPTION_TIMEOUT), 0, RQ_MILLISECOND);
@@ -145,18 +144,24 @@ default_tenant(void)
 }
 
 static void
-default_keys(RqJobSpec *spec)
+default_key(RqJobSpec *spec)
 {
 	if (spec->texts[RQ_KEY] == NULL)
 		spec->texts[RQ_KEY] = spec->texts[RQ_UNIQUE_KEY];
+}
+
+static void
+take_from_session(RqJobSpec *spec)
+{
+	spec->captures_settings = true;
 	if (spec->texts[RQ_TENANT] == NULL)
 		spec->texts[RQ_TENANT] = default_tenant();
 }
 
-/* Read one job, whose payload is this argument. */
+/* Read one job, whose payload is this argument, with nothing of the session's. */
 void
-rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
-				RqJobSpec *spec)
+rq_options_read_given(FunctionCallInfo fcinfo, int payload,
+					  RqProducer *producer, RqJobSpec *spec)
 {
 	read_common(fcinfo, producer, spec);
 	spec->payload = rq_arg_payload(fcinfo, payload);
@@ -166,7 +171,16 @@ rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
 	for (size_t i = 0; i < lengthof(keys); i++)
 		spec->texts[keys[i].text] =
 			rq_arg_key(fcinfo, RQ_OPTION_ARGUMENT(keys[i].option));
-	default_keys(spec);
+	default_key(spec);
+}
+
+/* The same for a job that this session enqueues. */
+void
+rq_options_read(FunctionCallInfo fcinfo, int payload, RqProducer *producer,
+				RqJobSpec *spec)
+{
+	rq_options_read_given(fcinfo, payload, producer, spec);
+	take_from_session(spec);
 }
 
 /* Read an array that is parallel to the payloads. */
@@ -215,5 +229,6 @@ rq_batch_select(const RqBatch *batch, int i, RqJobSpec *spec)
 		if (array->values != NULL && !array->nulls[i])
 			spec->texts[which] = DatumGetTextPP(array->values[i]);
 	}
-	default_keys(spec);
+	default_key(spec);
+	take_from_session(spec);
 }

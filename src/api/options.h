@@ -28,6 +28,8 @@ typedef struct RqBatch
 
 extern RqAfter rq_arg_after(FunctionCallInfo fcinfo, int n,
 							RqIfFailed if_failed);
+extern void rq_options_read_given(FunctionCallInfo fcinfo, int payload,
+								  RqProducer *producer, RqJobSpec *spec);
 extern void rq_options_read(FunctionCallInfo fcinfo, int payload,
 							RqProducer *producer, RqJobSpec *spec);
 extern void rq_options_read_batch(FunctionCallInfo fcinfo, int payloads,

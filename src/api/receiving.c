@@ -287,7 +287,8 @@ RQ_SQL_FUNCTION(receive_any)
 
 RQ_SQL_FUNCTION(apply_settings)
 {
-	Jsonb *former = rq_carry_apply_described(PG_GETARG_JSONB_P(0));
+	Jsonb *former = rq_carry_apply_described(
+		PG_ARGISNULL(0) ? NULL : PG_GETARG_JSONB_P(0));
 
 	if (former == NULL)
 		rq_arg_refuse(

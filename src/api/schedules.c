@@ -136,11 +136,13 @@ is_same_tenant(const RqSchedule *a, const RqSchedule *b)
  * They stay only as a whole, lest a job run with parts of two customers'.
  */
 static RqSchedule
-in_place_of(const RqSchedule *old, const RqSchedule *given)
+in_place_of(const RqQueue *queue, const RqSchedule *old,
+			const RqSchedule *given)
 {
 	RqSchedule schedule = *given;
 
-	if (given->settings == NULL && is_same_tenant(old, given))
+	if (given->settings == NULL && old->settings != NULL &&
+		is_same_tenant(old, given) && rq_carry_lists_all(queue, old->settings))
 		schedule.settings = old->settings;
 	return schedule;
 }
@@ -162,7 +164,7 @@ static bool
 define(const RqQueue *queue, const RqSchedule *given)
 {
 	RqSchedule *old = rq_schedules_find(given->name);
-	RqSchedule schedule = old ? in_place_of(old, given) : *given;
+	RqSchedule schedule = old ? in_place_of(queue, old, given) : *given;
 	Held held = {.state = new_state(given)};
 
 	/* Deployments repeat the call, so that takes no lock and writes nothing. */
@@ -176,7 +178,7 @@ define(const RqQueue *queue, const RqSchedule *given)
 	if (try_hold(given->name, &held))
 	{
 		check_tenant(held.schedule, given);
-		schedule = in_place_of(held.schedule, given);
+		schedule = in_place_of(queue, held.schedule, given);
 		rq_schedules_replace(&schedule);
 	}
 	else

@@ -92,12 +92,8 @@ read_call(FunctionCallInfo call, RqJobSpec *spec)
 {
 	RqProducer producer;
 
-	rq_options_read(call, PAYLOAD, &producer, spec);
-
 	/* A job gets nothing from the session or the handler that happens to fire it. */
-	spec->captures_settings = false;
-	if (call->args[FIRST_OPTION + RQ_OPTION_TENANT].isnull)
-		spec->texts[RQ_TENANT] = NULL;
+	rq_options_read_given(call, PAYLOAD, &producer, spec);
 	return producer.if_exists;
 }
 

@@ -189,42 +189,60 @@ rq_carry_describe(const RqQueue *queue, const RqJob *job)
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 
-static bool
-can_be_described(const char *name)
+static void
+exchange(const char *name, Jsonb *settings, JsonbParseState **former)
 {
-	return strcmp(name, RQ_TENANT_SETTING) == 0 ||
-		   (is_custom_name(name) && !is_defined(name));
+	const char *value = GetConfigOption(name, true, false);
+
+	/* Setting it may free the old value. */
+	push_setting(former, name, value ? pstrdup(value) : "");
+	set_local(name, value_of(settings, name));
 }
 
 /*
  * Set what rq_carry_describe has given, and return the former values in the same
- * form.  Returns NULL, perhaps with some set, if it is not of that form.
+ * form.  Returns NULL, perhaps with some set, if it is not of that form.  The tenant
+ * is set in any case, or a job that has none would get that of the job before it.
  */
 Jsonb *
 rq_carry_apply_described(Jsonb *settings)
 {
-	JsonbIterator *iterator = JsonbIteratorInit(&settings->root);
+	JsonbIterator *iterator =
+		settings ? JsonbIteratorInit(&settings->root) : NULL;
 	JsonbParseState *former = NULL;
 	JsonbValue item;
 
-	if (JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
+	if (settings != NULL &&
+		JsonbIteratorNext(&iterator, &item, true) != WJB_BEGIN_OBJECT)
 		return NULL;
 	pushJsonbValue(&former, WJB_BEGIN_OBJECT, NULL);
 	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
 		char *name = pnstrdup(item.val.string.val, item.val.string.len);
-		const char *value;
 
 		JsonbIteratorNext(&iterator, &item, true);
-		if (!can_be_described(name) || item.type != jbvString)
+		if (item.type != jbvString)
 			return NULL;
-
-		/* Setting it may free the old value. */
-		value = GetConfigOption(name, true, false);
-		push_setting(&former, name, value ? pstrdup(value) : "");
-		set_local(name, value_of(settings, name));
+		if (strcmp(name, RQ_TENANT_SETTING) == 0)
+			continue;
+		if (!is_custom_name(name) || is_defined(name))
+			return NULL;
+		exchange(name, settings, &former);
 	}
+	exchange(RQ_TENANT_SETTING, settings, &former);
 	return JsonbValueToJsonb(pushJsonbValue(&former, WJB_END_OBJECT, NULL));
+}
+
+/* Does the queue carry every one of these settings? */
+bool
+rq_carry_lists_all(const RqQueue *queue, Jsonb *settings)
+{
+	uint32 listed = 0;
+	ListCell *cell;
+
+	foreach (cell, queue->carry_settings)
+		listed += *value_of(settings, lfirst(cell)) != '\0';
+	return listed == JB_ROOT_COUNT(settings);
 }
 
 static bool

@@ -29,7 +29,7 @@ COMMENT ON FUNCTION receive_any IS
     'receive for several queues, which share max_jobs evenly; passes over one that cannot be used';
 
 CREATE FUNCTION apply_settings(settings jsonb) RETURNS jsonb
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_apply_settings';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'rq_sql_apply_settings';
 COMMENT ON FUNCTION apply_settings IS
     'sets a received job''s settings until the transaction ends, and returns their former values';
 

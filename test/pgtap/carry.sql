@@ -65,6 +65,11 @@ SELECT schedule('s', '@hourly', 'q');
 SELECT is(settings, '{"app.user": "maker"}', 'a call from a session that has none keeps them') FROM schedules;
 SELECT create_queue('moved', carry_settings => '{app.user}'), schedule('s', '@hourly', 'moved');
 SELECT is(settings, '{"app.user": "maker"}', 'also on another queue') FROM schedules;
+SELECT create_queue('unlisted'), schedule('s', '@hourly', 'unlisted');
+SELECT is(settings, NULL, 'unless that does not carry them, and so cannot tell whose the call is') FROM schedules;
+SET app."user" = 'maker';
+SELECT schedule('s', '@hourly', 'q');
+RESET app."user";
 SET app.trace = 'other';
 SELECT schedule('s', '@hourly', 'q');
 SELECT is(settings, '{"app.trace": "other"}', 'two sessions'' settings are never mixed') FROM schedules;
@@ -84,13 +89,13 @@ SELECT is(settings, '{"app.user": "ann", "app.trace": ""}', 'receive names each 
   FROM receive('pulled');
 SELECT is(settings, NULL, 'and gives NULL for a queue that carries none') FROM receive('bare');
 CREATE TABLE former AS SELECT apply_settings(settings) FROM receive_any('{pulled}');
-SELECT is(apply_settings, '{"app.user": "consumer", "app.trace": "stale"}', 'apply_settings returns the former values')
+SELECT is(apply_settings, '{"app.user": "consumer", "app.trace": "stale", "retry_queue.tenant": ""}', 'apply_settings returns the former values')
   FROM former;
 SELECT alter_queue('pulled', carry_settings => '{app.trace}');
 SELECT is(settings, '{"app.trace": ""}', 'a consumer gets only what the queue lists at the time') FROM receive('pulled');
 SELECT apply_settings('{"app.user": "é", "app.trace": ""}'), look('{}');
 SELECT is(sights('q'), 'é/', 'apply_settings sets each');
-SELECT is(apply_settings(NULL), NULL, 'it takes the NULL of a queue that carries none');
+SELECT is(apply_settings(NULL), '{"retry_queue.tenant": ""}', 'it takes the NULL of a queue that carries none');
 SELECT refuses(format('apply_settings(%L)', bad), '22023', 'settings')
   FROM unnest(ARRAY['1', '[]', '{"role": "x"}', '{"app.user": 1}', '{"app.user": null}', '{"app.user": {}}', '{"retry_queue.run_workers": "on"}']) bad;
 

@@ -25,6 +25,7 @@ SELECT is(tenants_of('ticked'), '{NULL}', 'a schedule takes it neither when it i
 
 SELECT set_config('retry_queue.tenant', repeat('x', 1025), false) IS NULL;
 SELECT refuses($$enqueue('q')$$, '54000', 'retry_queue.tenant');
+SELECT lives_ok($$SELECT run_schedule('s')$$, 'which is nothing to a schedule');
 SET retry_queue.tenant = '';
 SELECT enqueue('q', key => 'empty');
 SELECT is(tenants_of('empty'), '{NULL}', 'the empty string is no tenant');
@@ -40,7 +41,10 @@ BEGIN
     PERFORM enqueue('q', key => 'child');
     PERFORM apply_settings(former);
     PERFORM enqueue('q', key => 'child');
+    PERFORM apply_settings(settings), apply_settings(next), enqueue('q', key => 'next')
+       FROM received, unnest('{NULL, "{}"}'::jsonb[]) next;
 END
 $$;
 SELECT is(tenants_of('child'), '{acme,NULL}', 'apply_settings hands it on, and takes it back');
+SELECT is(tenants_of('next'), '{NULL,NULL}', 'a job that has none does not get that of the one before');
 SELECT refuses($$alter_queue('q', carry_settings => '{retry_queue.tenant}')$$, '22023', 'carry_settings');

@@ -62,7 +62,7 @@ export async function runDue(
     job.connection = client;
 
     // A savepoint that is released keeps its settings, so the test's own are put back.
-    const former = registration.transactional ? await applySettings(client, job.settings) : null;
+    const former = registration.transactional ? await applySettings(client, job.settings ?? {}) : null;
     const verdict = registration.transactional
       ? await runTransactional(job, registration.handler, await savepoint(client), log)
       : await runPlain(job, registration.handler, log);

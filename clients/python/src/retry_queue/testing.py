@@ -112,8 +112,8 @@ async def _run_due(
 
         # A savepoint that is released keeps its settings, so the test's own are put back.
         former = {}
-        if handler.transactional and job.settings:
-            former = await execute(conn, _sql.apply_settings(job.settings))
+        if handler.transactional:
+            former = await execute(conn, _sql.apply_settings(job.settings or {}))
         verdict = await run(
             handler, attempt(handler, job, begin if handler.transactional else None)
         )
