@@ -34,7 +34,7 @@ describe(RqResultRow *row, const RqRun *run, const RqJob *job)
 							? run->step->checkpoint
 							: rq_job_checkpoint(job));
 	rq_add_string(row, rq_woken_by_name(rq_job_woken_by(job)));
-	rq_add_pointer(row, rq_job_signal(job));
+	rq_add_pointer(row, rq_job_signal(job).payload);
 }
 
 /* In a call for several jobs, only the queue and the tenant are known. */

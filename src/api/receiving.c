@@ -39,7 +39,7 @@ add_job(RqResultRow *row, const RqQueue *queue, const RqJob *job)
 	rq_add_pointer(row, rq_job_text(job, RQ_TENANT));
 	rq_add_pointer(row, rq_job_checkpoint(job));
 	rq_add_string(row, rq_woken_by_name(rq_job_woken_by(job)));
-	rq_add_pointer(row, rq_job_signal(job));
+	rq_add_pointer(row, rq_job_signal(job).payload);
 	rq_add_pointer(row, rq_carry_describe(queue, job));
 }
 

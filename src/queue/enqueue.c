@@ -109,8 +109,9 @@ build(const RqProducer *producer, const RqQueue *queue, const RqJobSpec *spec,
 		fresh.settings = NULL;
 	else if (spec->captures_settings)
 		fresh.settings = rq_carry_capture(queue);
-	fresh.checkpoint = fresh.signal = NULL;
+	fresh.checkpoint = NULL;
 	fresh.signal_name = NULL;
+	fresh.signal = (RqSignal){0};
 	fresh.enqueued_by = producer->enqueued_by;
 	if (spec->after.ids != NULL)
 		fresh.form.flags |= RQ_JOB_AWAITS_JOBS | RQ_JOB_HAS_EDGES;

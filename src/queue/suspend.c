@@ -93,12 +93,12 @@ rq_suspend_end_step(const RqRun *run)
 /* Send a signal to each unfinished job with the key, and return their number. */
 int
 rq_signal(const RqQueue *queue, const text *key, const text *name,
-		  const Jsonb *payload)
+		  Jsonb *payload)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "retry_queue signal", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
-	int64 signal_id = rq_job_next_id();
+	RqSignal signal = {rq_job_next_id(), payload};
 	int64 *ids;
 	int count;
 
@@ -108,7 +108,7 @@ rq_signal(const RqQueue *queue, const text *key, const text *name,
 	old = MemoryContextSwitchTo(scratch);
 	for (int i = 0; i < count; i++)
 	{
-		rq_signals_add(queue->id, ids[i], signal_id, name, payload);
+		rq_signals_add(queue->id, ids[i], name, signal);
 		rq_leave_or_wake((RqWaiting){ids[i], queue->id});
 		MemoryContextReset(scratch);
 	}

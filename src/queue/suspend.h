@@ -13,6 +13,6 @@ extern void rq_suspend(const RqQueue *queue, RqJob *job,
 					   const RqSuspension *suspension);
 extern bool rq_suspend_end_step(const RqRun *run);
 extern int rq_signal(const RqQueue *queue, const text *key, const text *name,
-					 const Jsonb *payload);
+					 Jsonb *payload);
 
 #endif /* RQ_SUSPEND_H */

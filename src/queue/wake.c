@@ -142,7 +142,7 @@ rq_wake_is_held_beyond(int64 job_id, int64 after_id)
 
 /* Like rq_unpark, this is early enough for the claims of this very transaction. */
 static void
-wake(const Look *look, RqWokenBy cause, Jsonb *signal)
+wake(const Look *look, RqWokenBy cause, const RqSignal *signal)
 {
 	RqJob *job = look->job;
 	TimestampTz now = Min(rq_clock.horizon, rq_now());
@@ -181,7 +181,9 @@ look_for_signal(const Look *look)
 		finding = uncommitted ? UNSETTLED : HELD;
 	else if (take(look))
 	{
-		wake(look, RQ_WOKEN_BY_SIGNAL, rq_signal_use_up(&scan));
+		RqSignal signal = rq_signal_use_up(&scan);
+
+		wake(look, RQ_WOKEN_BY_SIGNAL, &signal);
 		finding = FREE;
 	}
 	rq_scan_close(&scan);

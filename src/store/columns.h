@@ -111,6 +111,7 @@
 	COLUMN(job, checkpoint, jsonb, "") \
 	COLUMN(job, signal_name, text, "COLLATE \"C\"") /* that it is suspended for, or was woken by */ \
 	COLUMN(job, signal, jsonb, "") /* the payload of the one that woke it */ \
+	COLUMN(job, signal_seq, bigint, "") /* and its id in job_signal */ \
 	TEXT(job, tenant, text, "COLLATE \"C\"", RQ_TENANT) \
 	COLUMN(job, settings, jsonb, "") /* that its queue carries */ \
 	COLUMN(job, started_at, timestamptz, "") /* see RqAttempt for these two */ \

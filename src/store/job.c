@@ -50,7 +50,7 @@ has_payload_only(const RqJobSpec *spec)
 	return spec->headers == NULL && spec->backoff == NULL &&
 		   spec->settings == NULL && spec->expires_at == RQ_NEVER &&
 		   spec->timeout == 0 && spec->checkpoint == NULL &&
-		   spec->signal == NULL;
+		   spec->signal.payload == NULL;
 }
 
 static HeapTuple
@@ -75,7 +75,9 @@ form_full_row(const RqJobSpec *spec, bool spilled)
 			   spec->timeout != 0);
 	rq_row_set_pointer(&row, Anum_job_checkpoint, spec->checkpoint);
 	rq_row_set_pointer(&row, Anum_job_signal_name, spec->signal_name);
-	rq_row_set_pointer(&row, Anum_job_signal, spec->signal);
+	rq_row_set_pointer(&row, Anum_job_signal, spec->signal.payload);
+	rq_row_set(&row, Anum_job_signal_seq, Int64GetDatum(spec->signal.id),
+			   spec->signal.id != 0);
 	return rq_row_form(RQ_TABLE_JOB, &row);
 }
 
@@ -316,11 +318,14 @@ rq_job_signal_name(const RqJob *job)
 	return isnull ? NULL : DatumGetTextPP(value);
 }
 
-/* The payload of the signal that woke it, or NULL. */
-Jsonb *
+RqSignal
 rq_job_signal(const RqJob *job)
 {
-	return jsonb_column(job, Anum_job_signal);
+	bool isnull;
+	Datum id = column(job, Anum_job_signal_seq, &isnull);
+
+	return (RqSignal){isnull ? 0 : DatumGetInt64(id),
+					  jsonb_column(job, Anum_job_signal)};
 }
 
 void
@@ -391,11 +396,16 @@ rq_job_set_suspended(RqJob *job, bool for_jobs, const text *signal_name)
 
 /* The job waits no longer, and its next run is told of this cause and signal. */
 void
-rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal)
+rq_job_set_woken(RqJob *job, RqWokenBy cause, const RqSignal *signal)
 {
-	if (cause != RQ_WOKEN_BY_SIGNAL)
+	Assert((cause == RQ_WOKEN_BY_SIGNAL) == (signal != NULL));
+
+	if (signal == NULL)
 		set_pointer(job, Anum_job_signal_name, NULL);
-	set_pointer(job, Anum_job_signal, signal);
+	set_pointer(job, Anum_job_signal, signal ? signal->payload : NULL);
+	if (signal != NULL || rq_job_woken_by(job) == RQ_WOKEN_BY_SIGNAL)
+		set_column(job, Anum_job_signal_seq,
+				   Int64GetDatum(signal ? signal->id : 0), signal == NULL);
 	job->form->flags &=
 		~(RQ_JOB_AWAITS_JOBS | RQ_JOB_SUSPENDED | RQ_JOB_WOKEN_BY);
 	job->form->flags =

@@ -58,6 +58,13 @@ typedef struct RqAttempt
 	const text *by;
 } RqAttempt;
 
+/* The signal that has woken a job.  Both are zero if none has. */
+typedef struct RqSignal
+{
+	int64 id;
+	Jsonb *payload;
+} RqSignal;
+
 /* A copy of a job's row, which may be changed and written again. */
 typedef struct RqJob
 {
@@ -98,7 +105,7 @@ typedef struct RqJobSpec
 	Oid enqueued_by; /* or InvalidOid */
 	Jsonb *checkpoint;
 	text *signal_name;
-	Jsonb *signal;
+	RqSignal signal;
 	Jsonb *settings;
 
 	/* These are not part of the row. */
@@ -158,14 +165,15 @@ extern int64 rq_job_timeout(const RqJob *job, int64 otherwise);
 extern Oid rq_job_enqueued_by(const RqJob *job);
 extern Jsonb *rq_job_checkpoint(const RqJob *job);
 extern text *rq_job_signal_name(const RqJob *job);
-extern Jsonb *rq_job_signal(const RqJob *job);
+extern RqSignal rq_job_signal(const RqJob *job);
 
 extern void rq_job_set_last_error(RqJob *job, const char *message);
 extern void rq_job_clear_expiry(RqJob *job);
 extern void rq_job_set_checkpoint(RqJob *job, const Jsonb *checkpoint);
 extern void rq_job_set_suspended(RqJob *job, bool for_jobs,
 								 const text *signal_name);
-extern void rq_job_set_woken(RqJob *job, RqWokenBy cause, const Jsonb *signal);
+extern void rq_job_set_woken(RqJob *job, RqWokenBy cause,
+							 const RqSignal *signal);
 
 extern bool rq_job_try_take(RqJob *job, bool keep_row);
 extern void rq_job_remove(RqJob *job);

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "utils/fmgrprotos.h"
 
 #include "store/per_job.h"
 #include "store/signals.h"
@@ -23,30 +22,47 @@ typedef struct Move
 } Move;
 
 void
-rq_signals_add(int32 queue_id, int64 job_id, int64 id, const text *name,
-			   const Jsonb *payload)
+rq_signals_add(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
 {
 	RqRow row;
 
 	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(job_id), true);
-	rq_row_set(&row, Anum_job_signal_id, Int64GetDatum(id), true);
+	rq_row_set(&row, Anum_job_signal_id, Int64GetDatum(signal.id), true);
 	rq_row_set(&row, Anum_job_signal_queue_id, Int32GetDatum(queue_id), true);
 	rq_row_set_pointer(&row, Anum_job_signal_signal_name, name);
-	rq_row_set_pointer(&row, Anum_job_signal_payload, payload);
+	rq_row_set_pointer(&row, Anum_job_signal_payload, signal.payload);
 	rq_row_insert(RQ_TABLE_SIGNAL, &row);
+}
+
+/* Add a signal that another job had, unless this one has a copy of its own. */
+static void
+pass_on(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
+{
+	RqScan scan;
+	bool has_copy;
+
+	rq_scan_open(&scan, RQ_SIGNAL_BY_NAME);
+	rq_scan_equal(&scan, 1, Int64GetDatum(job_id));
+	rq_scan_equal(&scan, 2, PointerGetDatum(name));
+	rq_scan_equal(&scan, 3, Int64GetDatum(signal.id));
+	has_copy = rq_scan_next(&scan);
+	rq_scan_close(&scan);
+
+	if (!has_copy)
+		rq_signals_add(queue_id, job_id, name, signal);
 }
 
 /*
  * If a signal has woken a held job, and no run has used it up, give it to the job
- * with this id as its oldest.  Returns whether there was one.
+ * with this id.  Returns whether there was one.
  */
 bool
 rq_signal_give_back(const RqJob *job, int64 to)
 {
 	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
 		return false;
-	rq_signals_add(job->form->queue_id, to, job->form->id,
-				   rq_job_signal_name(job), rq_job_signal(job));
+	pass_on(job->form->queue_id, to, rq_job_signal_name(job),
+			rq_job_signal(job));
 	return true;
 }
 
@@ -58,63 +74,26 @@ column(const RqScan *scan, int attnum)
 	return rq_scan_column(scan, attnum, &isnull);
 }
 
-static void
-scan_by_name(RqScan *scan, int64 job_id, Datum name)
+static RqSignal
+signal_at(const RqScan *scan)
 {
-	rq_scan_open(scan, RQ_SIGNAL_BY_NAME);
-	rq_scan_equal(scan, 1, Int64GetDatum(job_id));
-	rq_scan_equal(scan, 2, name);
-}
-
-/* Has this job a copy of the signal that a scan is at? */
-static bool
-has_copy(int64 job_id, const RqScan *signal)
-{
-	RqScan scan;
-	bool found;
-
-	scan_by_name(&scan, job_id, column(signal, Anum_job_signal_signal_name));
-	rq_scan_equal(&scan, 3, column(signal, Anum_job_signal_id));
-	found = rq_scan_next(&scan);
-	rq_scan_close(&scan);
-	return found;
-}
-
-/*
- * Has the heir a copy of the signal that woke a job?  Its id is gone, so that is one
- * with the same contents, of which the job no longer has its own.
- */
-static bool
-has_copy_of_waking(int64 heir_id, const RqJob *job)
-{
-	bool found = false;
-	RqScan scan;
-
-	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
-		return false;
-	scan_by_name(&scan, heir_id, PointerGetDatum(rq_job_signal_name(job)));
-	while (!found && rq_scan_next(&scan))
-		found = DatumGetBool(DirectFunctionCall2(
-					jsonb_eq, column(&scan, Anum_job_signal_payload),
-					JsonbPGetDatum(rq_job_signal(job)))) &&
-				!has_copy(job->form->id, &scan);
-	rq_scan_close(&scan);
-	return found;
+	return (RqSignal){
+		DatumGetInt64(column(scan, Anum_job_signal_id)),
+		DatumGetJsonbPCopy(column(scan, Anum_job_signal_payload))};
 }
 
 static void
 move_signal(const RqScan *scan, int number, void *arg)
 {
 	Move *move = arg;
-	RqRow row;
+	RqSignal signal;
 
 	if (scan->tuple_status != RQ_TUPLE_LIVE)
 		return;
-	heap_deform_tuple(scan->tuple, rq_table_desc(RQ_TABLE_SIGNAL), row.values,
-					  row.nulls);
-	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(move->to), true);
-	if (!has_copy(move->to, scan))
-		rq_row_insert(RQ_TABLE_SIGNAL, &row);
+	signal = signal_at(scan);
+	pass_on(DatumGetInt32(column(scan, Anum_job_signal_queue_id)), move->to,
+			DatumGetTextPP(column(scan, Anum_job_signal_signal_name)), signal);
+	pfree(signal.payload);
 	move->any |= rq_scan_try_delete(scan);
 }
 
@@ -122,8 +101,7 @@ move_signal(const RqScan *scan, int number, void *arg)
 bool
 rq_signals_move(RqJob *job, int64 to)
 {
-	Move move = {to,
-				 !has_copy_of_waking(to, job) && rq_signal_give_back(job, to)};
+	Move move = {to, rq_signal_give_back(job, to)};
 
 	rq_visit_rows_of_jobs(RQ_SIGNAL_BY_JOB, &job, 1, move_signal, &move);
 	return move.any;
@@ -148,15 +126,15 @@ rq_signals_seek(RqScan *scan, int64 job_id, const text *name,
 	return false;
 }
 
-/* Delete the signal that a scan is at, and return its payload. */
-Jsonb *
+/* Delete the signal that a scan is at, and return it. */
+RqSignal
 rq_signal_use_up(const RqScan *scan)
 {
-	Jsonb *payload = DatumGetJsonbPCopy(column(scan, Anum_job_signal_payload));
+	RqSignal signal = signal_at(scan);
 
 	if (!rq_scan_try_delete(scan))
 		elog(ERROR, "could not delete a signal of a job that is held");
-	return payload;
+	return signal;
 }
 
 /* Delete a job's signals.  False if another transaction is at work on any. */

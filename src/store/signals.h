@@ -7,13 +7,13 @@
 
 #include "store/job.h"
 
-extern void rq_signals_add(int32 queue_id, int64 job_id, int64 id,
-						   const text *name, const Jsonb *payload);
+extern void rq_signals_add(int32 queue_id, int64 job_id, const text *name,
+						   RqSignal signal);
 extern bool rq_signal_give_back(const RqJob *job, int64 to);
 extern bool rq_signals_move(RqJob *job, int64 to);
 extern bool rq_signals_seek(RqScan *scan, int64 job_id, const text *name,
 							bool *uncommitted);
-extern Jsonb *rq_signal_use_up(const RqScan *scan);
+extern RqSignal rq_signal_use_up(const RqScan *scan);
 extern bool rq_signals_try_delete(int32 queue_id, int64 job_id);
 
 #endif /* RQ_SIGNALS_H */

@@ -115,6 +115,37 @@ $$;
 SELECT is(signals_of_heir(false), '1 2 2 3', 'a signal that both jobs got wakes the replacement once');
 SELECT is(signals_of_heir(true), '2 2 3', 'even if it had woken the old one');
 
+-- Signals that two jobs got apart are two, whatever their contents.
+CREATE FUNCTION signals_in(queue text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    job record;
+    told text;
+BEGIN
+    LOOP
+        SELECT * INTO job FROM receive(queue);
+        EXIT WHEN NOT FOUND;
+        told := concat_ws(' ', told, job.signal);
+        PERFORM suspend(signal => 's', receipt => job.receipt);
+    END LOOP;
+    PERFORM drop_queue(queue, force => true);
+    RETURN trim(told);
+END
+$$;
+SELECT create_queue('heirs'), enqueue('heirs', unique_key => 'k'), signal('heirs', 'k', 's');
+SELECT suspend(signal => 's', receipt => receipt) FROM receive('heirs');
+SELECT nack(receipt, give_up => true) FROM receive('heirs');
+SELECT enqueue('heirs', unique_key => 'k'), signal('heirs', 'k', 's'), redrive('heirs');
+SELECT is(signals_in('heirs'), '{} {}', 'a dead job''s signal is added to an equal one of its heir');
+
+SELECT create_queue('heirs', backoff => fixed_backoff('1h')), enqueue('heirs', unique_key => 'k');
+SELECT signal('heirs', 'k', 's', '1'), signal('heirs', 'k', 's', '2');
+SELECT enqueue('heirs', unique_key => 'k', if_exists => 'replace'), nack(receipt) FROM receive('heirs');
+SELECT suspend(signal => 's', receipt => receipt) FROM receive('heirs');
+SELECT enqueue('heirs', unique_key => 'k', if_exists => 'replace');
+SELECT suspend(signal => 's', receipt => receipt) FROM receive('heirs');
+SELECT enqueue('heirs', unique_key => 'k', if_exists => 'replace'), nack(receipt) FROM receive('heirs');
+SELECT is(signals_in('heirs'), '1 2', 'signals keep their order through three replacements');
+
 -- Jobs
 
 SELECT enqueue('q', steps($$SELECT suspend(enqueue_batch('q', numbers(1, 2)))$$, $$SELECT suspend('{}')$$)) AS id \gset

@@ -5,7 +5,7 @@
 
 ALTER TABLE queue ADD search_path text;
 ALTER TABLE job ADD enqueued_by role_ref, ADD timeout bigint, ADD checkpoint jsonb,
-    ADD signal_name text COLLATE "C", ADD signal jsonb;
+    ADD signal_name text COLLATE "C", ADD signal jsonb, ADD signal_seq bigint;
 ALTER TABLE queue ADD tenant_concurrency int, ADD tenant_rate_limit int,
     ADD tenant_backlog bigint, ADD carry_settings text[], ADD breaker_failures int,
     ADD breaker_wait backoff NOT NULL
