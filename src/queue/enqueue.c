@@ -190,7 +190,11 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		job->form->run_at = Min(job->form->run_at, was->run_at);
 	if (!(job->form->flags & RQ_JOB_FOR_TICK) ||
 		producer->if_exists == RQ_IF_EXISTS_COALESCE)
+	{
 		job->form->enqueued_at = was->enqueued_at;
+		job->form->flags &= ~RQ_JOB_FOR_TICK;
+		job->form->flags |= was->flags & RQ_JOB_FOR_TICK;
+	}
 
 	/* A hot key must not go to the back of the lane each time. */
 	if (was->state == RQ_PAUSED ||

@@ -84,6 +84,9 @@ SELECT gives('SELECT enqueued_at = day(1), state FROM jobs WHERE id = ' || :agai
 SELECT unschedule('s'), dispatch(as_of => day(2));
 SELECT gives($$SELECT key, to_char(enqueued_at, 'FMDD') FROM jobs WHERE key LIKE '%ced' ORDER BY key$$,
              'coalesced 1 | replaced 2', 'a job that is replaced is for the later tick, and one that is coalesced for the first');
+SELECT cancel(enqueue('q', unique_key => 'coalesced', if_exists => 'coalesce'));
+SELECT replay_job(id) AS again FROM jobs WHERE key = 'coalesced' \gset
+SELECT is((job(:again)).enqueued_at, day(1), 'also if that is done by hand, and the job is replayed');
 
 -- catch_up
 SELECT start_over(), schedule('s', :'daily', 'q');
