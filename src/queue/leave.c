@@ -88,6 +88,21 @@ stop_waiting(RqJob **jobs, int njobs)
 	rq_visit_rows_of_jobs(RQ_SIGNAL_BY_JOB, jobs, njobs, delete_signal, jobs);
 }
 
+/* These jobs leave no history.  A review deletes what cannot be deleted yet. */
+static void
+forget(RqJob **jobs, int njobs)
+{
+	if (rq_history_forget(jobs, njobs))
+		return;
+	for (int i = 0; i < njobs; i++)
+	{
+		const RqJobForm *form = jobs[i]->form;
+
+		if (form->flags & RQ_JOB_HAS_EDGES)
+			rq_wake_review_later((RqWaiting){form->id, form->queue_id});
+	}
+}
+
 /* Returns what rq_successors_tell does.  Waiters are told that it ended so. */
 static List *
 leave(const RqQueue *queue, RqJob **jobs, int njobs, RqOutcome outcome,
@@ -121,7 +136,7 @@ leave(const RqQueue *queue, RqJob **jobs, int njobs, RqOutcome outcome,
 	if (outcome != RQ_DISCARDED)
 		rq_count(queue, (RqTotal) outcome, njobs);
 	if (outcome == RQ_DISCARDED || rq_queue_retention(queue) == 0)
-		rq_history_forget(jobs, njobs);
+		forget(jobs, njobs);
 	else
 	{
 		rq_history_add(&pack, outcome == RQ_DONE && queue->unique_for > 0);

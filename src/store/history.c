@@ -234,10 +234,15 @@ rq_history_add(const RqPack *finished, bool index_unique_keys)
 	rq_rows_insert(RQ_TABLE_HISTORY, tuples, ntuples);
 }
 
-/* Delete the bodies, the log and the outcomes of jobs that are in no table any more. */
-void
+/*
+ * Delete the bodies, the log and the outcomes of jobs that are in no table any more.
+ * Returns false if another transaction is at work on any of the outcomes.
+ */
+bool
 rq_history_forget(RqJob **jobs, int njobs)
 {
+	bool all = true;
+
 	for (int first = 0, n; first < njobs; first += n)
 	{
 		n = window_length(jobs + first, njobs - first);
@@ -246,11 +251,10 @@ rq_history_forget(RqJob **jobs, int njobs)
 	for (int i = 0; i < njobs; i++)
 	{
 		rq_job_delete_body(jobs[i]);
-
-		/* Whoever is still writing one has asked for a review, which deletes it. */
 		if (jobs[i]->form->flags & RQ_JOB_HAS_EDGES)
-			rq_outcomes_try_delete(jobs[i]->form->id);
+			all &= rq_outcomes_try_delete(jobs[i]->form->id);
 	}
+	return all;
 }
 
 /* Unpack the row that a scan is at, but for its results. */

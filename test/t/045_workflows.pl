@@ -142,6 +142,27 @@ $node->scenario('the waiter is in another transaction\'s hands' => sub {
 	is_tidy($db);
 });
 
+$node->scenario('the waiter leaves while a death is being corrected, and that rolls back' => sub {
+	my ($db) = @_;
+	my $consumer = $db->session;
+	my $receive = q{SELECT quote_literal(receipt) FROM receive('pull', lease => '1h')};
+
+	$db->sql($QUEUES);
+
+	my ($before, $receipt) = leased($db);
+
+	$db->sql("SELECT enqueue('pull', after => '{$before}', if_failed => 'run'), nack($receipt)");
+
+	my $waiter = $db->sql($receive);
+
+	$db->sql("SELECT redrive_job($before)");
+	$receipt = $db->sql($receive);
+	$consumer->sql("BEGIN; SELECT ack($receipt)");
+	$db->sql("SELECT ack($waiter)");
+	$consumer->sql('ROLLBACK');
+	is_tidy($db);
+});
+
 $node->scenario('a pause that is being withdrawn does not free a blocked job' => sub {
 	my ($db) = @_;
 	my ($holder, $operator) = ($db->session, $db->session);
