@@ -133,7 +133,8 @@ is_same_tenant(const RqSchedule *a, const RqSchedule *b)
 
 /*
  * A deployment that repeats the call has no customer's settings, so those stay.
- * They stay only as a whole, lest a job run with parts of two customers'.
+ * None stays beside one that is given, lest a job run with parts of two customers'.
+ * Nor does one that the queue does not carry, since the caller may have another.
  */
 static RqSchedule
 in_place_of(const RqQueue *queue, const RqSchedule *old,
@@ -141,9 +142,8 @@ in_place_of(const RqQueue *queue, const RqSchedule *old,
 {
 	RqSchedule schedule = *given;
 
-	if (given->settings == NULL && old->settings != NULL &&
-		is_same_tenant(old, given) && rq_carry_lists_all(queue, old->settings))
-		schedule.settings = old->settings;
+	if (given->settings == NULL && is_same_tenant(old, given))
+		schedule.settings = rq_carry_subset(queue, old->settings);
 	return schedule;
 }
 

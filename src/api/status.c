@@ -10,6 +10,7 @@
 
 #include "api/access.h"
 #include "api/rows.h"
+#include "handler/carry.h"
 #include "queue/order.h"
 #include "queue/unique.h"
 #include "shared/crash_record.h"
@@ -52,6 +53,7 @@ RQ_SQL_FUNCTION(job_status)
 		rq_add_time(&row, rq_state_has(job->form->state, RQ_MAY_EXPIRE)
 							  ? rq_job_expires_at(job)
 							  : RQ_NEVER);
+		rq_add_string(&row, rq_carry_missing(queue, job));
 	}
 	return rq_result_datum(fcinfo, &row);
 }

@@ -233,16 +233,39 @@ rq_carry_apply_described(Jsonb *settings)
 	return JsonbValueToJsonb(pushJsonbValue(&former, WJB_END_OBJECT, NULL));
 }
 
-/* Does the queue carry every one of these settings? */
-bool
-rq_carry_lists_all(const RqQueue *queue, Jsonb *settings)
+/* Those of the settings that a queue carries; NULL if it carries none of them. */
+Jsonb *
+rq_carry_subset(const RqQueue *queue, Jsonb *settings)
 {
-	uint32 listed = 0;
+	JsonbParseState *state = NULL;
+	Jsonb *subset;
+	ListCell *cell;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	foreach (cell, queue->carry_settings)
+	{
+		const char *value = value_of(settings, lfirst(cell));
+
+		if (*value != '\0')
+			push_setting(&state, lfirst(cell), value);
+	}
+	subset = JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+	return JB_ROOT_COUNT(subset) > 0 ? subset : NULL;
+}
+
+/* The names of the settings that its queue carries and it has no value for; or NULL. */
+char *
+rq_carry_missing(const RqQueue *queue, const RqJob *job)
+{
+	Jsonb *settings = rq_job_settings(job);
+	char *names = NULL;
 	ListCell *cell;
 
 	foreach (cell, queue->carry_settings)
-		listed += *value_of(settings, lfirst(cell)) != '\0';
-	return listed == JB_ROOT_COUNT(settings);
+		if (*value_of(settings, lfirst(cell)) == '\0')
+			names = names ? psprintf("%s, %s", names, (char *) lfirst(cell))
+						  : lfirst(cell);
+	return names;
 }
 
 static bool

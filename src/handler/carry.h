@@ -15,7 +15,8 @@ extern Jsonb *rq_carry_capture(const RqQueue *queue);
 extern void rq_carry_apply(const RqQueue *queue, const RqJob *job);
 extern Jsonb *rq_carry_describe(const RqQueue *queue, const RqJob *job);
 extern Jsonb *rq_carry_apply_described(Jsonb *settings);
-extern bool rq_carry_lists_all(const RqQueue *queue, Jsonb *settings);
+extern Jsonb *rq_carry_subset(const RqQueue *queue, Jsonb *settings);
+extern char *rq_carry_missing(const RqQueue *queue, const RqJob *job);
 extern bool rq_carry_is_same(const RqJob *a, const RqJob *b);
 
 #endif /* RQ_CARRY_H */

@@ -91,7 +91,8 @@ BEGIN
                     'to_endpoints = true, and what its log says.')
                 WHEN q.handler IS NULL THEN retry_queue.make_finding('no_handler',
                     'The queue has no handler, so its jobs wait for a consumer.',
-                    format('One calls SELECT * FROM retry_queue.receive(%L);', queue))
+                    format('If they stay, see that a worker runs for it, or a program that calls '
+                           'retry_queue.receive(%L).', queue))
                 WHEN NOT p.launcher_running THEN retry_queue.make_finding('no_launcher',
                     'The launcher is not running; the server log says why.',
                     'It needs a free slot: ' || more_slots)
@@ -365,6 +366,9 @@ BEGIN
           FROM unnest(why
                || retry_queue.make_finding('request',
                       'A request to ' || s.request || ' it takes effect when its holder lets go.')
+               || retry_queue.make_finding('missing_settings', CASE WHEN j.last_error IS NOT NULL THEN
+                      'It was enqueued without ' || s.missing_settings || ', which its queue carries.' END,
+                      'No retry or redrive adds a value. If its handler needs one, enqueue it anew.')
                || retry_queue.make_finding('expires', 'It expires at ' || s.expires_at::text || '.')) w
          WHERE w.message IS NOT NULL;
 END

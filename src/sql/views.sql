@@ -36,7 +36,7 @@ COMMENT ON FUNCTION queue_status IS
 CREATE FUNCTION job_status(
     job_id bigint,
     OUT blocked_by bigint, OUT lease_until timestamptz, OUT held_by xid, OUT request text,
-    OUT expires_at timestamptz)
+    OUT expires_at timestamptz, OUT missing_settings text)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'rq_sql_job_status';
 COMMENT ON FUNCTION job_status IS 'internal: what explain_job needs beyond the view "jobs"';
 

@@ -68,8 +68,12 @@ SELECT is(settings, '{"app.user": "maker"}', 'also on another queue') FROM sched
 SELECT create_queue('unlisted'), schedule('s', '@hourly', 'unlisted');
 SELECT is(settings, NULL, 'unless that does not carry them, and so cannot tell whose the call is') FROM schedules;
 SET app."user" = 'maker';
+SET app.trace = 'maker';
 SELECT schedule('s', '@hourly', 'q');
 RESET app."user";
+RESET app.trace;
+SELECT alter_queue('moved', carry_settings => '{app.user, App.User}'), schedule('s', '@hourly', 'moved');
+SELECT is(settings, '{"app.user": "maker"}', 'a queue that carries only some keeps those') FROM schedules;
 SET app.trace = 'other';
 SELECT schedule('s', '@hourly', 'q');
 SELECT is(settings, '{"app.trace": "other"}', 'two sessions'' settings are never mixed') FROM schedules;
@@ -77,6 +81,14 @@ RESET app.trace;
 SELECT schedule('s', '@hourly', 'q', tenant => 'globex');
 SELECT is(settings, NULL, 'nor do they pass to a tenant') FROM schedules;
 SELECT unschedule('s');
+
+-- A failure is explained with the settings that the job lacks.
+SELECT create_queue('lacking', carry_settings => '{app.a, app.b, app.c}');
+SET app.b = 'secret';
+SELECT enqueue('lacking') AS lacking \gset
+SELECT doesnt_match(explain_job(:lacking), 'app[.]', 'but not before it has failed');
+SELECT nack(receipt, 'no rows', give_up => true) FROM receive('lacking');
+SELECT matches(explain_job(:lacking), 'enqueued without app.a, app.c, which', 'a dead job lacks two settings');
 
 -- Pull consumers
 SELECT create_queue('pulled', carry_settings => '{app.user, app.trace}'), create_queue('bare');

@@ -97,8 +97,7 @@ function row(finding, self) {
   const { cause, message, advice, args, job_id: about } = finding;
   const fix = fixOf(finding);
   // Advice is out in the open only where SQL is the one way to follow it.
-  const folded =
-    fix !== undefined || ['tenant', 'blocked', 'failing', 'no_handler'].includes(cause);
+  const folded = fix !== undefined || ['tenant', 'blocked', 'failing'].includes(cause);
   const other = args?.job_id !== undefined && args.job_id !== self;
 
   return h(
