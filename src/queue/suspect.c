@@ -52,7 +52,7 @@ rq_suspect_accuse(const RqQueue *queue, RqJob *job)
 								   "the worker died while running the job");
 
 	find_death(job, &death);
-	rq_xact_at_commit(rq_crash_forget_death, job->form->id);
+	rq_xact_at_commit(rq_crash_forget_death, death.started_at);
 	rq_job_set_attempt(
 		job, (RqAttempt){death.started_at, rq_attempt_by_worker(death.pid)});
 	job->form->flags |= RQ_JOB_SUSPECT;

@@ -152,7 +152,10 @@ take_to_run(RqWalk *walk, RqJob *job)
 	if (!rq_take_to_run(queue, job, claim->mode))
 		return DEALT_WITH;
 
-	if (!rq_unique_admit(queue, job, claim->jobs, claim->njobs))
+	/* A worker may have died in it since we looked, and so let go of it. */
+	if (unlikely(rq_suspect_killed_worker(job)))
+		walk->casualty = job;
+	else if (!rq_unique_admit(queue, job, claim->jobs, claim->njobs))
 		rq_unique_set_aside(queue, job);
 	else if (walk->exec->in_worker && !rq_suspect_admit(job))
 		rq_defer(queue, job);

@@ -275,14 +275,21 @@ rq_crash_find_death(RqRunningJob *running)
 	return true;
 }
 
-/* The commit action of the transaction that has answered for a death. */
+/*
+ * The commit action of the transaction that has answered for a death.  That goes by
+ * the attempt's start, since the job may have killed its next worker by now.
+ */
 void
-rq_crash_forget_death(int64 job_id)
+rq_crash_forget_death(TimestampTz started_at)
 {
-	volatile RqRunningJob *death = death_of(job_id);
+	for (int i = 0; i < DEATHS; i++)
+	{
+		volatile RqRunningJob *death = &record->deaths[i];
 
-	if (death->job_id != job_id)
-		return;
-	death->job_id = 0;
-	open_and_save(death, sizeof(RqRunningJob));
+		if (death->job_id != 0 && death->started_at == started_at)
+		{
+			death->job_id = 0;
+			open_and_save(death, sizeof(RqRunningJob));
+		}
+	}
 }

@@ -42,6 +42,6 @@ extern void rq_crash_acquit_job(void);
 extern void rq_crash_note_death(void);
 
 extern bool rq_crash_find_death(RqRunningJob *running);
-extern void rq_crash_forget_death(int64 job_id);
+extern void rq_crash_forget_death(TimestampTz started_at);
 
 #endif /* RQ_CRASH_RECORD_H */
