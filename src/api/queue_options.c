@@ -153,6 +153,7 @@ static RqParameter
 read_setting_names(FunctionCallInfo fcinfo, int n, int64 least)
 {
 	RqArray names = rq_arg_full_array(fcinfo, n);
+	List *seen = NIL;
 
 	if (names.length > RQ_MAX_CARRIED_SETTINGS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -168,8 +169,11 @@ read_setting_names(FunctionCallInfo fcinfo, int n, int64 least)
 
 		if (refusal != NULL)
 			rq_refuse(rq_arg_label(fcinfo, n), given, refusal);
-		names.values[i] = CStringGetTextDatum(name);
+		seen = list_append_unique(seen, makeString(name));
 	}
+	names.length = list_length(seen);
+	for (int i = 0; i < names.length; i++)
+		names.values[i] = CStringGetTextDatum(strVal(list_nth(seen, i)));
 	return text_array(names);
 }
 

@@ -83,7 +83,7 @@ SELECT is(settings, NULL, 'nor do they pass to a tenant') FROM schedules;
 SELECT unschedule('s');
 
 -- A failure is explained with the settings that the job lacks.
-SELECT create_queue('lacking', carry_settings => '{app.a, app.b, app.c}');
+SELECT create_queue('lacking', carry_settings => '{app.a, app.b, App.A, app.c, app.b}');
 SET app.b = 'secret';
 SELECT enqueue('lacking') AS lacking \gset
 SELECT doesnt_match(explain_job(:lacking), 'app[.]', 'but not before it has failed');

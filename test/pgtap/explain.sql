@@ -50,7 +50,7 @@ SELECT alike(explain_job(:id), '%is expired%', 'expired');
 
 SELECT enqueue('it''s pull', unique_key => 'u') AS id \gset
 SELECT alike(explain_job(:id), '%no handler%receive(''it''''s pull'')%', 'waiting for a consumer');
-SELECT follow(explain_job(:id));
+SELECT FROM receive('it''s pull');
 SELECT alike(explain_job(:id), '%is running%leased it until%abort_job%', 'leased');
 SELECT alike(explain_job(enqueue('it''s pull', unique_key => 'u', if_exists => 'replace')),
              format('%%waits for job %s,%%is running%%', :id), 'behind the running job of its unique key');
