@@ -146,7 +146,7 @@ rq_hand_over_in_place(RqJob *job)
 	if (job->form->flags & RQ_JOB_HAS_EDGES)
 	{
 		rq_edges_delete(id);
-		rq_outcomes_try_delete(id);
+		rq_outcomes_delete(id);
 	}
 	rq_signal_give_back(job, id);
 

@@ -92,13 +92,13 @@ stop_waiting(RqJob **jobs, int njobs)
 static void
 forget(RqJob **jobs, int njobs)
 {
-	if (rq_history_forget(jobs, njobs))
-		return;
+	rq_history_forget(jobs, njobs);
 	for (int i = 0; i < njobs; i++)
 	{
 		const RqJobForm *form = jobs[i]->form;
 
-		if (form->flags & RQ_JOB_HAS_EDGES)
+		if ((form->flags & RQ_JOB_HAS_EDGES) &&
+			!rq_outcomes_try_delete(form->id))
 			rq_wake_review_later((RqWaiting){form->id, form->queue_id});
 	}
 }

@@ -24,7 +24,6 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "store/edges.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/pack.h"
@@ -234,27 +233,17 @@ rq_history_add(const RqPack *finished, bool index_unique_keys)
 	rq_rows_insert(RQ_TABLE_HISTORY, tuples, ntuples);
 }
 
-/*
- * Delete the bodies, the log and the outcomes of jobs that are in no table any more.
- * Returns false if another transaction is at work on any of the outcomes.
- */
-bool
+/* Delete the bodies and the log of jobs that are in no table any more. */
+void
 rq_history_forget(RqJob **jobs, int njobs)
 {
-	bool all = true;
-
 	for (int first = 0, n; first < njobs; first += n)
 	{
 		n = window_length(jobs + first, njobs - first);
 		rq_events_delete(jobs + first, n);
 	}
 	for (int i = 0; i < njobs; i++)
-	{
 		rq_job_delete_body(jobs[i]);
-		if (jobs[i]->form->flags & RQ_JOB_HAS_EDGES)
-			all &= rq_outcomes_try_delete(jobs[i]->form->id);
-	}
-	return all;
 }
 
 /* Unpack the row that a scan is at, but for its results. */

@@ -30,7 +30,7 @@ typedef struct RqPack
 typedef bool (*RqPackFilter)(const RqPack *pack, int job, void *arg);
 
 extern void rq_history_add(const RqPack *finished, bool index_unique_keys);
-extern bool rq_history_forget(RqJob **jobs, int njobs);
+extern void rq_history_forget(RqJob **jobs, int njobs);
 
 extern RqOutcome rq_history_outcome(const RqScan *scan);
 extern void rq_history_read(const RqScan *scan, RqPack *pack);

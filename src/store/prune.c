@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "store/edges.h"
 #include "store/history.h"
 #include "store/results.h"
 #include "store/write.h"
@@ -46,7 +47,10 @@ rq_history_oldest(int32 queue_id, TimestampTz since)
 	return Min(job, result);
 }
 
-/* Remove the chosen jobs of the pack that a scan is at. */
+/*
+ * Remove the chosen jobs of the pack that a scan is at.  One stays if another
+ * transaction is at work on its outcomes, which nothing else would delete.
+ */
 static int
 remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
 				 void *arg)
@@ -54,15 +58,31 @@ remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
 	RqPack pack;
 	RqPack kept;
 	RqJob **removed;
+	bool *chosen;
+	int nchosen = 0;
 	int nremoved = 0;
 
 	rq_history_read(scan, &pack);
-	removed = palloc(pack.njobs * sizeof(RqJob *));
+	chosen = palloc(pack.njobs * sizeof(bool));
+	for (int i = 0; i < pack.njobs; i++)
+	{
+		chosen[i] =
+			filter == NULL || (nchosen < max_jobs && filter(&pack, i, arg));
+		nchosen += chosen[i];
+	}
+	if (nchosen == 0 ||
+		!rq_row_try_delete(RQ_TABLE_HISTORY, &scan->tuple->t_self))
+		return 0;
+
+	removed = palloc(nchosen * sizeof(RqJob *));
 	kept = pack;
 	kept.njobs = 0;
 	for (int i = 0; i < pack.njobs; i++)
 	{
-		if (filter == NULL || (nremoved < max_jobs && filter(&pack, i, arg)))
+		const RqJobForm *form = pack.jobs[i]->form;
+
+		if (chosen[i] && (!(form->flags & RQ_JOB_HAS_EDGES) ||
+						  rq_outcomes_try_delete(form->id)))
 		{
 			removed[nremoved++] = pack.jobs[i];
 			continue;
@@ -71,10 +91,6 @@ remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
 			kept.results[kept.njobs] = pack.results[i];
 		kept.jobs[kept.njobs++] = pack.jobs[i];
 	}
-
-	if (nremoved == 0 ||
-		!rq_row_try_delete(RQ_TABLE_HISTORY, &scan->tuple->t_self))
-		return 0;
 	rq_history_forget(removed, nremoved);
 	rq_history_add(&kept, false);
 	return nremoved;

@@ -142,24 +142,44 @@ $node->scenario('the waiter is in another transaction\'s hands' => sub {
 	is_tidy($db);
 });
 
-$node->scenario('the waiter leaves while a death is being corrected, and that rolls back' => sub {
+$node->scenario('the waiter goes while a death is being corrected' => sub {
 	my ($db) = @_;
-	my $consumer = $db->session;
-	my $receive = q{SELECT quote_literal(receipt) FROM receive('pull', lease => '1h')};
+	my ($consumer, $producer) = ($db->session, $db->session);
+	my $receive = sub { $db->sql("SELECT quote_literal(receipt) FROM receive('$_[0]', lease => '1h')") };
 
-	$db->sql($QUEUES);
+	# Leaves a waiter in this queue, and the success of its dead predecessor uncommitted.
+	my $correct = sub {
+		my ($queue) = @_;
+		my ($before, $receipt) = leased($db);
 
-	my ($before, $receipt) = leased($db);
+		$db->sql("SELECT enqueue('$queue', unique_key => 'k', after => '{$before}', if_failed => 'run'),
+		                 nack($receipt), redrive_job($before)");
+		$consumer->sql('BEGIN; SELECT ack(' . $receive->('pull') . ')');
+	};
 
-	$db->sql("SELECT enqueue('pull', after => '{$before}', if_failed => 'run'), nack($receipt)");
-
-	my $waiter = $db->sql($receive);
-
-	$db->sql("SELECT redrive_job($before)");
-	$receipt = $db->sql($receive);
-	$consumer->sql("BEGIN; SELECT ack($receipt)");
-	$db->sql("SELECT ack($waiter)");
+	$db->sql("$QUEUES, create_queue('brief', keep_history => '0'), create_queue('kept')");
+	$correct->('brief');
+	$db->sql('SELECT ack(' . $receive->('brief') . ')');
 	$consumer->sql('ROLLBACK');
+	is_tidy($db);
+
+	$correct->('kept');
+	$db->sql('SELECT ack(' . $receive->('kept') . ')');
+	$db->returns(q{SELECT purge('kept', 'done')}, 0, 'a purge passes over it');
+	$consumer->sql('ROLLBACK');
+	$db->returns(q{SELECT purge('kept', 'done')}, 1, 'but only for so long');
+	is_tidy($db);
+
+	for my $ending (qw(COMMIT ROLLBACK))
+	{
+		$correct->('brief');
+		$producer->start(q{SELECT enqueue('brief', unique_key => 'k', if_exists => 'replace')});
+		$db->await_blocked($producer, 'Lock');
+		$consumer->sql($ending);
+		$producer->finish;
+		$db->returns(q{SELECT count(o), count(ack(r.receipt)) FROM receive('brief') r LEFT JOIN outcomes(r.receipt) o ON true},
+			'0|1', "a replacement has no outcomes after a $ending");
+	}
 	is_tidy($db);
 });
 
