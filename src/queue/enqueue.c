@@ -164,8 +164,8 @@ would_overtake(RqProducer *producer, const RqQueue *queue, const RqJob *old,
 
 /*
  * Put new contents in place of a taken job, keeping any pause.  They keep its id
- * too, unless they need a new one to go to the end of their ordering key, or to
- * be newer than the dead jobs of their unique key.
+ * too, unless they need a new one to go to the end of their ordering key, to be
+ * newer than the dead jobs of their unique key, or to be rid of its outcomes.
  */
 static RqJob *
 replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
@@ -181,10 +181,7 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		rq_job_tenant(old) != rq_tenant_named(spec->texts[RQ_TENANT]))
 		rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 1);
 	if (!moves)
-	{
-		rq_job_delete_body(old);
-		rq_hand_over_in_place(old);
-	}
+		moves = !rq_hand_over_in_place(old);
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);

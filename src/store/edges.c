@@ -156,6 +156,24 @@ rq_edges_try_delete(int64 job_id)
 	return rq_scan_delete_all(&scan);
 }
 
+/* The same, but wait for such transactions. */
+void
+rq_edges_delete(int64 job_id)
+{
+	while (!rq_edges_try_delete(job_id))
+	{
+		TransactionId other = InvalidTransactionId;
+		RqScan scan;
+
+		rq_edges_scan_of(&scan, job_id);
+		if (rq_scan_next(&scan) && scan.tuple_status != RQ_TUPLE_LIVE)
+			other = scan.holder;
+		rq_scan_close(&scan);
+		if (TransactionIdIsValid(other))
+			XactLockTableWait(other, NULL, NULL, XLTW_None);
+	}
+}
+
 HeapTuple
 rq_outcome_form(const RqEdge *edge, const RqEnded *ended)
 {
@@ -210,20 +228,14 @@ rq_outcome_seek(RqScan *scan, int64 job_id, int64 after_id)
 	return false;
 }
 
-static void
-scan_outcomes_of(RqScan *scan, int64 job_id)
-{
-	rq_scan_open(scan, RQ_OUTCOME_BY_WAITER);
-	rq_scan_equal(scan, 1, Int64GetDatum(job_id));
-}
-
 /* Delete a waiter's outcomes.  False if another transaction is at work on any. */
 bool
 rq_outcomes_try_delete(int64 job_id)
 {
 	RqScan scan;
 
-	scan_outcomes_of(&scan, job_id);
+	rq_scan_open(&scan, RQ_OUTCOME_BY_WAITER);
+	rq_scan_equal(&scan, 1, Int64GetDatum(job_id));
 	return rq_scan_delete_all(&scan);
 }
 
@@ -236,40 +248,6 @@ rq_outcomes_try_delete_reply(int64 job_id)
 	rq_scan_open(&scan, RQ_OUTCOME_BY_WAITER);
 	limit_to_pair(&scan, job_id, job_id);
 	return rq_scan_delete_all(&scan);
-}
-
-static void
-delete_or_wait(void (*open_scan)(RqScan *scan, int64 job_id), int64 job_id)
-{
-	for (;;)
-	{
-		TransactionId other = InvalidTransactionId;
-		RqScan scan;
-
-		open_scan(&scan, job_id);
-		if (rq_scan_delete_all(&scan))
-			return;
-
-		open_scan(&scan, job_id);
-		if (rq_scan_next(&scan) && scan.tuple_status != RQ_TUPLE_LIVE)
-			other = scan.holder;
-		rq_scan_close(&scan);
-		if (TransactionIdIsValid(other))
-			XactLockTableWait(other, NULL, NULL, XLTW_None);
-	}
-}
-
-/* These two wait for the transactions that are at work on any of the rows. */
-void
-rq_edges_delete(int64 job_id)
-{
-	delete_or_wait(rq_edges_scan_of, job_id);
-}
-
-void
-rq_outcomes_delete(int64 job_id)
-{
-	delete_or_wait(scan_outcomes_of, job_id);
 }
 
 /* The next predecessor that a scan has beyond this one, or RQ_NEVER. */

@@ -51,7 +51,6 @@ extern RqEnded rq_outcome_at(const RqScan *scan);
 extern bool rq_outcome_seek(RqScan *scan, int64 job_id, int64 after_id);
 extern bool rq_outcomes_try_delete(int64 job_id);
 extern bool rq_outcomes_try_delete_reply(int64 job_id);
-extern void rq_outcomes_delete(int64 job_id);
 
 /* "ended" is NULL if the edge is open.  Returns whether to go on. */
 typedef bool (*RqEdgeVisitor)(int64 job_id, int64 after_id,

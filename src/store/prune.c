@@ -61,8 +61,10 @@ remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
 	bool *chosen;
 	int nchosen = 0;
 	int nremoved = 0;
+	bool holds_no_key;
 
 	rq_history_read(scan, &pack);
+	rq_scan_column(scan, Anum_history_unique_key, &holds_no_key);
 	chosen = palloc(pack.njobs * sizeof(bool));
 	for (int i = 0; i < pack.njobs; i++)
 	{
@@ -92,7 +94,7 @@ remove_from_pack(const RqScan *scan, int64 max_jobs, RqPackFilter filter,
 		kept.jobs[kept.njobs++] = pack.jobs[i];
 	}
 	rq_history_forget(removed, nremoved);
-	rq_history_add(&kept, false);
+	rq_history_add(&kept, !holds_no_key);
 	return nremoved;
 }
 

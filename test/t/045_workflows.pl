@@ -144,7 +144,7 @@ $node->scenario('the waiter is in another transaction\'s hands' => sub {
 
 $node->scenario('the waiter goes while a death is being corrected' => sub {
 	my ($db) = @_;
-	my ($consumer, $producer) = ($db->session, $db->session);
+	my $consumer = $db->session;
 	my $receive = sub { $db->sql("SELECT quote_literal(receipt) FROM receive('$_[0]', lease => '1h')") };
 
 	# Leaves a waiter in this queue, and the success of its dead predecessor uncommitted.
@@ -157,7 +157,7 @@ $node->scenario('the waiter goes while a death is being corrected' => sub {
 		$consumer->sql('BEGIN; SELECT ack(' . $receive->('pull') . ')');
 	};
 
-	$db->sql("$QUEUES, create_queue('brief', keep_history => '0'), create_queue('kept')");
+	$db->sql("$QUEUES, create_queue('brief', keep_history => '0'), create_queue('kept', unique_for => '1 day')");
 	$correct->('brief');
 	$db->sql('SELECT ack(' . $receive->('brief') . ')');
 	$consumer->sql('ROLLBACK');
@@ -167,16 +167,16 @@ $node->scenario('the waiter goes while a death is being corrected' => sub {
 	$db->sql('SELECT ack(' . $receive->('kept') . ')');
 	$db->returns(q{SELECT purge('kept', 'done')}, 0, 'a purge passes over it');
 	$consumer->sql('ROLLBACK');
+	$db->returns(q{SELECT enqueue('kept', unique_key => 'k') = (SELECT id FROM jobs WHERE queue = 'kept' AND state = 'done')},
+		't', 'and leaves it its unique key');
 	$db->returns(q{SELECT purge('kept', 'done')}, 1, 'but only for so long');
 	is_tidy($db);
 
 	for my $ending (qw(COMMIT ROLLBACK))
 	{
 		$correct->('brief');
-		$producer->start(q{SELECT enqueue('brief', unique_key => 'k', if_exists => 'replace')});
-		$db->await_blocked($producer, 'Lock');
+		$db->sql(q{SET lock_timeout = '10s'; SELECT enqueue('brief', unique_key => 'k', if_exists => 'replace')});
 		$consumer->sql($ending);
-		$producer->finish;
 		$db->returns(q{SELECT count(o), count(ack(r.receipt)) FROM receive('brief') r LEFT JOIN outcomes(r.receipt) o ON true},
 			'0|1', "a replacement has no outcomes after a $ending");
 	}
