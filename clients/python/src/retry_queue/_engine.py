@@ -101,7 +101,9 @@ class Engine:
     def _asked_to_stop(self, tick: float) -> bool:
         for lease in self._ledger.tick():
             reason = lease.job.abort_reason
-            lease.job._log(logging.ERROR, "handler abandoned: told to stop (%s), it went on", reason)
+            lease.job._log(
+                logging.ERROR, "handler abandoned: told to stop (%s), it went on", reason
+            )
         try:
             error = self._stops.get(timeout=tick)
         except Empty:
