@@ -9,6 +9,11 @@
  * brought up to the clock, so it saves nothing up while it has no jobs, and still
  * goes ahead of those that have just been served.
  *
+ * Service is charged in advance, so the clock follows estimates too.  A refund that
+ * left a lane behind the clock would make every newcomer wait until that lane had
+ * caught up.  So a refund stops at the clock.  The rest becomes the lane's credit,
+ * which pays half of each later charge.
+ *
  * Invariant: a lane can start no job before the later of its mark and its
  * tenant's held_until.  If that is never, it is in no heap, and costs claims
  * nothing.  Otherwise it is among the ready or, until then, the sleeping.  So
@@ -105,7 +110,10 @@ rq_rotation_place(RqTenantLane *lane, TimestampTz now)
 	if (due <= now)
 	{
 		if (lane->is_new)
-			lane->service = Max(lane->service, level->clock);
+		{
+			lane->service = Max(lane->service - lane->credit, level->clock);
+			lane->credit = 0;
+		}
 		level->nready++;
 	}
 	lane->order = due <= now ? lane->mark.id : due;
@@ -202,10 +210,14 @@ rq_rotation_charge(RqTenant *tenant, int priority, int64 service)
 	else if (lane != NULL && service != 0)
 	{
 		bool ready = lane->heap == &level->ready;
+		int64 shown = service > 0
+						  ? service - Min(lane->credit, service / 2)
+						  : Max(service, Min(level->clock - lane->service, 0));
 
 		if (ready)
 			pairingheap_remove(lane->heap, &lane->node);
-		lane->service += service;
+		lane->service += shown;
+		lane->credit += shown - service;
 		level->most_service = Max(level->most_service, lane->service);
 		if (ready)
 			pairingheap_add(lane->heap, &lane->node);

@@ -31,6 +31,7 @@ typedef struct RqTenantLane
 	RqTenant *tenant;
 	struct RqTenantLane *next; /* of the tenant's, or of the free ones */
 	int64 service;			   /* see rotation.c */
+	int64 credit;			   /* refunds that its service does not show */
 	int64 order; /* when it wakes, or among the ready its first job's id */
 	int16 priority;
 	bool is_new; /* it has had no slice since it became ready */

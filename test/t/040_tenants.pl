@@ -70,6 +70,20 @@ scenario('small tenants go ahead of a backlog' => sub {
 	$db->returns('TABLE effects', '20050|20050', 'and every job once');
 });
 
+scenario('a tenant whose jobs turn quick holds up no newcomer' => sub {
+	my ($db) = @_;
+
+	# Each gated job is charged in advance at the cost of the slow one.
+	$db->sql(q{SELECT create_queue('q', 'work'), give('q', 0, 0, 1, '{"sleep": 1}')});
+	$db->drain;
+	$db->sql(q{SELECT give('q', 0, 0, 4, '{"gated": true}'), give('q', 0, 0, 2000)});
+	$db->await(q{SELECT count(*) = 4 FROM workers WHERE queue = 'q'});
+	$db->sql(q{SELECT alter_queue('q', max_concurrency => 1), give('q', 1, 1, 1)});
+	$db->sql('SELECT open_gate()');
+	$db->drain;
+	$db->at_most('SELECT seq FROM effect WHERE n = 1', 100, 'the refunds do not put the backlog ahead');
+});
+
 scenario('workers share their time' => sub {
 	my ($db) = @_;
 
