@@ -46,6 +46,24 @@ export function cancelStatement(client: pg.Client): void {
   socket.unref().resume().write(request);
 }
 
+/**
+ * Sends statements as one transaction, and has the server send what it can before it
+ * runs each and before it commits.  So the answer is parsed while the server is busy.
+ */
+function submitEagerly(connection: pg.Connection, statements: string[]): void {
+  connection.stream.cork();
+  for (const text of statements) {
+    connection.parse({ name: '', text, types: [] }, true);
+    connection.bind({}, true);
+    connection.describe({ type: 'P' }, true);
+    connection.flush();
+    connection.execute({}, true);
+  }
+  connection.flush();
+  connection.sync();
+  connection.stream.uncork();
+}
+
 export class Link {
   #client: pg.Client | undefined;
   #connected = false;
@@ -63,21 +81,23 @@ export class Link {
   /**
    * Runs a statement, after those that came before it.  Values come back as text.  Given
    * onRow, rows go there as arrays when they arrive, which is before the server commits.
+   * An array of statements takes no values.
    */
-  query(text: string, values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
+  query(text: string | string[], values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
     const result = this.#turn.then(() => this.#send(text, values, onRow));
 
     this.#turn = result.catch(ignore);
     return result;
   }
 
-  async #send(text: string, values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
+  async #send(text: string | string[], values: unknown[], onRow?: (row: unknown) => void): Promise<pg.QueryResult> {
     try {
       const client = this.#client ?? (await this.#connect());
-      const config = { text, values, types: AS_TEXT, rowMode: onRow && 'array' };
+      const config = { text: text.toString(), values, types: AS_TEXT, rowMode: onRow && 'array' };
       const result = await new Promise<pg.QueryResult>((resolve, reject) => {
         const query = new pg.Query(config, (error, answer) => (error ? reject(error) : resolve(answer)));
 
+        if (Array.isArray(text)) query.submit = (connection) => submitEagerly(connection, text);
         client.query(onRow ? query.on('row', onRow) : query);
       });
 

@@ -97,15 +97,15 @@ export class Server {
     const askedAt = performance.now();
     const queues = this.#queues.map(pg.escapeLiteral).join(', ');
     const rest = [this.#lease, WAIT, this.#consumer].map(pg.escapeLiteral).join(', ');
-
-    // A wait needs READ COMMITTED whatever the default is, and two statements in one string take no parameters.
-    const text = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-      SELECT ${COLUMNS.join(', ')} FROM retry_queue.receive_any(ARRAY[${queues}], ${wanted}, ${rest})`;
+    const statements = [
+      "SET transaction_isolation = 'read committed'", // which a wait needs, whatever the default is
+      `SELECT ${COLUMNS.join(', ')} FROM retry_queue.receive_any(ARRAY[${queues}], ${wanted}, ${rest})`,
+    ];
 
     try {
       const jobs: LeasedJob[] = [];
 
-      await this.waiter.query(text, [], (row) => jobs.push(new LeasedJob(row as Row, askedAt)));
+      await this.waiter.query(statements, [], (row) => jobs.push(new LeasedJob(row as Row, askedAt)));
       return jobs;
     } catch (error) {
       // By our own stop, or by the role's statement_timeout.
