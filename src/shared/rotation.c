@@ -195,6 +195,19 @@ rq_rotation_front(RqLevel *level)
 	return front;
 }
 
+/* How much of a charge or refund goes to a lane's service, and not to its credit. */
+static int64
+shown_part(const RqTenantLane *lane, const RqLevel *level, int64 service)
+{
+	if (service > 0)
+		return service - Min(lane->credit, service / 2);
+
+	/* The credit has paid half of the charge that is being corrected. */
+	if (lane->credit > 0)
+		service /= 2;
+	return Max(service, Min(level->clock - lane->service, 0));
+}
+
 /* Add to what a tenant's jobs of this priority have had, or take from it. */
 void
 rq_rotation_charge(RqTenant *tenant, int priority, int64 service)
@@ -210,9 +223,7 @@ rq_rotation_charge(RqTenant *tenant, int priority, int64 service)
 	else if (lane != NULL && service != 0)
 	{
 		bool ready = lane->heap == &level->ready;
-		int64 shown = service > 0
-						  ? service - Min(lane->credit, service / 2)
-						  : Max(service, Min(level->clock - lane->service, 0));
+		int64 shown = shown_part(lane, level, service);
 
 		if (ready)
 			pairingheap_remove(lane->heap, &lane->node);

@@ -135,12 +135,18 @@ charge_in_advance(const RqSlicer *slicer, const RqSlice *slice,
 	RqLevel *level = &tenant->rotation->levels[slice->priority];
 	int64 service = lane ? lane->service : level->plain_service;
 	int64 charge = slice->granted * slice->charge;
+	bool in_caller = rq_exec(slicer->mode)->in_caller;
 
 	if (lane == NULL && tenant->id != RQ_NO_TENANT)
 		return;
 
+	/* A lane that has been idle, or alone, is owed nothing by the others. */
+	if (lane != NULL &&
+		(in_caller ? service < level->clock : slice->rivals == 0))
+		lane->credit = 0;
+
 	/* Nothing else notices that these have been without jobs. */
-	if (lane == NULL || rq_exec(slicer->mode)->in_caller)
+	if (lane == NULL || in_caller)
 		charge += Max(level->clock - service, 0);
 	level->clock = Max(level->clock, service);
 
