@@ -172,16 +172,18 @@ replace(RqProducer *producer, const RqQueue *queue, RqJob *old,
 		const RqJobSpec *spec)
 {
 	const RqJobForm *was = old->form;
-	bool moves = (was->flags & RQ_JOB_REDRIVEN) ||
+	bool moves = (was->flags & (RQ_JOB_REDRIVEN | RQ_JOB_HAS_EDGES)) ||
 				 would_overtake(producer, queue, old, spec);
 	RqJob *job;
+
+	rq_wait_refuse_self(was->id, &spec->after);
 
 	/* The old job has made room in its own tenant's backlog, but in no other. */
 	if (!producer->ignore_backlog &&
 		rq_job_tenant(old) != rq_tenant_named(spec->texts[RQ_TENANT]))
 		rq_tenant_check_backlog(queue, spec->texts[RQ_TENANT], 1);
 	if (!moves)
-		moves = !rq_hand_over_in_place(old);
+		rq_hand_over_in_place(old);
 	job = build(producer, queue, spec, moves ? rq_job_next_id() : was->id);
 	if (producer->if_exists == RQ_IF_EXISTS_COALESCE)
 		job->form->run_at = Min(job->form->run_at, was->run_at);

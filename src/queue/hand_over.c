@@ -138,21 +138,17 @@ rq_hand_over(RqJob *job, int64 heir_id)
  * A taken job is to be replaced under its own id, so its waiters stay.  The new job
  * begins afresh, but for the signals that no run has used up.
  *
- * Returns false if another transaction is at work on the job's edges or outcomes.
- * The caller holds a unique key and must not wait, so it supersedes the job instead.
+ * This will not do for a job that has had predecessors.  Other transactions may write
+ * outcomes under its id until we commit, and the new job would take them for its own.
  */
-bool
+void
 rq_hand_over_in_place(RqJob *job)
 {
-	int64 id = job->form->id;
+	Assert(!(job->form->flags & RQ_JOB_HAS_EDGES));
 
-	if ((job->form->flags & RQ_JOB_HAS_EDGES) &&
-		!(rq_edges_try_delete(id) && rq_outcomes_try_delete(id)))
-		return false;
 	rq_job_delete_body(job);
-	rq_signal_give_back(job, id);
+	rq_signal_give_back(job, job->form->id);
 
 	/* A session that waits may have no right to the new job, so have it look. */
 	rq_wait_job_tell(&job, 1, RQ_END_CANCELLED, NULL, true);
-	return true;
 }

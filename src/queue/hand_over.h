@@ -8,6 +8,6 @@
 #include "store/job.h"
 
 extern void rq_hand_over(RqJob *job, int64 heir_id);
-extern bool rq_hand_over_in_place(RqJob *job);
+extern void rq_hand_over_in_place(RqJob *job);
 
 #endif /* RQ_HAND_OVER_H */

@@ -179,6 +179,17 @@ $node->scenario('the waiter goes while a death is being corrected' => sub {
 		$consumer->sql($ending);
 		$db->returns(q{SELECT count(o), count(ack(r.receipt)) FROM receive('brief') r LEFT JOIN outcomes(r.receipt) o ON true},
 			'0|1', "a replacement has no outcomes after a $ending");
+
+		my ($before, $receipt) = leased($db);
+		$db->sql("SELECT enqueue('brief', '1', unique_key => 'k', after => '{$before}')");
+		$consumer->sql(q{BEGIN; SELECT enqueue('brief', '2', unique_key => 'k', if_exists => 'replace')});
+		$db->sql("SELECT ack($receipt)");
+		$consumer->sql($ending);
+		$db->returns(
+			q{SELECT min(r.payload::int), count(o), count(ack(r.receipt))
+			  FROM receive('brief', wait => '1 min') r LEFT JOIN outcomes(r.receipt) o ON true},
+			$ending eq 'COMMIT' ? '2|0|1' : '1|1|1',
+			"an ack before the replacement's $ending is an outcome for the old job alone");
 	}
 	is_tidy($db);
 });
