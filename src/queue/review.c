@@ -41,6 +41,20 @@ review(const RqQueue *queue, RqParkReason reason, const text *key)
 	return settled;
 }
 
+/* Signals that a superseded job was sent too late for rq_hand_over follow it now. */
+static bool
+clear_signals(RqWaiting gone)
+{
+	int64 heir_id = rq_superseded_by(gone.job_id);
+	bool moved = false;
+	bool cleared =
+		rq_signals_try_move_late(gone.queue_id, gone.job_id, heir_id, &moved);
+
+	if (moved)
+		rq_wake_review_later((RqWaiting){heir_id, gone.queue_id});
+	return cleared;
+}
+
 /*
  * The same for a job that may wait.  If it has left, or was never committed, remove
  * what was written for it meanwhile.
@@ -60,8 +74,7 @@ review_waiter(RqWaiting waiting)
 	if (in_table)
 		return rq_leave_or_wake_now(waiting);
 
-	return rq_edges_try_delete(id) &&
-		   rq_signals_try_delete(waiting.queue_id, id) &&
+	return rq_edges_try_delete(id) && clear_signals(waiting) &&
 		   !rq_job_waiters_include(id) &&
 		   (rq_history_find(id, &pack) ? rq_outcomes_try_delete_reply(id)
 									   : rq_outcomes_try_delete(id));

@@ -29,6 +29,9 @@
 #include "store/find.h"
 #include "store/requests.h"
 
+/* The event's message, before the id of the job that takes over. */
+#define REPLACED_BY "replaced by job "
+
 typedef enum Replaced
 {
 	NOT_REPLACED,
@@ -40,8 +43,20 @@ static void
 log_superseded(const RqQueue *queue, const RqJob *job, int64 by)
 {
 	rq_log(queue, job, "superseded",
-		   by != 0 ? psprintf("replaced by job " INT64_FORMAT, by)
+		   by != 0 ? psprintf(REPLACED_BY INT64_FORMAT, by)
 				   : "replaced by a newer job");
+}
+
+/* The job that has superseded this one, or 0 if none has or that is forgotten. */
+int64
+rq_superseded_by(int64 job_id)
+{
+	char *message = rq_events_find_message(job_id, "superseded");
+
+	if (message == NULL ||
+		strncmp(message, REPLACED_BY, strlen(REPLACED_BY)) != 0)
+		return 0;
+	return strtoi64(message + strlen(REPLACED_BY), NULL, 10);
 }
 
 /* Cancel a taken job in favour of the job with this id, which is 0 if unknown. */

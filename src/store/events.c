@@ -110,6 +110,28 @@ rq_events_last_sqlstate(const RqJob *job)
 	return result;
 }
 
+/* The message of one of a job's committed events of this kind, or NULL. */
+char *
+rq_events_find_message(int64 job_id, const char *event)
+{
+	char *message = NULL;
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, NULL);
+	rq_scan_equal(&scan, 1, Int64GetDatum(job_id));
+	while (message == NULL && rq_scan_next(&scan))
+	{
+		bool isnull;
+		Datum kind = rq_scan_column(&scan, Anum_event_event, &isnull);
+		Datum said = rq_scan_column(&scan, Anum_event_message, &isnull);
+
+		if (!isnull && strcmp(TextDatumGetCString(kind), event) == 0)
+			message = TextDatumGetCString(said);
+	}
+	rq_scan_close(&scan);
+	return message;
+}
+
 /* Delete the events of some jobs whose ids lie close together. */
 void
 rq_events_delete(RqJob **jobs, int njobs)

@@ -82,9 +82,13 @@ rq_job_ids_include(const int64 *ids, int count, int64 id)
 	return bsearch(&id, ids, count, sizeof(int64), compare_ids) != NULL;
 }
 
-/* The ids of a key's unfinished jobs, in order; returns their number. */
+/*
+ * The ids of a key's unfinished jobs, in order; returns their number.  *followers, if
+ * wanted, gets the uncommitted jobs that may take the place of one.
+ */
 int
-rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
+rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids,
+					List **followers)
 {
 	StringInfoData found;
 	RqScan scan;
@@ -93,10 +97,16 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids)
 	rq_scan_open(&scan, RQ_JOB_BY_KEY);
 	rq_scan_from_floor(&scan, queue_id, key);
 	while (rq_scan_next(&scan))
-		if (scan.tuple_status != RQ_TUPLE_INSERTING &&
-			!RQ_IS_DEAD(rq_job_form(&scan)->state))
-			appendBinaryStringInfo(&found, (char *) &rq_job_form(&scan)->id,
-								   sizeof(int64));
+	{
+		const RqJobForm *form = rq_job_form(&scan);
+
+		if (RQ_IS_DEAD(form->state))
+			continue;
+		if (scan.tuple_status != RQ_TUPLE_INSERTING)
+			appendBinaryStringInfo(&found, (char *) &form->id, sizeof(int64));
+		else if (followers != NULL && (form->flags & RQ_JOB_FOLLOWER))
+			*followers = lappend(*followers, rq_job_copy(&scan));
+	}
 	rq_scan_close(&scan);
 
 	*ids = (int64 *) found.data;

@@ -34,9 +34,10 @@ rq_signals_add(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
 	rq_row_insert(RQ_TABLE_SIGNAL, &row);
 }
 
-/* Add a signal that another job had, unless this one has a copy of its own. */
-static void
-pass_on(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
+/* Add a signal that another job has, unless this one has a copy of its own. */
+void
+rq_signals_pass_on(int32 queue_id, int64 job_id, const text *name,
+				   RqSignal signal)
 {
 	RqScan scan;
 	bool has_copy;
@@ -61,8 +62,8 @@ rq_signal_give_back(const RqJob *job, int64 to)
 {
 	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
 		return false;
-	pass_on(job->form->queue_id, to, rq_job_signal_name(job),
-			rq_job_signal(job));
+	rq_signals_pass_on(job->form->queue_id, to, rq_job_signal_name(job),
+					   rq_job_signal(job));
 	return true;
 }
 
@@ -91,8 +92,9 @@ move_signal(const RqScan *scan, int number, void *arg)
 	if (scan->tuple_status != RQ_TUPLE_LIVE)
 		return;
 	signal = signal_at(scan);
-	pass_on(DatumGetInt32(column(scan, Anum_job_signal_queue_id)), move->to,
-			DatumGetTextPP(column(scan, Anum_job_signal_signal_name)), signal);
+	rq_signals_pass_on(
+		DatumGetInt32(column(scan, Anum_job_signal_queue_id)), move->to,
+		DatumGetTextPP(column(scan, Anum_job_signal_signal_name)), signal);
 	pfree(signal.payload);
 	move->any |= rq_scan_try_delete(scan);
 }
@@ -137,14 +139,32 @@ rq_signal_use_up(const RqScan *scan)
 	return signal;
 }
 
-/* Delete a job's signals.  False if another transaction is at work on any. */
+/*
+ * Delete the signals of a job that has left.  Those that are older than its heir, if
+ * it has one, go to the heir, and *moved is set.  Later ones were sent to both.
+ * Returns false if another transaction is at work on any.
+ */
 bool
-rq_signals_try_delete(int32 queue_id, int64 job_id)
+rq_signals_try_move_late(int32 queue_id, int64 job_id, int64 heir_id,
+						 bool *moved)
 {
+	Move move = {heir_id};
+	bool cleared = true;
 	RqScan scan;
 
 	rq_scan_open(&scan, RQ_SIGNAL_BY_JOB);
 	rq_scan_equal(&scan, 1, Int32GetDatum(queue_id));
 	rq_scan_equal(&scan, 2, Int64GetDatum(job_id));
-	return rq_scan_delete_all(&scan);
+	while (rq_scan_next(&scan))
+	{
+		if (scan.tuple_status != RQ_TUPLE_LIVE)
+			cleared = false;
+		else if (DatumGetInt64(column(&scan, Anum_job_signal_id)) < heir_id)
+			move_signal(&scan, 0, &move);
+		else
+			cleared &= rq_scan_try_delete(&scan);
+	}
+	rq_scan_close(&scan);
+	*moved = move.any;
+	return cleared;
 }

@@ -187,7 +187,7 @@ $node->scenario('the waiter goes while a death is being corrected' => sub {
 		$consumer->sql($ending);
 		$db->returns(
 			q{SELECT min(r.payload::int), count(o), count(ack(r.receipt))
-			  FROM receive('brief', wait => '1 min') r LEFT JOIN outcomes(r.receipt) o ON true},
+			  FROM receive('brief', wait => '30s') r LEFT JOIN outcomes(r.receipt) o ON true},
 			$ending eq 'COMMIT' ? '2|0|1' : '1|1|1',
 			"an ack before the replacement's $ending is an outcome for the old job alone");
 	}
@@ -262,6 +262,41 @@ $node->scenario('a signal races a suspension, a timeout and the end' => sub {
 	$sender->sql(q{BEGIN; SELECT signal('pull', 'k', 's')});
 	$db->sql("SELECT ack($receipt)");
 	$sender->sql('COMMIT');
+	is_tidy($db);
+});
+
+$node->scenario('a signal overlaps a replacement that has a new id' => sub {
+	my ($db) = @_;
+	my ($sender, $producer) = ($db->session, $db->session);
+	my $signal = q{SELECT signal('kept', 'k', 'go')};
+	my $holders = q{SELECT count(*), count(*) FILTER (WHERE j.state = 'blocked') FROM job_signal s JOIN jobs j ON j.id = s.job_id};
+
+	$db->sql("$QUEUES, create_queue('kept')");
+	my ($before) = leased($db);
+	my $replace = "SELECT enqueue('kept', key => 'k', unique_key => 'k', if_exists => 'replace', after => '{$before}')";
+	my $check = sub {
+		$db->await('SELECT count(*) FROM request', 0);
+		$db->returns($holders, '1|1', "$_[0]: the job that is left has the signal, once");
+		$db->sql(q{SELECT cancel(id) FROM jobs WHERE state = 'blocked'});
+	};
+
+	for my $ending (qw(COMMIT ROLLBACK))
+	{
+		$db->sql($replace);
+		$producer->sql("BEGIN; $replace");
+		$db->returns($signal, 1, 'an uncommitted replacement is not counted');
+		$producer->sql($ending);
+		$check->("the replacement's $ending comes last");
+	}
+
+	for my $times (1, 3)
+	{
+		$db->sql($replace);
+		$sender->sql("BEGIN; $signal");
+		$db->sql($replace) for 1 .. $times;
+		$sender->sql('COMMIT');
+		$check->("the signal commits after $times replacements");
+	}
 	is_tidy($db);
 });
 
