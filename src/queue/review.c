@@ -43,15 +43,15 @@ review(const RqQueue *queue, RqParkReason reason, const text *key)
 
 /* Signals that a superseded job was sent too late for rq_hand_over follow it now. */
 static bool
-clear_signals(RqWaiting gone)
+clear_signals(RqWaiting old)
 {
-	int64 heir_id = rq_superseded_by(gone.job_id);
+	int64 heir_id = rq_superseded_by(old.job_id);
 	bool moved = false;
 	bool cleared =
-		rq_signals_try_move_late(gone.queue_id, gone.job_id, heir_id, &moved);
+		rq_signals_try_move_late(old.queue_id, old.job_id, heir_id, &moved);
 
 	if (moved)
-		rq_wake_review_later((RqWaiting){heir_id, gone.queue_id});
+		rq_wake_review_later((RqWaiting){heir_id, old.queue_id});
 	return cleared;
 }
 
@@ -66,13 +66,17 @@ review_waiter(RqWaiting waiting)
 	RqScan scan;
 	RqPack pack;
 	bool in_table;
+	bool superseded;
 
 	rq_scan_open(&scan, RQ_JOB_BY_ID);
 	rq_scan_equal(&scan, 1, Int64GetDatum(id));
 	in_table = rq_scan_next(&scan);
+	superseded = in_table && RQ_IS_DEAD(rq_job_form(&scan)->state) &&
+				 (rq_job_form(&scan)->flags & RQ_JOB_SUPERSEDED);
 	rq_scan_close(&scan);
 	if (in_table)
-		return rq_leave_or_wake_now(waiting);
+		return rq_leave_or_wake_now(waiting) &&
+			   (!superseded || clear_signals(waiting));
 
 	return rq_edges_try_delete(id) && clear_signals(waiting) &&
 		   !rq_job_waiters_include(id) &&

@@ -51,7 +51,7 @@ log_superseded(const RqQueue *queue, const RqJob *job, int64 by)
 int64
 rq_superseded_by(int64 job_id)
 {
-	char *message = rq_events_find_message(job_id, "superseded");
+	char *message = rq_events_last_message(job_id, "superseded");
 
 	if (message == NULL ||
 		strncmp(message, REPLACED_BY, strlen(REPLACED_BY)) != 0)
@@ -77,6 +77,10 @@ keep_as_dead_letter(const RqQueue *queue, RqJob *job, int64 by)
 	rq_hand_over(job, by);
 	job->form->flags |= RQ_JOB_SUPERSEDED;
 	rq_put(queue, job, RQ_DEAD, job->form->claim_at);
+
+	/* It does not leave, so nothing else would notice a signal yet to commit. */
+	if (rq_job_text(job, RQ_KEY) != NULL)
+		rq_wake_review_later((RqWaiting){job->form->id, queue->id});
 	if (held_key)
 		rq_order_removed(queue, job);
 }

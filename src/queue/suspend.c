@@ -99,32 +99,22 @@ rq_signal(const RqQueue *queue, const text *key, const text *name,
 		CurrentMemoryContext, "retry_queue signal", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old;
 	RqSignal signal = {rq_job_next_id(), payload};
-	List *followers = NIL;
-	ListCell *cell;
 	int64 *ids;
 	int count;
+	int nsent;
 
 	rq_run_peek(queue->id, NULL);
-	count = rq_job_ids_with_key(queue->id, key, &ids, &followers);
+	count = rq_job_ids_with_key(queue->id, key, false, &ids);
+
+	/* A replacement that has yet to commit has been handed the older signals only. */
+	nsent = count > 0 ? rq_job_ids_with_key(queue->id, key, true, &ids) : 0;
 
 	old = MemoryContextSwitchTo(scratch);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < nsent; i++)
 	{
-		rq_signals_add(queue->id, ids[i], name, signal);
+		rq_signals_add(queue->id, ids[i], name, signal, ids[nsent - 1]);
 		rq_leave_or_wake((RqWaiting){ids[i], queue->id});
 		MemoryContextReset(scratch);
-	}
-
-	/* Such a job may have been handed its forerunner's signals already. */
-	foreach (cell, followers)
-	{
-		int64 id = ((RqJob *) lfirst(cell))->form->id;
-
-		if (count > 0 && !rq_job_ids_include(ids, count, id))
-		{
-			rq_signals_pass_on(queue->id, id, name, signal);
-			rq_wake_review_later((RqWaiting){id, queue->id});
-		}
 	}
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);

@@ -110,23 +110,30 @@ rq_events_last_sqlstate(const RqJob *job)
 	return result;
 }
 
-/* The message of one of a job's committed events of this kind, or NULL. */
+/* The message of a job's last committed event of this kind, or NULL. */
 char *
-rq_events_find_message(int64 job_id, const char *event)
+rq_events_last_message(int64 job_id, const char *event)
 {
+	TimestampTz latest = RQ_ALWAYS;
 	char *message = NULL;
 	RqScan scan;
 
 	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, NULL);
 	rq_scan_equal(&scan, 1, Int64GetDatum(job_id));
-	while (message == NULL && rq_scan_next(&scan))
+	while (rq_scan_next(&scan))
 	{
 		bool isnull;
+		TimestampTz at =
+			DatumGetTimestampTz(rq_scan_column(&scan, Anum_event_at, &isnull));
 		Datum kind = rq_scan_column(&scan, Anum_event_event, &isnull);
 		Datum said = rq_scan_column(&scan, Anum_event_message, &isnull);
 
-		if (!isnull && strcmp(TextDatumGetCString(kind), event) == 0)
+		if (!isnull && at >= latest &&
+			strcmp(TextDatumGetCString(kind), event) == 0)
+		{
+			latest = at;
 			message = TextDatumGetCString(said);
+		}
 	}
 	rq_scan_close(&scan);
 	return message;

@@ -25,7 +25,7 @@ extern void rq_events_add(int32 queue_id, const RqJob *job, TimestampTz at,
 extern void rq_events_add_many(int32 queue_id, RqJob **jobs, int njobs,
 							   TimestampTz at, const RqEvent *event);
 extern char *rq_events_last_sqlstate(const RqJob *job);
-extern char *rq_events_find_message(int64 job_id, const char *event);
+extern char *rq_events_last_message(int64 job_id, const char *event);
 extern void rq_events_delete(RqJob **jobs, int njobs);
 
 #endif /* RQ_EVENTS_H */

@@ -83,12 +83,12 @@ rq_job_ids_include(const int64 *ids, int count, int64 id)
 }
 
 /*
- * The ids of a key's unfinished jobs, in order; returns their number.  *followers, if
- * wanted, gets the uncommitted jobs that may take the place of one.
+ * The ids of a key's unfinished jobs, in order; returns their number.  Of those that
+ * have not committed it takes none, or the followers, which may replace another.
  */
 int
-rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids,
-					List **followers)
+rq_job_ids_with_key(int32 queue_id, const text *key, bool with_followers,
+					int64 **ids)
 {
 	StringInfoData found;
 	RqScan scan;
@@ -100,12 +100,10 @@ rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids,
 	{
 		const RqJobForm *form = rq_job_form(&scan);
 
-		if (RQ_IS_DEAD(form->state))
-			continue;
-		if (scan.tuple_status != RQ_TUPLE_INSERTING)
+		if (!RQ_IS_DEAD(form->state) &&
+			(scan.tuple_status != RQ_TUPLE_INSERTING ||
+			 (with_followers && (form->flags & RQ_JOB_FOLLOWER))))
 			appendBinaryStringInfo(&found, (char *) &form->id, sizeof(int64));
-		else if (followers != NULL && (form->flags & RQ_JOB_FOLLOWER))
-			*followers = lappend(*followers, rq_job_copy(&scan));
 	}
 	rq_scan_close(&scan);
 

@@ -4,8 +4,9 @@
  *
  * A sender only inserts, so it waits for no running job.  A signal's id comes from
  * the jobs' sequence, and gives the order in which those of one name are used.
- * The copies that one call sends to several jobs have the same id.
- * Only a transaction that holds the job, or finds it gone, deletes its signals.
+ * The copies that one call sends to several jobs have the same id, and last_job_id
+ * is the newest of those jobs.  Only a transaction that holds the job, or finds it
+ * gone or superseded, deletes its signals.
  */
 #include "postgres.h"
 
@@ -22,12 +23,15 @@ typedef struct Move
 } Move;
 
 void
-rq_signals_add(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
+rq_signals_add(int32 queue_id, int64 job_id, const text *name, RqSignal signal,
+			   int64 last_job_id)
 {
 	RqRow row;
 
 	rq_row_set(&row, Anum_job_signal_job_id, Int64GetDatum(job_id), true);
 	rq_row_set(&row, Anum_job_signal_id, Int64GetDatum(signal.id), true);
+	rq_row_set(&row, Anum_job_signal_last_job_id, Int64GetDatum(last_job_id),
+			   true);
 	rq_row_set(&row, Anum_job_signal_queue_id, Int32GetDatum(queue_id), true);
 	rq_row_set_pointer(&row, Anum_job_signal_signal_name, name);
 	rq_row_set_pointer(&row, Anum_job_signal_payload, signal.payload);
@@ -35,9 +39,8 @@ rq_signals_add(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
 }
 
 /* Add a signal that another job has, unless this one has a copy of its own. */
-void
-rq_signals_pass_on(int32 queue_id, int64 job_id, const text *name,
-				   RqSignal signal)
+static void
+pass_on(int32 queue_id, int64 job_id, const text *name, RqSignal signal)
 {
 	RqScan scan;
 	bool has_copy;
@@ -50,7 +53,7 @@ rq_signals_pass_on(int32 queue_id, int64 job_id, const text *name,
 	rq_scan_close(&scan);
 
 	if (!has_copy)
-		rq_signals_add(queue_id, job_id, name, signal);
+		rq_signals_add(queue_id, job_id, name, signal, job_id);
 }
 
 /*
@@ -62,8 +65,8 @@ rq_signal_give_back(const RqJob *job, int64 to)
 {
 	if (rq_job_woken_by(job) != RQ_WOKEN_BY_SIGNAL)
 		return false;
-	rq_signals_pass_on(job->form->queue_id, to, rq_job_signal_name(job),
-					   rq_job_signal(job));
+	pass_on(job->form->queue_id, to, rq_job_signal_name(job),
+			rq_job_signal(job));
 	return true;
 }
 
@@ -92,9 +95,8 @@ move_signal(const RqScan *scan, int number, void *arg)
 	if (scan->tuple_status != RQ_TUPLE_LIVE)
 		return;
 	signal = signal_at(scan);
-	rq_signals_pass_on(
-		DatumGetInt32(column(scan, Anum_job_signal_queue_id)), move->to,
-		DatumGetTextPP(column(scan, Anum_job_signal_signal_name)), signal);
+	pass_on(DatumGetInt32(column(scan, Anum_job_signal_queue_id)), move->to,
+			DatumGetTextPP(column(scan, Anum_job_signal_signal_name)), signal);
 	pfree(signal.payload);
 	move->any |= rq_scan_try_delete(scan);
 }
@@ -140,8 +142,8 @@ rq_signal_use_up(const RqScan *scan)
 }
 
 /*
- * Delete the signals of a job that has left.  Those that are older than its heir, if
- * it has one, go to the heir, and *moved is set.  Later ones were sent to both.
+ * Delete the signals of a job that will not run.  Those whose sender did not see its
+ * heir, if it has one, go to the heir, and *moved is set.
  * Returns false if another transaction is at work on any.
  */
 bool
@@ -159,7 +161,8 @@ rq_signals_try_move_late(int32 queue_id, int64 job_id, int64 heir_id,
 	{
 		if (scan.tuple_status != RQ_TUPLE_LIVE)
 			cleared = false;
-		else if (DatumGetInt64(column(&scan, Anum_job_signal_id)) < heir_id)
+		else if (DatumGetInt64(column(&scan, Anum_job_signal_last_job_id)) <
+				 heir_id)
 			move_signal(&scan, 0, &move);
 		else
 			cleared &= rq_scan_try_delete(&scan);

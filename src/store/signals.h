@@ -8,9 +8,7 @@
 #include "store/job.h"
 
 extern void rq_signals_add(int32 queue_id, int64 job_id, const text *name,
-						   RqSignal signal);
-extern void rq_signals_pass_on(int32 queue_id, int64 job_id, const text *name,
-							   RqSignal signal);
+						   RqSignal signal, int64 last_job_id);
 extern bool rq_signal_give_back(const RqJob *job, int64 to);
 extern bool rq_signals_move(RqJob *job, int64 to);
 extern bool rq_signals_seek(RqScan *scan, int64 job_id, const text *name,

@@ -31,6 +31,7 @@
 #define RQ_SIGNAL_COLUMNS(COLUMN) \
 	COLUMN(job_signal, job_id, bigint, "NOT NULL") \
 	COLUMN(job_signal, id, bigint, "NOT NULL") \
+	COLUMN(job_signal, last_job_id, bigint, "NOT NULL") \
 	COLUMN(job_signal, queue_id, int, "NOT NULL") \
 	COLUMN(job_signal, signal_name, text, "COLLATE \"C\" NOT NULL") \
 	COLUMN(job_signal, payload, jsonb, "NOT NULL") \

@@ -297,6 +297,19 @@ $node->scenario('a signal overlaps a replacement that has a new id' => sub {
 		$sender->sql('COMMIT');
 		$check->("the signal commits after $times replacements");
 	}
+
+	$db->sql($replace);
+	$producer->sql('BEGIN; ' . $replace =~ s/ key => 'k'/ key => 'other'/r);
+	$db->sql($signal);
+	$producer->sql('COMMIT');
+	$check->('the replacement has another key');
+
+	$db->sql(q{SELECT enqueue('kept', key => 'k', unique_key => 'k', max_attempts => 1)});
+	my $receipt = $db->sql(q{SELECT quote_literal(receipt) FROM receive('kept', lease => '1h')});
+	$sender->sql("BEGIN; $signal");
+	$db->sql($_) for $replace, "SELECT nack($receipt)";
+	$sender->sql('COMMIT');
+	$check->('the old job stays as a dead letter');
 	is_tidy($db);
 });
 
