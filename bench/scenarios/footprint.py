@@ -45,6 +45,8 @@ def idle(run):
 
         if not run.tiny:   # the minute in which they ran is recorded when it ends
             system.db.wait_until("SELECT sum(done) = %s FROM retry_queue.queue_history", queues)
+            system.db.wait_until("""SELECT n_tup_ins >= %s FROM pg_stat_all_tables
+                                     WHERE relid = 'retry_queue.sample'::regclass""", queues)
 
         # Leave autovacuum nothing to do.  A session reports its changes as it ends.
         system.db.close()
