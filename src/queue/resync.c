@@ -68,6 +68,29 @@ rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 	find_fronts(queue, 0, RQ_MARKED_LANES, fronts);
 }
 
+/*
+ * Can each lane's first job be reached within this allowance of index entries?  Those
+ * of all the jobs that have run since the last vacuum come before it.
+ */
+bool
+rq_resync_fronts_are_near(const RqQueue *queue, int64 *allowance)
+{
+	RqScan scan;
+
+	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
+	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
+	while (rq_scan_next_within(&scan, allowance))
+	{
+		int16 lane = rq_job_form(&scan)->lane;
+
+		rq_scan_reset(&scan);
+		rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
+		rq_scan_where(&scan, 2, BTGreaterStrategyNumber, Int16GetDatum(lane));
+	}
+	rq_scan_close(&scan);
+	return *allowance >= 0;
+}
+
 /* After a restart, have a claim discover the tenants once a job of theirs is due. */
 static void
 ask_for_discovery(const RqQueue *queue)
@@ -126,22 +149,21 @@ rq_resync_marks(const RqQueue *queue)
 
 /*
  * Count the jobs in each state that a snapshot sees, or with NULL a fresh one.
- * Returns their number.  It stops at the limit, so then there may be more.
+ * Returns false if that takes more than the allowance of index entries, if any.
  */
-int64
-rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 limit,
+bool
+rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot, int64 *allowance,
 					 int64 *counts)
 {
-	int64 total = 0;
 	RqScan scan;
 
 	memset(counts, 0, RQ_STATES * sizeof(int64));
 	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, snapshot);
 	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-	for (; total < limit && rq_scan_next(&scan); total++)
+	while (rq_scan_next_within(&scan, allowance))
 		counts[rq_job_form(&scan)->state]++;
 	rq_scan_close(&scan);
-	return total;
+	return allowance == NULL || *allowance >= 0;
 }
 
 /*
@@ -172,7 +194,7 @@ correct_counts(const RqQueue *queue, bool in_doubt, bool wait)
 
 		/* The snapshot sees our own uncommitted changes too. */
 		rq_xact_add_counts(entry, recount.believed);
-		rq_resync_count_rows(queue, recount.snapshot, PG_INT64_MAX, counted);
+		rq_resync_count_rows(queue, recount.snapshot, NULL, counted);
 		rq_counts_end_recount(&recount, counted);
 	}
 	rq_unlock(RQ_LOCK_RECOUNT, queue->id, ExclusiveLock);

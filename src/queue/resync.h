@@ -15,7 +15,8 @@ extern void rq_resync_marks(const RqQueue *queue);
 extern void rq_resync_counts(const RqQueue *queue);
 
 extern void rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts);
-extern int64 rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot,
-								  int64 limit, int64 *counts);
+extern bool rq_resync_fronts_are_near(const RqQueue *queue, int64 *allowance);
+extern bool rq_resync_count_rows(const RqQueue *queue, Snapshot snapshot,
+								 int64 *allowance, int64 *counts);
 
 #endif /* RQ_RESYNC_H */

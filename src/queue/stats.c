@@ -21,6 +21,7 @@
 #include "queue/stats.h"
 #include "shared/counts.h"
 #include "shared/figures.h"
+#include "shared/marks.h"
 #include "shared/pool.h"
 #include "shared/settings.h"
 #include "shared/tenant_state.h"
@@ -32,12 +33,15 @@
 #define FAILING_AFTER_DEATH (15 * RQ_MINUTE)
 #define MAX_SAMPLES_READ 10
 
+/* Index entries that may be read to find a queue's oldest job, whatever the allowance. */
+#define LEAST_FOR_FRONTS 32
+
 /* The number of jobs in each state, with this transaction's own changes. */
 void
 rq_stats_counts(const RqQueue *queue, int64 *counts)
 {
 	if (queue->entry == NULL)
-		rq_resync_count_rows(queue, NULL, PG_INT64_MAX, counts);
+		rq_resync_count_rows(queue, NULL, NULL, counts);
 	else
 	{
 		rq_resync_counts(queue);
@@ -46,28 +50,62 @@ rq_stats_counts(const RqQueue *queue, int64 *counts)
 	}
 }
 
+/* May a caller with this allowance leave to the keeper what a restart has lost? */
+static bool
+may_leave_to_keeper(const RqQueue *queue, const int64 *allowance)
+{
+	return allowance != NULL && queue->entry != NULL && rq_run_workers &&
+		   rq_entry_info(queue->entry).launch_status != RQ_LAUNCH_WORKERS_OFF;
+}
+
+/* Take the part of an allowance that one queue may use.  Half is left for others. */
+static int64
+take_share(int64 *allowance)
+{
+	int64 share = *allowance / 2;
+
+	*allowance -= share;
+	return share;
+}
+
 /*
- * The same, unless it would mean waiting for the keeper's count or reading more
- * rows than *allowance, from which they are taken.  Half is left for other queues.
+ * Like rq_stats_counts, unless it would mean waiting for the keeper's count or reading
+ * more index entries than *allowance, from which they are taken.
  */
 static bool
 try_counts(const RqQueue *queue, int64 *allowance, int64 *counts)
 {
-	int64 limit;
-	int64 nread;
+	int64 share;
+	bool counted;
 
-	if (allowance == NULL || queue->entry == NULL ||
-		rq_counts_are_known(queue->entry) || !rq_run_workers ||
-		rq_entry_info(queue->entry).launch_status == RQ_LAUNCH_WORKERS_OFF)
+	if (!may_leave_to_keeper(queue, allowance) ||
+		rq_counts_are_known(queue->entry))
 	{
 		rq_stats_counts(queue, counts);
 		return true;
 	}
 
-	limit = *allowance / 2 + 1;
-	nread = rq_resync_count_rows(queue, NULL, limit, counts);
-	*allowance = Max(*allowance - nread, 0);
-	return nread < limit;
+	share = take_share(allowance);
+	counted = rq_resync_count_rows(queue, NULL, &share, counts);
+	*allowance += Max(share, 0);
+	return counted;
+}
+
+/* Would the same allowance do for rq_stats_oldest_due? */
+static bool
+can_find_fronts(const RqQueue *queue, int64 *allowance)
+{
+	int64 share;
+	bool found;
+
+	if (!may_leave_to_keeper(queue, allowance) ||
+		rq_marks_are_known(queue->entry))
+		return true;
+
+	share = take_share(allowance) + LEAST_FOR_FRONTS;
+	found = rq_resync_fronts_are_near(queue, &share);
+	*allowance += Max(share - LEAST_FOR_FRONTS, 0);
+	return found;
 }
 
 static void
@@ -221,8 +259,8 @@ not_yet_due(const RqQueue *queue, int64 timed, TimestampTz now)
 }
 
 /*
- * The jobs in each status that users see.  Returns false, and sets only oldest_due,
- * if counting them would take more than the allowance of rows.  That may be NULL.
+ * The jobs in each status that users see.  Returns false, and sets at most oldest_due,
+ * if that would take more than the allowance of index entries, which may be NULL.
  */
 bool
 rq_stats_backlog(const RqQueue *queue, TimestampTz now, int64 *allowance,
@@ -234,7 +272,10 @@ rq_stats_backlog(const RqQueue *queue, TimestampTz now, int64 *allowance,
 	int64 running = 0;
 	ListCell *cell;
 
-	*backlog = (RqBacklog){.oldest_due = rq_stats_oldest_due(queue, now)};
+	*backlog = (RqBacklog){.oldest_due = RQ_NEVER};
+	if (!can_find_fronts(queue, allowance))
+		return false;
+	backlog->oldest_due = rq_stats_oldest_due(queue, now);
 	if (backlog->oldest_due > now)
 		backlog->oldest_due = RQ_NEVER;
 	if (!try_counts(queue, allowance, counts))

@@ -293,6 +293,22 @@ rq_scan_entry_row(RqScan *scan)
 	return fetch(scan, false);
 }
 
+/*
+ * Like rq_scan_next, but take each index entry passed, live or not, from *allowance.
+ * The scan ends early if that turns negative.  NULL allows any number.
+ */
+bool
+rq_scan_next_within(RqScan *scan, int64 *allowance)
+{
+	if (allowance == NULL)
+		return rq_scan_next(scan);
+
+	while (rq_scan_skip_entry(scan) && --*allowance >= 0)
+		if (rq_scan_entry_row(scan))
+			return true;
+	return false;
+}
+
 Datum
 rq_scan_column(const RqScan *scan, int attnum, bool *isnull)
 {

@@ -63,6 +63,7 @@ extern void rq_scan_where(RqScan *scan, int column, StrategyNumber strategy,
 extern void rq_scan_onward(RqScan *scan, int column, RqPosition position,
 						   ScanDirection direction);
 extern bool rq_scan_next(RqScan *scan);
+extern bool rq_scan_next_within(RqScan *scan, int64 *allowance);
 extern bool rq_scan_skip_entry(RqScan *scan);
 extern bool rq_scan_next_entry(RqScan *scan, ScanDirection direction,
 							   int64 *value);

@@ -66,20 +66,24 @@ $node->scenario('counting after a restart' => sub {
 
 	$db->sql(q{SELECT create_queue('large'), create_queue('small'), fill('large', 30000), fill('small', 5)});
 
+	# The finished jobs of this one stay in the index, ahead of the one that is left.
+	$db->sql(q{ALTER TABLE job SET (autovacuum_enabled = off); SELECT create_queue('used'), fill('used', 30000)});
+	$db->sql(q{SELECT count(ack(receipt)) FROM generate_series(1, 30) n, receive('used', 1000 + 0 * n); SELECT fill('used', 1)});
+
 	# The keeper cannot start, as if it were still counting.
 	$db->configure(max_worker_processes => 1);
 	$db->restart('fast');
-	$db->returns($backlog, "large|||t\nsmall|5|0|t", 'a large backlog is unknown, and a small one exact');
+	$db->returns($backlog, "large|||t\nsmall|5|0|t\nused|||f", 'only a queue that is quick to read is counted');
 	unlike($db->sql('SELECT metrics()'), qr/jobs\{queue="large"/, 'metrics() leaves the unknown out');
 	like($db->sql(q{SELECT explain_queue('large')}), qr/^Queue "large" is being counted/, 'explain_queue says so');
 
 	$db->sql(q{SELECT fill('large', 1)});
 	$db->configure('retry_queue.run_workers' => 'off');
-	$db->returns($backlog, "large|30001|0|t\nsmall|5|0|t", 'where no keeper will come, the caller counts');
+	$db->returns($backlog, "large|30001|0|t\nsmall|5|0|t\nused|1|0|t", 'where no keeper will come, the caller counts');
 
 	$db->sql('ALTER SYSTEM RESET ALL');
 	$db->restart('fast');
-	$db->eventually($backlog, "large|30001|0|t\nsmall|5|0|t", 'otherwise the keeper does');
+	$db->eventually($backlog, "large|30001|0|t\nsmall|5|0|t\nused|1|0|t", 'otherwise the keeper does');
 });
 
 done_testing();
