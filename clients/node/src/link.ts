@@ -98,7 +98,9 @@ export class Link {
         const query = new pg.Query(config, (error, answer) => (error ? reject(error) : resolve(answer)));
 
         if (Array.isArray(text)) query.submit = (connection) => submitEagerly(connection, text);
-        client.query(onRow ? query.on('row', onRow) : query);
+        // pg collects the rows all the same, and to keep them alive costs a tenth of a worker's speed.
+        if (onRow) query.on('row', onRow).on('row', (_row, collected) => collected?.rows.pop());
+        client.query(query);
       });
 
       if (this.#pause > 0) this.#log.info('the database answers again');
