@@ -51,7 +51,7 @@ def test_default_concurrency(case):
     worker, gate = case.worker(), case.gate()
     drain("tx", 100, ["sleep", 0.002])
     eventually(has_widened, "more than ten jobs at once")
-    assert most_at_once("a") <= (250 if case.library.widens else 10)
+    assert most_at_once("a") <= (500 if case.library.widens else 10)
 
     case.enqueue_many("a", 1000, ["sleep", 0.002])
     case.enqueue_many("b", 100, gate.step)

@@ -15,7 +15,7 @@ Runs the Worker that MODULE exports, until SIGTERM or SIGINT.  A second signal e
 
   --database URL    default: DATABASE_URL, and failing that the PG* variables
   --queue NAME      only this queue; may be repeated
-  --concurrency N   how many jobs run at once (10, and up to 250 that only wait briefly)
+  --concurrency N   how many jobs run at once (10, and up to 500 that only wait briefly)
   --lease SECONDS   how long a dead worker's jobs wait for another (30)
   --grace SECONDS   how long running jobs get to finish at a stop (25)
   --help`;

@@ -10,7 +10,7 @@
  */
 
 export const USUAL_SLOTS = 10;
-export const MOST_SLOTS = 250;
+export const MOST_SLOTS = 500;
 
 /** A job that runs for longer, in milliseconds, is slow. */
 export const BRIEF = 20;

@@ -14,7 +14,7 @@ export interface WorkerOptions {
   database?: string | ClientConfig;
   /** By default all that have handlers. */
   queues?: readonly string[];
-  /** How many jobs run at once.  By default 10, and up to 250 while they only wait briefly. */
+  /** How many jobs run at once.  By default 10, and up to 500 while they only wait briefly. */
   concurrency?: number;
   /** How long a dead worker's jobs wait for another, in milliseconds: 30,000. */
   lease?: number;

@@ -69,7 +69,7 @@ test('only the queue that has earned them gets more slots, and never past a numb
       assert.equal(slots.of('heavy'), concurrency ?? 10);
       seen.add(slots.of(queue));
     }
-    assert.deepEqual([Math.min(...seen), Math.max(...seen)], [concurrency ?? 10, concurrency ?? 250]);
+    assert.deepEqual([Math.min(...seen), Math.max(...seen)], [concurrency ?? 10, concurrency ?? 500]);
 
     for (let tick = 0; tick < 2; tick++) {
       slots.earn('a');

@@ -137,7 +137,7 @@ def test_slots(case):
             same(slots.most, max(slots.of("a"), slots.of("b")))
             same((slots.of("heavy"), slots.of("on threads")), (concurrency or 10,) * 2)
             seen.add(slots.of(queue))
-        same((min(seen), max(seen)), (concurrency or 10, concurrency or 250))
+        same((min(seen), max(seen)), (concurrency or 10, concurrency or 500))
 
         for _ in range(2):
             slots.earn("a")

@@ -11,7 +11,7 @@ whatever its neighbours do.
 from collections.abc import Container
 
 USUAL_SLOTS = 10
-MOST_SLOTS = 250
+MOST_SLOTS = 500
 
 # A job that runs for longer, in seconds, is slow.
 BRIEF = 0.02

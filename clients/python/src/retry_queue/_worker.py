@@ -33,7 +33,7 @@ class Worker:
 
     database is a libpq connection string or URL; by default $DATABASE_URL, or else what
     libpq's own variables say.  concurrency is the number of jobs that run at once; by default 10,
-    and up to 250 async ones while they only wait briefly.  lease is how long a job waits for a
+    and up to 500 async ones while they only wait briefly.  lease is how long a job waits for a
     worker that has died.  grace is how long running jobs may go on after a stop.  Times are in
     seconds.
     """
