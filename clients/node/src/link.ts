@@ -99,7 +99,7 @@ export class Link {
 
         if (Array.isArray(text)) query.submit = (connection) => submitEagerly(connection, text);
         // pg collects the rows all the same, and to keep them alive costs a tenth of a worker's speed.
-        if (onRow) query.on('row', onRow).on('row', (_row, collected) => collected?.rows.pop());
+        if (onRow) query.on('row', onRow).on('row', (_row, collected) => void collected?.rows.pop());
         client.query(query);
       });
 
