@@ -166,6 +166,8 @@ def slowest(calls):
               most=1),
           Bar("slowest of queue_stats, health() and metrics(), 10 million waiting: ms",
               slowest(FIGURES), most=100),
+          Bar("redrive of a million jobs, 10 million waiting: ms",
+              cell("redrive of all dead jobs", LARGE), most=5000, goal=2000),
           Bar("redrive of a million jobs: growth of private memory, MB",
               cell(REDRIVE_MEMORY, LARGE), most=50))
 def stored(run):
