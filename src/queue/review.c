@@ -71,7 +71,8 @@ review_waiter(RqWaiting waiting)
 	rq_scan_open(&scan, RQ_JOB_BY_ID);
 	rq_scan_equal(&scan, 1, Int64GetDatum(id));
 	in_table = rq_scan_next(&scan);
-	superseded = in_table && RQ_IS_DEAD(rq_job_form(&scan)->state) &&
+	superseded = in_table && scan.tuple_status == RQ_TUPLE_LIVE &&
+				 RQ_IS_DEAD(rq_job_form(&scan)->state) &&
 				 (rq_job_form(&scan)->flags & RQ_JOB_SUPERSEDED);
 	rq_scan_close(&scan);
 	if (in_table)

@@ -17,17 +17,17 @@ WITH family (name, type, help) AS (
            ('workers', 'gauge', 'Background workers in the cluster, by state.'),
            ('launcher_up', 'gauge', 'Whether the launcher is running.')
 ), stats AS MATERIALIZED (
-    SELECT f.*, q.paused AS queue_paused,
-           least(coalesce(extract(epoch FROM f.oldest_due_age), 0),
-                 CASE WHEN h.held_tenants > 0 THEN
-                     greatest(extract(epoch FROM now()) - extract(epoch FROM h.others_due), 0)
-                 END) AS behind,
+    SELECT f.*, q.paused AS queue_paused, age,
+           CASE WHEN h.held_tenants > 0 AND age > 0 THEN
+               least(age, greatest(extract(epoch FROM now()) - extract(epoch FROM h.others_due), 0))
+           ELSE age END AS behind,
            h.breaker_open::int + h.open_breakers AS open_breakers,
            'queue="' || replace(replace(replace(f.queue, E'\\', E'\\\\'), '"', E'\\"'),
                                 E'\n', E'\\n') || '"' AS label
       FROM retry_queue.queue_figures() f
       JOIN retry_queue.queues q ON q.name = f.queue
-      LEFT JOIN retry_queue.tenant_holds() h ON h.queue = f.queue
+      LEFT JOIN retry_queue.tenant_holds() h ON h.queue = f.queue,
+           coalesce(extract(epoch FROM f.oldest_due_age), CASE WHEN f.ready IS NOT NULL THEN 0 END) age
 ), sample (name, labels, value) AS (
     SELECT v.name, '{' || s.label || v.label || '}', v.value
       FROM stats s,
@@ -40,7 +40,7 @@ WITH family (name, type, help) AS (
                ('jobs', ',state="retrying"', s.retrying),
                ('jobs', ',state="paused"', s.paused),
                ('jobs', ',state="dead"', s.dead),
-               ('oldest_due_age_seconds', '', coalesce(extract(epoch FROM s.oldest_due_age), 0)),
+               ('oldest_due_age_seconds', '', s.age),
                ('behind_seconds', '', s.behind),
                ('enqueued_total', '', s.enqueued_total),
                ('done_total', '', s.done_total),

@@ -74,7 +74,7 @@ $node->scenario('counting after a restart' => sub {
 	$db->configure(max_worker_processes => 1);
 	$db->restart('fast');
 	$db->returns($backlog, "large|||t\nsmall|5|0|t\nused|||f", 'only a queue that is quick to read is counted');
-	unlike($db->sql('SELECT metrics()'), qr/jobs\{queue="large"/, 'metrics() leaves the unknown out');
+	unlike($db->sql('SELECT metrics()'), qr/jobs\{queue="large"|(?:age|behind)_seconds\{queue="used"/, 'metrics() leaves the unknown out');
 	like($db->sql(q{SELECT explain_queue('large')}), qr/^Queue "large" is being counted/, 'explain_queue says so');
 
 	$db->sql(q{SELECT fill('large', 1)});
