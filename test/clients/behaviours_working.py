@@ -68,8 +68,13 @@ def test_no_hoarding(case):
     case.enqueue_many("a", 1000)
     slow = case.enqueue_many("a", 100, gate.step)
     worker = case.worker("--concurrency", 2)
-    worker.reports("start", slow[1])
-    eventually(lambda: case.states() == {"done": 1000, "running": 2, "ready": 98}, "two to be held")
+
+    # Jobs that go back may be overtaken, so it is not known which have run.
+    eventually(
+        lambda: sum(start["id"] in slow for start in worker.events("start")) == 2,
+        "two slow jobs to start",
+    )
+    eventually(lambda: case.states().get("running") == 2, "only those to be held")
     same(case.value("SELECT sum(attempts) FROM retry_queue.jobs WHERE state = 'ready'"), 0)
     gate.open()
     eventually(lambda: case.states() == {"done": 1100}, "every job to be done")

@@ -299,12 +299,20 @@ sub restart
 }
 
 # Sends SIGKILL to a server process, and connects anew once the server is back.
+# Returns false if the process ended by itself first.
 sub crash
 {
 	my ($self, $pid) = @_;
+	my $node = $self->{node};
+	my $killed = qr/\(PID $pid\) was terminated by signal 9/;
 
-	$self->{node}->expect_log(qr/\(PID $pid\) was terminated by signal 9/);
+	$node->expect_log($killed);
 	kill 'KILL', $pid or return 0;
+
+	# The postmaster logs how a child ended before it answers another client.
+	poll(sub { !kill 0, $pid }) or croak "process $pid is still there";
+	$node->psql('postgres', 'SELECT', stderr => \my $ignored);
+	return 0 if PostgreSQL::Test::Utils::slurp_file($node->logfile) !~ $killed;
 	return $self->await_crash;
 }
 
