@@ -16,10 +16,6 @@ use PostgreSQL::Test::Utils qw(slurp_file);
 use RetryQueue::Node;
 use Test::More;
 
-# A queue shares only while its jobs are quick, and on a busy machine none may
-# be.  So a run by default is repeated, this often at most, until jobs share.
-my $TRIES = 40;
-
 # What each value of "sharing" asks of the view "company": something that every
 # run must show, and something that one run must show.
 my %SHARING = (
@@ -129,12 +125,13 @@ sub compare
 	my $alone = run($entry, 'true');
 	my @faults = map { "with own_transaction, $_" } faults($entry, 'NOT any_shared');
 
-	for (1 .. $TRIES)
-	{
-		push @faults, differences($alone, run($entry, 'false')), faults($entry, $always);
-		return @faults if @faults || $db->sql("SELECT $once FROM company") eq 't';
-	}
-	return "in $TRIES runs, never: $once";
+	# A queue shares only while its jobs are quick, and on a busy machine none may be.
+	RetryQueue::Session::poll(
+		sub {
+			push @faults, differences($alone, run($entry, 'false')), faults($entry, $always);
+			return @faults || $db->sql("SELECT $once FROM company") eq 't';
+		}) or return "in no run: $once";
+	return @faults;
 }
 
 for my $entry (map { entries($_) } glob dirname(__FILE__) . '/../corpus/*.sql')
