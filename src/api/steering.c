@@ -178,7 +178,7 @@ RQ_SQL_FUNCTION(cancel_by_key)
 	queue = rq_access_queue(rq_arg_name(fcinfo, 0), MAY_CANCEL);
 	rq_arg_require(fcinfo, 1);
 	rq_run_peek(queue->id, NULL);
-	count = rq_job_ids_with_key(queue->id, rq_arg_key(fcinfo, 1), false, &ids);
+	count = rq_job_ids_with_key(queue->id, rq_arg_key(fcinfo, 1), &ids, NULL);
 
 	rq_result_set_begin(fcinfo);
 	for (int i = 0; i < count; i++)

@@ -31,9 +31,13 @@
 /* A queue is left at least so many times as long as its last sweep took. */
 #define SWEEP_SHARE 200
 
-/* Find the first job that no transaction holds in each of so many lanes. */
+/*
+ * Find the first job that no transaction holds in each of so many lanes.  Given an
+ * allowance of index entries, give up once it has turned negative.
+ */
 static void
-find_fronts(const RqQueue *queue, int first, int count, RqPosition *fronts)
+find_fronts(const RqQueue *queue, int first, int count, int64 *allowance,
+			RqPosition *fronts)
 {
 	RqScan scan;
 	int lane = first;
@@ -41,7 +45,10 @@ find_fronts(const RqQueue *queue, int first, int count, RqPosition *fronts)
 	for (int i = 0; i < count; i++)
 		fronts[i] = RQ_LANE_END;
 
-	rq_scan_open(&scan, RQ_JOB_BY_LANE);
+	if (allowance == NULL)
+		rq_scan_open(&scan, RQ_JOB_BY_LANE);
+	else
+		rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
 	while (lane < first + count)
 	{
 		bool found = false;
@@ -52,7 +59,7 @@ find_fronts(const RqQueue *queue, int first, int count, RqPosition *fronts)
 					  Int16GetDatum((int16) lane));
 		rq_scan_where(&scan, 2, BTLessStrategyNumber,
 					  Int16GetDatum((int16) (first + count)));
-		while (!found && rq_scan_next(&scan))
+		while (!found && rq_scan_next_within(&scan, allowance))
 			found = scan.tuple_status == RQ_TUPLE_LIVE;
 		if (!found)
 			break;
@@ -65,7 +72,7 @@ find_fronts(const RqQueue *queue, int first, int count, RqPosition *fronts)
 void
 rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 {
-	find_fronts(queue, 0, RQ_MARKED_LANES, fronts);
+	find_fronts(queue, 0, RQ_MARKED_LANES, NULL, fronts);
 }
 
 /*
@@ -75,19 +82,10 @@ rq_resync_find_fronts(const RqQueue *queue, RqPosition *fronts)
 bool
 rq_resync_fronts_are_near(const RqQueue *queue, int64 *allowance)
 {
-	RqScan scan;
+	RqPosition fronts[RQ_MARKED_LANES];
 
-	rq_scan_open_visible(&scan, RQ_JOB_BY_LANE, NULL);
-	rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-	while (rq_scan_next_within(&scan, allowance))
-	{
-		int16 lane = rq_job_form(&scan)->lane;
-
-		rq_scan_reset(&scan);
-		rq_scan_equal(&scan, 1, Int32GetDatum(queue->id));
-		rq_scan_where(&scan, 2, BTGreaterStrategyNumber, Int16GetDatum(lane));
-	}
-	rq_scan_close(&scan);
+	find_fronts(queue, 0, RQ_MARKED_LANES, allowance, fronts);
+	find_fronts(queue, RQ_FIRST_TENANT_LANE, RQ_PRIORITIES, allowance, fronts);
 	return *allowance >= 0;
 }
 
@@ -98,7 +96,7 @@ ask_for_discovery(const RqQueue *queue)
 	RqPosition fronts[RQ_PRIORITIES];
 	TimestampTz due = RQ_NEVER;
 
-	find_fronts(queue, RQ_FIRST_TENANT_LANE, RQ_PRIORITIES, fronts);
+	find_fronts(queue, RQ_FIRST_TENANT_LANE, RQ_PRIORITIES, NULL, fronts);
 	for (int priority = 0; priority < RQ_PRIORITIES; priority++)
 		due = Min(due, fronts[priority].at);
 	if (due != RQ_NEVER)

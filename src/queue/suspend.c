@@ -104,10 +104,11 @@ rq_signal(const RqQueue *queue, const text *key, const text *name,
 	int nsent;
 
 	rq_run_peek(queue->id, NULL);
-	count = rq_job_ids_with_key(queue->id, key, false, &ids);
 
 	/* A replacement that has yet to commit has been handed the older signals only. */
-	nsent = count > 0 ? rq_job_ids_with_key(queue->id, key, true, &ids) : 0;
+	nsent = rq_job_ids_with_key(queue->id, key, &ids, &count);
+	if (count == 0)
+		nsent = 0;
 
 	old = MemoryContextSwitchTo(scratch);
 	for (int i = 0; i < nsent; i++)

@@ -83,42 +83,15 @@ rq_events_add_many(int32 queue_id, RqJob **jobs, int njobs, TimestampTz at,
 	rq_rows_insert(RQ_TABLE_EVENT, tuples, njobs);
 }
 
-/* The SQLSTATE of a job's last failure, or NULL.  Only failures have one. */
-char *
-rq_events_last_sqlstate(const RqJob *job)
+/* A text column of the last of a job's events, of one kind or any, that has it. */
+static char *
+last_text(int64 job_id, Snapshot snapshot, const char *event, int attnum)
 {
 	TimestampTz latest = RQ_ALWAYS;
 	char *result = NULL;
 	RqScan scan;
 
-	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, job->snapshot);
-	rq_scan_equal(&scan, 1, Int64GetDatum(job->form->id));
-	while (rq_scan_next(&scan))
-	{
-		bool isnull;
-		TimestampTz at =
-			DatumGetTimestampTz(rq_scan_column(&scan, Anum_event_at, &isnull));
-		Datum sqlstate = rq_scan_column(&scan, Anum_event_sqlstate, &isnull);
-
-		if (!isnull && at >= latest)
-		{
-			latest = at;
-			result = TextDatumGetCString(sqlstate);
-		}
-	}
-	rq_scan_close(&scan);
-	return result;
-}
-
-/* The message of a job's last committed event of this kind, or NULL. */
-char *
-rq_events_last_message(int64 job_id, const char *event)
-{
-	TimestampTz latest = RQ_ALWAYS;
-	char *message = NULL;
-	RqScan scan;
-
-	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, NULL);
+	rq_scan_open_visible(&scan, RQ_EVENT_BY_JOB, snapshot);
 	rq_scan_equal(&scan, 1, Int64GetDatum(job_id));
 	while (rq_scan_next(&scan))
 	{
@@ -126,17 +99,31 @@ rq_events_last_message(int64 job_id, const char *event)
 		TimestampTz at =
 			DatumGetTimestampTz(rq_scan_column(&scan, Anum_event_at, &isnull));
 		Datum kind = rq_scan_column(&scan, Anum_event_event, &isnull);
-		Datum said = rq_scan_column(&scan, Anum_event_message, &isnull);
+		Datum value = rq_scan_column(&scan, attnum, &isnull);
 
 		if (!isnull && at >= latest &&
-			strcmp(TextDatumGetCString(kind), event) == 0)
+			(event == NULL || strcmp(TextDatumGetCString(kind), event) == 0))
 		{
 			latest = at;
-			message = TextDatumGetCString(said);
+			result = TextDatumGetCString(value);
 		}
 	}
 	rq_scan_close(&scan);
-	return message;
+	return result;
+}
+
+/* The SQLSTATE of a job's last failure, or NULL.  Only failures have one. */
+char *
+rq_events_last_sqlstate(const RqJob *job)
+{
+	return last_text(job->form->id, job->snapshot, NULL, Anum_event_sqlstate);
+}
+
+/* The message of a job's last committed event of this kind, or NULL. */
+char *
+rq_events_last_message(int64 job_id, const char *event)
+{
+	return last_text(job_id, NULL, event, Anum_event_message);
 }
 
 /* Delete the events of some jobs whose ids lie close together. */

@@ -82,33 +82,55 @@ rq_job_ids_include(const int64 *ids, int count, int64 id)
 	return bsearch(&id, ids, count, sizeof(int64), compare_ids) != NULL;
 }
 
+/* Put the ids in a buffer in order and drop repeats.  Returns how many are left. */
+static int
+sort_found(StringInfo found)
+{
+	int count = rq_job_ids_sort((int64 *) found->data,
+								(int) (found->len / sizeof(int64)));
+
+	found->len = count * (int) sizeof(int64);
+	return count;
+}
+
 /*
- * The ids of a key's unfinished jobs, in order; returns their number.  Of those that
- * have not committed it takes none, or the followers, which may replace another.
+ * The ids of a key's unfinished jobs, in order; returns their number.  Those that have
+ * not committed are left out.  Given ncommitted, followers among them are included,
+ * since they may replace another, and *ncommitted is the number without them.
  */
 int
-rq_job_ids_with_key(int32 queue_id, const text *key, bool with_followers,
-					int64 **ids)
+rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids,
+					int *ncommitted)
 {
 	StringInfoData found;
+	StringInfoData followers;
 	RqScan scan;
 
 	initStringInfo(&found);
+	initStringInfo(&followers);
 	rq_scan_open(&scan, RQ_JOB_BY_KEY);
 	rq_scan_from_floor(&scan, queue_id, key);
 	while (rq_scan_next(&scan))
 	{
 		const RqJobForm *form = rq_job_form(&scan);
 
-		if (!RQ_IS_DEAD(form->state) &&
-			(scan.tuple_status != RQ_TUPLE_INSERTING ||
-			 (with_followers && (form->flags & RQ_JOB_FOLLOWER))))
+		if (RQ_IS_DEAD(form->state))
+			continue;
+		if (scan.tuple_status != RQ_TUPLE_INSERTING)
 			appendBinaryStringInfo(&found, (char *) &form->id, sizeof(int64));
+		else if (form->flags & RQ_JOB_FOLLOWER)
+			appendBinaryStringInfo(&followers, (char *) &form->id,
+								   sizeof(int64));
 	}
 	rq_scan_close(&scan);
 
+	if (ncommitted != NULL)
+	{
+		*ncommitted = sort_found(&found);
+		appendBinaryStringInfo(&found, followers.data, followers.len);
+	}
 	*ids = (int64 *) found.data;
-	return rq_job_ids_sort(*ids, (int) (found.len / sizeof(int64)));
+	return sort_found(&found);
 }
 
 /* Either may be NULL, which equals only itself. */

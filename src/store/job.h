@@ -146,8 +146,8 @@ RQ_NORETURN extern void rq_no_such_job(int64 id);
 
 extern int rq_job_ids_sort(int64 *ids, int count);
 extern bool rq_job_ids_include(const int64 *ids, int count, int64 id);
-extern int rq_job_ids_with_key(int32 queue_id, const text *key,
-							   bool with_followers, int64 **ids);
+extern int rq_job_ids_with_key(int32 queue_id, const text *key, int64 **ids,
+							   int *ncommitted);
 
 extern int rq_jobs_search(RqJob **jobs, int njobs, int64 id);
 extern void rq_jobs_span(RqJob **jobs, int njobs, int64 *least,
