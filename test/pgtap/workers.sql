@@ -6,7 +6,8 @@ SET retry_queue.run_workers = on;
 -- A worker is also busy while it looks for a job, which it does at moments of
 -- its own choosing.  So these come first, while the pool is still empty.
 SELECT create_queue('q', 'work', owner => 'alice', backoff => fixed_backoff('1 hour'));
-SELECT alike(explain_queue('q'), '%Nothing keeps its due jobs from running%', 'a queue in good order');
+SELECT eventually($$explain_queue('q') LIKE '%Nothing keeps its due jobs from running%'$$,
+                  'a queue in good order, once the launcher has seen the setting');
 BEGIN;
 SELECT enqueue('q') AS id \gset
 SELECT explain_job(:id) AS explanation \gset

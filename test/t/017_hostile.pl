@@ -131,6 +131,13 @@ sub attempt
 	return $sqlstate eq '00000';
 }
 
+# The same for a call that may wait for ever.  Nothing else runs under a time limit.
+sub attempt_briefly
+{
+	my ($session, $sql, $cause) = @_;
+	return attempt($session, "SET statement_timeout = '100ms'; $sql; RESET statement_timeout", $cause);
+}
+
 sub no_faults
 {
 	my ($name) = @_;
@@ -141,7 +148,7 @@ sub no_faults
 	return;
 }
 
-# Sets up the world, and returns a session of its owner that cannot wait long.
+# Sets up the world, and returns a session of its owner.
 sub enter_world
 {
 	my ($db) = @_;
@@ -149,7 +156,6 @@ sub enter_world
 
 	$db->sql($STORED);
 	$alice->sql($WORLD);
-	$alice->sql(q{SET statement_timeout = '100ms'});
 	return $alice;
 }
 
@@ -160,9 +166,9 @@ sub rehearse
 
 	$session->sql('BEGIN');
 
-	my $succeeded = attempt($session, $call);
+	my $succeeded = attempt_briefly($session, $call);
 
-	attempt($session, join(';', @AFTERMATH), "after $call")
+	attempt_briefly($session, join(';', @AFTERMATH), "after $call")
 	  if rand(3) < 1 && $succeeded && $session->sql('SELECT pg_current_xact_id_if_assigned()');
 	$session->sqlstate('ROLLBACK');
 	return $succeeded;
@@ -246,11 +252,11 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 		{
 			my $call = random_call(any_of(@functions));
 
-			attempt($alice, $call) if $round % 3;
+			attempt_briefly($alice, $call) if $round % 3;
 			$db->sql(sprintf q{SELECT enqueue('caller', running(%s))}, $db->quote("$call $ONCE"))
 			  if $round % 3 == 0;
 			next if $round % 150;
-			attempt($alice, $_) for @AFTERMATH, 'SELECT metrics(), health()';
+			attempt_briefly($alice, $_) for @AFTERMATH, 'SELECT metrics(), health()';
 
 			# A handler may have paused its own queue.
 			$db->await(
@@ -260,7 +266,7 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 				q{SELECT drop_queue(name, force => true) FROM queues
 				   WHERE name <> 'caller' ORDER BY on_dead;
 				  SELECT drop_topic(name) FROM topics});
-			attempt($alice, $WORLD);
+			attempt_briefly($alice, $WORLD);
 		}
 		no_faults('no call meets an internal error');
 		$db->returns(
