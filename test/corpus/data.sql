@@ -225,5 +225,6 @@ CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql AS $$ SELECT n FROM pg_s
 --- a job that overruns its timeout
 -- sharing: rare either
 -- queue: timeout => '1s', give_up_on => '{57014}'
+-- job: timeout => CASE WHEN n <> 400 THEN interval '1 hour' END
 -- ends: dead 1, done 1
 CREATE FUNCTION rarely(n int) RETURNS text LANGUAGE sql AS $$ SELECT n FROM pg_sleep(CASE n WHEN 400 THEN 600 END) $$;

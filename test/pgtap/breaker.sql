@@ -16,8 +16,8 @@ CREATE FUNCTION breaker_events(text) RETURNS text LANGUAGE sql AS $$
       FROM job_events WHERE queue = $1 AND event LIKE 'breaker%'
 $$;
 
--- A 45-second outage with 20,000 jobs waiting
-SELECT create_queue('q', 'call_out', max_attempts => 2, breaker_failures => 5);
+-- A 45-second outage with 20,000 jobs waiting.  Calls on the real clock get a wait that they cannot outlast.
+SELECT create_queue('q', 'call_out', max_attempts => 2, breaker_failures => 5, breaker_wait => fixed_backoff('1 hour'));
 SELECT cardinality(enqueue_batch('q', numbers(1, 20000)));
 INSERT INTO down VALUES ('-');
 SELECT is(dispatch('q'), 5, 'the breaker opens after so many failures');
@@ -27,6 +27,7 @@ SELECT gives($$SELECT ok FROM health() WHERE check_name = 'breakers'$$, 'false',
 SELECT matches(metrics(), 'open_breakers\{queue="q"\} 1\n', 'metrics');
 SELECT gives($$SELECT done, job_id > 0 FROM try_now('q')$$, 'false true', 'try_now is held too');
 
+SELECT alter_queue('q', reset => '{breaker_wait}');
 CREATE TABLE outage AS
 SELECT dispatch('q', as_of => now() + n * interval '100ms') AS probes FROM generate_series(1, 450) n;
 SELECT ok(max(probes) = 1 AND sum(probes) BETWEEN 4 AND 6, 'one probe goes through for each wait') FROM outage;
@@ -93,7 +94,8 @@ SELECT enqueue('last', '"poison"', max_attempts => 1), enqueue('last', '"poison"
 SELECT dispatch('last', as_of => later('1 min') + n * interval '1 min') FROM generate_series(1, 6) n;
 SELECT is(states_in('last'), 'dead dead', 'one that is left alone dies');
 
-SELECT create_queue('batch', 'call_many', breaker_failures => 5), enqueue_batch('batch', numbers(1, 500));
+SELECT create_queue('batch', 'call_many', breaker_failures => 5, breaker_wait => fixed_backoff('1 hour')),
+       enqueue_batch('batch', numbers(1, 500));
 INSERT INTO down VALUES ('-');
 SELECT is(dispatch('batch'), 5, 'a batch is not split any further once the breaker is open');
 

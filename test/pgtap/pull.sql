@@ -89,9 +89,16 @@ SELECT eventually(format($$NOT EXISTS (SELECT FROM receive('q')) AND state_of(%s
                   'and the last one a death');
 
 SELECT enqueue('q', '"kept"') AS id \gset
-BEGIN;
-SELECT extend_lease(receipt, '1 hour') FROM receive('q', lease => '1s');
-COMMIT;
+-- If the lease is over before it can be extended, the receive is undone too.
+CREATE FUNCTION extends_in_time() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM extend_lease(receipt, '1 hour') FROM receive('q', lease => '1s');
+    RETURN FOUND;
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RETURN false;
+END
+$$;
+SELECT eventually('extends_in_time()', 'a short lease is extended');
 SELECT is_empty($$SELECT * FROM receive('q', wait => '1.1s')$$, 'an extended lease does not lapse');
 
 BEGIN;

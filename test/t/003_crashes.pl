@@ -226,6 +226,7 @@ sub under_load
 	my $load = $db->load(
 		q{INSERT INTO sent SELECT unnest(enqueue_batch('q', payloads(20)));}, rate => 200);
 
+	$db->await('SELECT count(*) > 0 FROM sent');
 	$code->();
 	is($load->stop, '', 'the producer was not disturbed');
 	$db->eventually(

@@ -198,10 +198,13 @@ $node->scenario('maint-lock' => sub {
 	$dump->sql("BEGIN; LOCK $tables IN ACCESS SHARE MODE");
 
 	my $produce = q{INSERT INTO sent SELECT enqueue('q');};
-	my $load = $db->load("SET lock_timeout = '1s';\n$produce", rate => 200);
+	my $load = $db->load("SET log_lock_waits = on;\n$produce", rate => 200);
 
 	$db->eventually('SELECT count(*) FROM history WHERE last_id <= 1000', 0, 'pruning goes on under a dump');
-	is($load->stop, '', 'and no producer waits for a lock');
+	is($load->stop, '', 'producers meet no error');
+
+	# Whoever extends a table may lose the CPU while it holds the lock for that.
+	is_deeply([ $node->logged(qr/still waiting for \w+ on (?!extension)/) ], [], 'and none waits for a lock');
 	$dump->sql('COMMIT');
 
 	$load = $db->load($produce, rate => 500, clients => 2);

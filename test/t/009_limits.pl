@@ -19,6 +19,10 @@ $node->scenario('max_concurrency' => sub {
 	my ($db) = @_;
 
 	$db->sql(q{SELECT create_queue('q', 'work', max_concurrency => 2)});
+
+	# One worker could finish the load before a second has started.
+	$db->await_running($db->sql(q{SELECT enqueue('q', '{"gated": true}')})) for 1, 2;
+	$db->sql('SELECT open_gate()');
 	$db->load(
 		q{\set slow random(0, 1)
 		  SELECT enqueue('q', jsonb_build_object('sleep', :slow * 0.005));},
@@ -85,6 +89,7 @@ $node->scenario('a held queue costs the others nothing' => sub {
 		$db->sql(q{SELECT enqueue('q')});
 		$db->await(q{SELECT count(*) FROM effect WHERE queue = 'q'}, $round);
 	}
+	$db->await(q{SELECT count(*) > 0 FROM effect WHERE queue = 'rated'});
 	$db->sql(q{SELECT pg_terminate_backend(pid, 60000) FROM workers WHERE state = 'idle'});
 	$db->at_most($reads, 10_000, 'their 150,000 due jobs were not read');
 	$db->returns(q{SELECT array_agg(queue) FROM effect WHERE queue <> 'q'}, '{rated}', 'nor run');
@@ -150,8 +155,8 @@ $node->scenario('slow jobs leave a worker to the other queues' => sub {
 			$where->await("SELECT fate($job)", 'done 1');
 		}
 	}
-	$db->returns($hogging, 3, 'jobs of this database and another pass three slow ones');
-	like($db->sql(q{SELECT explain_queue('hog')}), qr/kept for the other queues/, 'which is explained');
+	$db->eventually($hogging, 3, 'jobs of this database and another pass three slow ones');
+	$db->eventually(q{SELECT explain_queue('hog') ~ 'kept for the other queues'}, 't', 'which is explained');
 
 	$db->sql(q{SELECT drop_queue('quick', force => true)});
 

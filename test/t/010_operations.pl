@@ -151,11 +151,10 @@ $node->scenario('a big redrive is bounded and can be cancelled' => sub {
 	$db->sql(q{SELECT create_queue('q'), fill('q', 100000)});
 	$db->sql(q{SELECT count(nack(receipt, give_up => true)) FROM receive('q', 1000)}) for 1 .. 100;
 
-	$operator->sql(q{SET statement_timeout = '20ms'});
-	$operator->refuses(q{SELECT redrive('q')}, '57014', 'a cancel stops it');
+	$operator->refuses(q{SET LOCAL statement_timeout = '20ms'; SELECT redrive('q')}, '57014', 'a cancel stops it');
 	$db->returns('SELECT dead, ready, backlog() FROM queue_stats', '100000|0|0', 'and undoes it');
 
-	my $before = $operator->sql("RESET statement_timeout; $memory");
+	my $before = $operator->sql($memory);
 
 	$operator->returns(q{BEGIN; SELECT redrive('q')}, 100_000, 'left alone, it takes them all');
 	$operator->at_most("SELECT ($memory) - $before", 2048, 'and keeps no memory for each');

@@ -79,7 +79,7 @@ $node->scenario('db-in-use' => sub {
 
 	$next->sql(q{SELECT create_queue('q', 'work'), enqueue('q')});
 	$next->eventually('SELECT count(*) FROM effect', 1, 'a new database of that name works');
-	$next->returns('SELECT enqueued_total, ready FROM queue_stats', '1|0', 'and inherits no counts');
+	$next->eventually('SELECT enqueued_total, ready FROM queue_stats', '1|0', 'and inherits no counts');
 	cmp_ok(scalar $node->logged(qr/FATAL: .*does not exist/), '<=', 10, 'nothing respawns in a loop');
 });
 
@@ -105,8 +105,11 @@ $node->scenario('a lock in one database does not keep the keeper from another' =
 	my $locker = $db->session;
 	my $elsewhere = $node->install('elsewhere');
 
-	$db->sql(q{SELECT create_queue('q'), enqueue('q', expires_at => clock_timestamp() + '500ms')});
-	$locker->sql('BEGIN; LOCK retry_queue.job');
+	# The lock is granted as the job commits, so the keeper cannot expire it first.
+	$db->sql(q{BEGIN; SELECT create_queue('q'), enqueue('q', expires_at => clock_timestamp() + '500ms')});
+	$elsewhere->await_blocked($locker->start('BEGIN; LOCK retry_queue.job'), 'Lock');
+	$db->sql('COMMIT');
+	$locker->finish;
 	$db->await(
 		q{SELECT count(*) FROM pg_stat_activity
 		   WHERE backend_type = 'retry_queue keeper' AND wait_event_type = 'Lock'}, 1);

@@ -95,7 +95,7 @@ $node->scenario('restore-live' => sub {
 	$copy->returns(q{SELECT ok FROM health() WHERE check_name = 'restored_queues'}, 'f',
 		'health() says why');
 	like($copy->sql('SELECT explain_job(1)'), qr/activate\(\)/, 'so does explain_job');
-	ok(scalar $target->logged(qr/activate\(\)/), 'and the server log');
+	ok(RetryQueue::Session::poll(sub { $target->logged(qr/activate\(\)/) }), 'and the server log');
 
 	$copy->returns('SELECT activate()', 2, 'activate()');
 	$copy->eventually('SELECT * FROM effects', '100|100', 'starts them');

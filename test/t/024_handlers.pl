@@ -67,7 +67,7 @@ $node->scenario('a handler\'s own temporary table hides its namesake' => sub {
 		  SELECT create_queue('q', 'h'), enqueue('q')});
 	$db->drain;
 	$db->sql(q{SELECT try_now('q'), try_now('q'), enqueue('q'), dispatch('q')});
-	$db->returns(q{SELECT count(*), (SELECT done_total FROM queue_stats) FROM public.item},
+	$db->eventually(q{SELECT count(*), (SELECT done_total FROM queue_stats) FROM public.item},
 		'1|4', 'in a worker, and each time under try_now and dispatch');
 });
 

@@ -52,7 +52,7 @@ scenario('queues of one owner still take turns' => sub {
 	$db->drain;
 	step_back($db);
 
-	$db->sql(q{SELECT fill('busy', 300, '{"sleep": 0.005}')});
+	$db->sql(q{SELECT fill('busy', 4000, '{"sleep": 0.005}')});
 	$db->await(q{SELECT count(*) > 0 FROM effect WHERE queue = 'busy'});
 	$db->sql(q{SELECT enqueue('quiet', '{"n": -1}')});
 	$db->await('SELECT count(*) FROM effect WHERE n = -1', 1);

@@ -64,6 +64,8 @@ sub index_reads
 scenario('small tenants go ahead of a backlog' => sub {
 	my ($db) = @_;
 
+	# With several workers, the one that has claimed the small tenants' jobs could be overtaken.
+	$db->configure('retry_queue.max_workers' => 1);
 	$db->sql(q{SELECT create_queue('q', 'work'), give('q', 0, 0, 20000), give('q', 1, 50, 1)});
 	$db->drain;
 	$db->at_most('SELECT max(seq) FROM effect WHERE n > 0', 10_000, 'the last to be enqueued run early');
@@ -104,7 +106,11 @@ scenario('concurrency' => sub {
 
 	$db->sql(
 		q{SELECT create_queue('q', 'work', tenant_concurrency => 1), alter_tenant('q', '2', max_concurrency => 2),
-		         give('q', 1, 2, 40, '{"sleep": 0.005}')});
+		         give('q', 2, 2, 2, '{"gated": true}'), give('q', 1, 2, 40, '{"sleep": 0.005}')});
+
+	# One worker could finish the load before a second has started.
+	$db->await_running($_) for $db->column(q{SELECT id FROM jobs WHERE payload -> 'gated' = 'true'});
+	$db->sql('SELECT open_gate()');
 	$db->load(q{SELECT give('q', 1, 2, 2);}, clients => 3, rounds => 100)->completes('three producers');
 	$db->drain;
 	$db->returns($PEAKS, '{1,2}', 'each tenant reached its limit, and never more');
