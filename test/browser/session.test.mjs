@@ -110,9 +110,9 @@ scenario(
     await visit.open('jobs', { queue });
 
     const refreshes = async () => {
-      await page.waitForFunction(() => window.waiting === 0);
-
-      const before = await page.evaluate(() => window.searches);
+      // Both in one look, since a refresh may begin at any time.
+      const quiet = await page.waitForFunction(() => window.waiting === 0 && [window.searches]);
+      const [before] = await quiet.jsonValue();
 
       await page.clock.fastForward(120000);
       return (await page.evaluate(() => window.searches)) > before;
@@ -152,8 +152,8 @@ scenario(
 scenario(
   'a screen shows that it is loading, that it has failed, and that it is out of date',
   async (visit) => {
-    const held = [];
-    let answer = (route) => held.push(route);
+    let answer;
+    const held = new Promise((resolve) => (answer = resolve));
 
     await visit.page.route('**/api/queues', (route) => answer(route));
     await Promise.all([
@@ -164,7 +164,7 @@ scenario(
     await visit.main.getByText('Loading').waitFor({ state: 'attached' });
 
     answer = (route) => route.abort();
-    await held[0].abort();
+    await (await held).abort();
     await visit.sees('The console does not answer');
 
     answer = (route) => route.continue();

@@ -126,7 +126,7 @@ def test_lost_reply(case):
 def test_silence(case):
     """a handler is told when its lease runs out in a silent network, and SIGTERM still works"""
     network = Network(case)
-    job_id = case.enqueue("a", ["await_abort"], later=[])
+    job_id = case.enqueue("a", ["await_abort"])
     worker = case.worker("--lease", 2, "--grace", 0.1, environment=network.environment)
     worker.reports("start")
     network.go_silent()
@@ -137,7 +137,8 @@ def test_silence(case):
 def test_frozen(case):
     """a worker that was frozen past its leases starts no job of theirs, and commits nothing"""
     gate = case.gate()
-    case.enqueue("tx", case.write("stale"), ["mark"], gate.step, later=[case.write("fresh")])
+    later = [case.write("fresh"), ["mark"]]
+    case.enqueue("tx", case.write("stale"), ["mark"], gate.step, later=later)
     frozen = case.worker("--lease", 2, "--concurrency", 2)
     frozen.reports("mark")
     case.enqueue_many("a", 2500)

@@ -190,16 +190,16 @@ def test_timeout(case):
     case.rows("ALTER TABLE effects ADD UNIQUE (what)")
     worker, never = case.worker("--concurrency", 2), case.gate()
     options = "timeout => '0.3s', max_attempts => 1"
-    overrunning = [
-        case.enqueue("a", ["await_abort"], options=options),
-        case.enqueue("a", never.step, options=options),
-        case.enqueue("tx", case.write("locked"), never.step, options=options),
-        case.enqueue("tx", case.write("slept"), ["sql", "SELECT pg_sleep(999)"], options=options),
-    ]
-    for job_id in overrunning:
-        case.reaches(job_id, "dead")
-        same([failure.sqlstate for failure in case.failures(job_id)], ["57014"])
+
+    def overrun(*jobs):
+        for job_id in [case.enqueue(*job, options=options) for job in jobs]:
+            case.reaches(job_id, "dead")
+            same([failure.sqlstate for failure in case.failures(job_id)], ["57014"])
+
+    # The deaf ones come last: beside them, a third that is slow to stop would end the worker.
+    overrun(("a", ["await_abort"]), ("tx", case.write("slept"), ["sql", "SELECT pg_sleep(999)"]))
     worker.reports("aborted")
+    overrun(("a", never.step), ("tx", case.write("locked"), never.step))
     case.reaches(case.enqueue("tx", case.write("locked"), case.write("slept")), "done")
     same(case.effects(), ["locked", "slept"])
     worker.stop()

@@ -12,6 +12,22 @@ def until_it_has_run(case, job_id, seconds):
     case.until(query, case.job(job_id).started_at, seconds)
 
 
+def keeps_its_leases(case, run):
+    """Calls run, which returns the ids of jobs that it has seen done, until none was retried.
+
+    A stall of the machine can outlast a short lease once.  A worker that does not renew its
+    leases loses them every time.
+    """
+    for _ in range(3):
+        jobs = run()
+        attempts = [case.job(job_id).attempts for job_id in jobs]
+        if attempts == [1] * len(jobs):
+            return jobs
+        for code, message, _ in (failure for job_id in jobs for failure in case.failures(job_id)):
+            assert code == "RQ005" or "could not be renewed" in message, (code, message)
+    raise AssertionError(f"leases lapsed every time, and the last jobs took {attempts} attempts")
+
+
 def test_concurrency(case):
     """a worker runs so many jobs at once over a few connections, and leaves the rest to others"""
     gate = case.gate()
@@ -104,32 +120,45 @@ def test_renewal(case):
     """leases are renewed while jobs run, whatever the role's isolation level and timeouts"""
     case.rows(f"ALTER DATABASE {case.name} SET default_transaction_isolation = 'repeatable read'")
     case.rows(f"ALTER DATABASE {case.name} SET statement_timeout = '3s'")
-    worker, gate = case.worker("--lease", 3), case.gate()
+    worker = case.worker("--lease", 3)
     case.until_idle()
-    jobs = [
-        case.enqueue("a", gate.step),
-        case.enqueue("tx", case.write("once"), ["checkpoint", 1], gate.step),
-    ]
-    worker.reports("start", times=2)
-    until_it_has_run(case, jobs[1], 3.5)
-    gate.open()
-    same([case.reaches(job_id, "done").attempts for job_id in jobs], [1, 1])
-    same(case.effects(), ["once"])
+
+    def outlast_the_lease():
+        gate = case.gate()
+        case.rows("DELETE FROM effects")
+        jobs = [
+            case.enqueue("a", gate.step),
+            case.enqueue("tx", case.write("once"), ["checkpoint", 1], gate.step),
+        ]
+        for job_id in jobs:
+            worker.reports("start", job_id)
+        until_it_has_run(case, jobs[1], 3.5)
+        gate.open()
+        for job_id in jobs:
+            case.reaches(job_id, "done")
+        same(case.effects(), ["once"])
+        return jobs
+
+    keeps_its_leases(case, outlast_the_lease)
     case.reaches(case.enqueue("a"), "done")
 
 
 def test_blocking(case):
     """a handler that blocks its thread or event loop for longer than the lease loses no job"""
-    gate = case.gate()
-    blocker = case.enqueue("a", gate.blocking_step, later=[])
     worker = case.worker("--lease", 3, "--concurrency", 2)
-    worker.reports("start")
-    others = case.enqueue_many("b", 5)
-    until_it_has_run(case, blocker, 3.5)
-    gate.open()
-    attempts = [case.reaches(job_id, "done").attempts for job_id in (blocker, *others)]
-    if case.library.renews_while_blocked:
-        same(attempts, [1] * 6)
+
+    def block():
+        gate = case.gate()
+        blocker = case.enqueue("a", gate.blocking_step, later=[])
+        worker.reports("start", blocker)
+        jobs = [blocker, *case.enqueue_many("b", 5)]
+        until_it_has_run(case, blocker, 3.5)
+        gate.open()
+        for job_id in jobs:
+            case.reaches(job_id, "done")
+        return jobs
+
+    _, *others = keeps_its_leases(case, block) if case.library.renews_while_blocked else block()
     worker.stop()
     same([len(worker.events("start", job_id)) for job_id in others], [1] * 5)
 

@@ -216,7 +216,11 @@ $node->scenario(
 		my @sessions = map { $console->sign_in } 0 .. 100;
 		is_deeply([ map { $console->request(GET => '/session', session => $_)->status } @sessions[ 0, 1, 100 ], $other ],
 			[ 401, 200, 200, 200 ], "a role's 101st session ends its stalest, and nobody else's");
-		$db->at_most("SELECT count(*) $backends AND usename = current_user", 25, 'connections stay few');
+
+		# The backend of a closed connection takes a moment to go.  An idle one would stay for 30 seconds.
+		my ($connections, $deadline) = ("SELECT count(*) $backends AND usename = current_user", time + 5);
+		RetryQueue::Session::poll(sub { $db->sql($connections) <= 25 || time > $deadline });
+		$db->at_most($connections, 25, 'connections stay few');
 	});
 
 $node->scenario(

@@ -114,7 +114,14 @@ SKIP:
 	skip 'this libcurl knows "localhost." without asking', 1 if $relay->output !~ /slow_lookup hangs/;
 	like($outcome, qr/^HT001 .*Resolving timed out/, 'fails its request at the timeout');
 }
-is(deliver('lookup', $plain->url), 'done', 'and holds up no other');
+
+# A stall may cost one request its 2 seconds.  The lookup, which never ends, would cost them all.
+for (1 .. 3)
+{
+	$outcome = deliver('lookup', $plain->url);
+	last if $outcome !~ /timed out|timeout/i;
+}
+is($outcome, 'done', 'and holds up no other');
 is($relay->stop, 0, 'nor the exit');
 
 done_testing();

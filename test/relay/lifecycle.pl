@@ -67,8 +67,8 @@ sub job
 }
 
 {
-	my $route = new_route('killed', 'lease = 2s');
-	my $relay = Relay::Process->start($route);
+	my $route = new_route('killed');
+	my $relay = Relay::Process->start("$route\nlease = 2s");
 	enqueue_hanging('killed');
 	$relay->signal('TERM');
 	$relay->wait_for_log(qr/draining/);
@@ -90,8 +90,9 @@ sub job
 }
 
 {
+	# The relay's own lock_timeout would turn a stalled backend into a warning.
 	my $route = new_route('shared');
-	my @relays = map { Relay::Process->start($route) } 1 .. 3;
+	my @relays = map { Relay::Process->start($route, 'env', 'PGOPTIONS=-c lock_timeout=20s') } 1 .. 3;
 	enqueue_numbers('shared', 1, 2000);
 	wait_for_jobs('shared', 'done', 2000);
 	my @bodies = map { $_->{body} } $endpoint->requests;

@@ -36,7 +36,8 @@ note 'many routes';
 		"postgresql://relay@/postgres?host=$host&port=$port");
 
 	# The server itself counts: it would refuse a seventh connection.
-	sql("CREATE ROLE relay LOGIN CONNECTION LIMIT 6;
+	# The relay's own lock_timeout would turn a stalled backend into a warning.
+	sql("CREATE ROLE relay LOGIN CONNECTION LIMIT 6; ALTER ROLE relay SET lock_timeout = '20s';
 		 SELECT create_queue('many_' || n), grant_queue('many_' || n, 'relay', 'consume'),
 		        enqueue_batch('many_' || n, array_fill(to_jsonb(n), '{20}'))
 		   FROM generate_series(1, 50) n;
@@ -114,6 +115,7 @@ note 'broken routes';
 	$relay->wait_for_log(qr/lock timeout/);
 	sql("SELECT enqueue('well') FROM generate_series(1, 100)", 'broken');
 	wait_for_jobs('well', 'done', 100, 'broken');
+	$relay->wait_for_log($_) for qr/"missing"/, qr/has no equivalent/;
 	like($relay->output, qr/"missing"/, 'a missing queue is logged');
 	like($relay->output, qr/has no equivalent/, 'as is one that cannot be read, and neither they nor locks stop a route');
 

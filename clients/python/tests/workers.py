@@ -115,15 +115,20 @@ def test_stuck(case):
     """with too many handlers that never return, the worker ends with an error"""
     worker, never = worker_for(case, concurrency=1), threading.Event()
     case.stack.callback(never.set)
+    jobs, called = [], []
 
     @on_queue(case, worker)
     def stuck(job):
+        called.append(job.id)
         never.wait()
 
-    retry_queue.enqueue_batch(case.conn, "stuck", [1, 2], timeout=0.05)
     with raises(retry_queue.WorkerStuck, "2 handlers"), running(worker) as run:
+        # On a slow machine a job may time out before its handler is called.
+        while len(called) < 2:
+            jobs.append(enqueue(case.conn, "stuck", timeout=0.05))
+            case.reaches(jobs[-1], "dead")
         run.exception(PATIENCE)
-    same(case.states(), {"dead": 2})
+    same(case.states(), {"dead": len(jobs)})
 
 
 def test_run_async(case):
