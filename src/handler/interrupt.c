@@ -4,7 +4,8 @@
  *
  * To stop a run is to note the reason in it and cancel the query.  A handler
  * may swallow the cancel, so it is repeated, and a worker that has been
- * ignored for a second ends itself.
+ * ignored for a second ends itself.  Several cancels must have been ignored,
+ * since the process may have spent that second off the CPU.
  *
  * A run that shares a transaction has no deadline.  A quick tick watches it
  * instead, and evicts a call that lasts through several ticks.  Ticks that
@@ -34,6 +35,7 @@
 #define TICKS_WHEN_OVERDUE 5
 #define REPEAT_MS 100
 #define GRACE RQ_SECOND
+#define LEAST_CANCELS 3
 
 static TimeoutId timer = MAX_TIMEOUTS;
 static RqRun *volatile innermost; /* try_now and dispatch can nest */
@@ -80,9 +82,12 @@ rq_interrupt_stop(RqRun *run, RqStop why)
 	if (!run->stop)
 	{
 		run->stopped_at = now;
+		run->cancels = 0;
 		run->stop = why;
 	}
-	if (rq_exec(run->mode)->in_worker && now - run->stopped_at >= GRACE)
+	if (run->cancels < LEAST_CANCELS)
+		run->cancels++;
+	else if (rq_exec(run->mode)->in_worker && now - run->stopped_at >= GRACE)
 	{
 		rq_crash_set_cause(cause_of_death(run->stop));
 		ProcDiePending = true;

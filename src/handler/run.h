@@ -70,6 +70,7 @@ typedef struct RqRun
 	TimestampTz deadline;
 	TimestampTz stopped_at;
 	volatile sig_atomic_t stop;
+	volatile sig_atomic_t cancels;
 	volatile int64 aborted_job;
 } RqRun;
 

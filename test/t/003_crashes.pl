@@ -177,6 +177,34 @@ $node->scenario('handler-hang' => sub {
 	$db->eventually("SELECT fate($deaf)", 'retrying 1 RQ003', 'abort_job too stops one that swallows every cancel');
 });
 
+$node->scenario('a worker that loses the CPU has ignored no cancel' => sub {
+	my ($db) = @_;
+
+	if ($db->sqlstate('CREATE EXTENSION plperlu') ne '00000')
+	{
+		Test::More->builder->skip('the server has no PL/Perl');
+		return;
+	}
+	$db->sql(
+		q{CREATE FUNCTION stall(jsonb) RETURNS void LANGUAGE plperlu AS $_$
+		      eval { spi_exec_query('SELECT pg_sleep(3600)') }; kill 'STOP', $$; return $_$;
+		  SELECT create_queue('q', 'stall', backoff => fixed_backoff('1h'))});
+
+	my $job = $db->sql(q{SELECT enqueue('q')});
+	my $sleeper = q{FROM pg_stat_activity WHERE wait_event = 'PgSleep'};
+
+	$db->await("SELECT count(*) $sleeper", 1);
+
+	my $pid = $db->sql("SELECT pid $sleeper");
+
+	$db->sql("SELECT abort_job($job)");
+	$db->await("SELECT pg_read_file('/proc/$pid/stat') ~ '[)] T '");
+	$db->sql('SELECT pg_sleep(1.1)');
+	kill 'CONT', $pid;
+	$db->eventually("SELECT fate($job)", 'retrying 1 RQ003', 'the job is aborted');
+	$db->returns("SELECT count(*) FROM workers WHERE pid = $pid", 1, 'and its worker lives');
+});
+
 $node->scenario('transaction_timeout' => sub {
 	my ($db) = @_;
 
