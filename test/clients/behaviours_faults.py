@@ -109,7 +109,7 @@ def test_lost_reply(case):
     worker = case.worker(environment=network.environment)
     for losses, queue, steps, request in (
         (1, "a", [["return", "the reply is lost"]], "the reply is lost"),
-        (2, "tx", [case.write("once")], "COMMIT"),
+        (2, "tx", [case.write("once")], r"COMMIT\b"),
     ):
         gate = case.gate()
         job_id = case.enqueue(queue, gate.step, *steps)

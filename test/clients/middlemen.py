@@ -5,6 +5,7 @@ Each listens on a Unix socket in the test's own directory, which "environment" n
 
 import contextlib
 import os
+import re
 import socket
 import threading
 
@@ -65,9 +66,9 @@ class Network:
     def come_back(self):
         self._down = False
 
-    def lose_reply_to(self, text):
-        """The next request that holds this text arrives, and its connection closes at the reply."""
-        self._fatal_request = text.encode()
+    def lose_reply_to(self, pattern):
+        """The next request that matches arrives, and its connection closes at the reply."""
+        self._fatal_request = re.compile(pattern.encode())
 
     def _accept(self):
         with contextlib.suppress(OSError):
@@ -87,7 +88,7 @@ class Network:
     def _carry(self, source, target, doomed, is_request):
         with contextlib.suppress(OSError):
             while (data := source.recv(1 << 16)) and not self._down:
-                if is_request and self._fatal_request and self._fatal_request in data:
+                if is_request and (fatal := self._fatal_request) and fatal.search(data):
                     self._fatal_request = None
                     doomed.set()
                 elif not is_request and doomed.is_set():

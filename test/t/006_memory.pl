@@ -85,7 +85,7 @@ $node->scenario('mem-leak: a worker, over a million jobs' => sub {
 				  SELECT alter_queue('q', timeout => '1h')});
 			$db->sql(q{SELECT wait_idle(name, '1h') FROM unnest('{q,late,bulk}'::text[]) name});
 		});
-	$db->returns(
+	$db->eventually(
 		'SELECT sum(done_total + dead_total) >= 1e6, sum(failed_total) > 30000 FROM queue_stats',
 		't|t', 'a million jobs passed, and many failed');
 });

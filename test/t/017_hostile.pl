@@ -266,7 +266,7 @@ for my $encoding (qw(UTF8 LATIN1 SQL_ASCII))
 				q{SELECT drop_queue(name, force => true) FROM queues
 				   WHERE name <> 'caller' ORDER BY on_dead;
 				  SELECT drop_topic(name) FROM topics});
-			attempt_briefly($alice, $WORLD);
+			attempt($alice, $WORLD);
 		}
 		no_faults('no call meets an internal error');
 		$db->returns(

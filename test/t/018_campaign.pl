@@ -213,6 +213,8 @@ for my $step (1 .. @schedule + 1)
 	$count{$kind}++;
 }
 
+my $took = time - $start;
+
 $db->eventually('TABLE calls_tried', 7, 'each kind of steering call took effect');
 note $db->sql(q{SELECT concat_ws(' ', count(*), call, outcome) FROM steering GROUP BY call, outcome ORDER BY call, outcome});
 dismiss($_) for qw(produce flow_produce steer);
@@ -231,7 +233,7 @@ cmp_ok($db->sql('SELECT count(*) FROM flow_step'), '>', $JOBS / 1000, 'workflows
 is(violations(), '', 'the ledger balances');
 $db->returns(q{SELECT count(*) FROM kinds_shared WHERE kind IN ('plain', 'published')},
 	2, 'jobs shared transactions');
-cmp_ok($db->sql('SELECT count(*) FROM tick'), '>=', 10 * (time - $start) / 2, 'schedules ticked throughout');
+cmp_ok($db->sql('SELECT count(*) FROM tick'), '>=', 10 * $took / 2, 'schedules ticked throughout');
 is_deeply(\@client_errors, [], 'no client met an error');
 $db->eventually(
 	q{SELECT sum(scheduled + ready + blocked + suspended + running + retrying + paused),
