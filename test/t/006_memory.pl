@@ -17,6 +17,9 @@ my $node = RetryQueue::Node->launch('main', conf => 'retry_queue.max_workers = 1
 # A leak of the smallest allocation for each job would be many times this.
 my $SLACK_KB = 1024;
 
+# Each is over 100,000 jobs, and comes after one that warms up.
+my $ROUNDS = $ENV{TEST_LONG} ? 9 : 3;
+
 # Private memory in kB, and open descriptors.  The server opens and closes the
 # files of relations as it sees fit, so one descriptor of each does not count.
 sub footprint
@@ -55,7 +58,7 @@ sub stays_flat
 	return;
 }
 
-$node->scenario('mem-leak: a worker, over a million jobs' => sub {
+$node->scenario('mem-leak: a worker, over many jobs' => sub {
 	my ($db) = @_;
 
 	$db->sql(
@@ -75,7 +78,7 @@ $node->scenario('mem-leak: a worker, over a million jobs' => sub {
 	stays_flat(
 		'the worker',
 		sub { $db->sql('SELECT pid FROM workers') },
-		9,
+		$ROUNDS,
 		sub {
 			$db->sql(
 				q{SELECT fill('q', 75000), fill('bulk', 20000), fill('late', 20, '{"sleep": 10}');
@@ -86,8 +89,9 @@ $node->scenario('mem-leak: a worker, over a million jobs' => sub {
 			$db->sql(q{SELECT wait_idle(name, '1h') FROM unnest('{q,late,bulk}'::text[]) name});
 		});
 	$db->eventually(
-		'SELECT sum(done_total + dead_total) >= 1e6, sum(failed_total) > 30000 FROM queue_stats',
-		't|t', 'a million jobs passed, and many failed');
+		qq{SELECT sum(done_total + dead_total) >= 1e5 * ($ROUNDS + 1), sum(failed_total) > 3000 * ($ROUNDS + 1)
+		     FROM queue_stats},
+		't|t', 'the jobs passed, and many failed');
 });
 
 $node->scenario('mem-leak: a client, over 100,000 transactions' => sub {

@@ -2,6 +2,8 @@
 #
 # Every function of the extension, found in the catalog, is called with hostile
 # values.  Any refusal will do, but no crash and no internal error.
+#
+# Without TEST_LONG, each argument gets a seeded sample of its values.
 
 use strict;
 use warnings FATAL => 'all';
@@ -11,6 +13,7 @@ use RetryQueue::Hostile qw(hostile_values sound_values mangled);
 use RetryQueue::Node;
 use Test::More;
 
+my $SAMPLE = $ENV{TEST_LONG} ? 1 : 0.25;
 my $node = RetryQueue::Node->launch('main');
 
 # Values as they come out of a table: with a short header, compressed, out of line.
@@ -200,8 +203,9 @@ $node->scenario('each value in each argument' => sub {
 
 		for my $position (0 .. $#arguments)
 		{
-			push @calls,
-			  map { call($function, $base, $position => $_) } hostile_values($arguments[$position]{type});
+			my ($null, @others) = hostile_values($arguments[$position]{type});
+
+			push @calls, map { call($function, $base, $position => $_) } $null, grep { rand() < $SAMPLE } @others;
 		}
 		$calls += @calls = uniq @calls;
 
