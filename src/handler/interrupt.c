@@ -4,8 +4,8 @@
  *
  * To stop a run is to note the reason in it and cancel the query.  A handler
  * may swallow the cancel, so it is repeated, and a worker that has been
- * ignored for a second ends itself.  Several cancels must have been ignored,
- * since the process may have spent that second off the CPU.
+ * ignored for a second ends itself.  A long gap between two cancels means that
+ * the process was off the CPU, and counts for little.
  *
  * A run that shares a transaction has no deadline.  A quick tick watches it
  * instead, and evicts a call that lasts through several ticks.  Ticks that
@@ -35,7 +35,7 @@
 #define TICKS_WHEN_OVERDUE 5
 #define REPEAT_MS 100
 #define GRACE RQ_SECOND
-#define LEAST_CANCELS 3
+#define LONGEST_GAP (GRACE / 4) /* the launcher too repeats more often */
 
 static TimeoutId timer = MAX_TIMEOUTS;
 static RqRun *volatile innermost; /* try_now and dispatch can nest */
@@ -74,20 +74,21 @@ cause_of_death(RqStop why)
 }
 
 /* The first reason given is the one that counts. */
-void
-rq_interrupt_stop(RqRun *run, RqStop why)
+static void
+send_cancel(RqRun *run, RqStop why)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (!run->stop)
 	{
-		run->stopped_at = now;
-		run->cancels = 0;
+		run->cancelled_at = now;
+		run->ignored_for = 0;
 		run->stop = why;
 	}
-	if (run->cancels < LEAST_CANCELS)
-		run->cancels++;
-	else if (rq_exec(run->mode)->in_worker && now - run->stopped_at >= GRACE)
+	run->ignored_for += Max(Min(now - run->cancelled_at, LONGEST_GAP), 0);
+	run->cancelled_at = now;
+
+	if (rq_exec(run->mode)->in_worker && run->ignored_for >= GRACE)
 	{
 		rq_crash_set_cause(cause_of_death(run->stop));
 		ProcDiePending = true;
@@ -110,16 +111,16 @@ handle_timer(void)
 	for (RqRun *run = innermost; run != NULL; run = run->outer)
 	{
 		if (run->stop)
-			rq_interrupt_stop(run, run->stop);
+			send_cancel(run, run->stop);
 		else if (run->mode != RQ_EXEC_SHARED)
 		{
 			if (now >= run->deadline)
-				rq_interrupt_stop(run, RQ_STOP_TIMEOUT);
+				send_cancel(run, RQ_STOP_TIMEOUT);
 		}
 		else if (ticks_in_call > 1 && rq_transaction_waits_for_lock())
-			rq_interrupt_stop(run, RQ_STOP_LOCK_WAIT);
+			send_cancel(run, RQ_STOP_LOCK_WAIT);
 		else if (ticks_in_call > TICKS_WHEN_SLOW)
-			rq_interrupt_stop(run, RQ_STOP_SLOW);
+			send_cancel(run, RQ_STOP_SLOW);
 	}
 }
 
@@ -132,10 +133,10 @@ heed_slot(RqRun *run)
 	if (job_id != 0 && rq_jobs_search(run->jobs, run->njobs, job_id) >= 0)
 	{
 		run->aborted_job = job_id;
-		rq_interrupt_stop(run, RQ_STOP_ABORT);
+		send_cancel(run, RQ_STOP_ABORT);
 	}
 	else if (rq_slot_is_preempted())
-		rq_interrupt_stop(run, RQ_STOP_PREEMPTED);
+		send_cancel(run, RQ_STOP_PREEMPTED);
 }
 
 static RqRun *
@@ -229,8 +230,20 @@ set_timer_for_deadlines(void)
 	if (sharing)
 		return;
 	for (RqRun *run = innermost; run != NULL; run = run->outer)
-		first = Min(first, run->deadline);
+	{
+		TimestampTz repeat_at = run->cancelled_at + REPEAT_MS * RQ_MILLISECOND;
+
+		first = Min(first, run->stop ? repeat_at : run->deadline);
+	}
 	set_timer(first, REPEAT_MS);
+}
+
+/* Stop a run from within its handler. */
+void
+rq_interrupt_stop(RqRun *run, RqStop why)
+{
+	send_cancel(run, why);
+	set_timer_for_deadlines();
 }
 
 /* A batch that runs past this is split, so that each job gets its own in the end. */

@@ -68,9 +68,9 @@ typedef struct RqRun
 	/* These belong to interrupt.c. */
 	struct RqRun *outer;
 	TimestampTz deadline;
-	TimestampTz stopped_at;
+	volatile TimestampTz cancelled_at; /* most recently */
+	volatile int64 ignored_for;
 	volatile sig_atomic_t stop;
-	volatile sig_atomic_t cancels;
 	volatile int64 aborted_job;
 } RqRun;
 

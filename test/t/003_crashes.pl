@@ -175,6 +175,17 @@ $node->scenario('handler-hang' => sub {
 	$db->await_running($deaf);
 	$db->sql("SELECT abort_job($deaf)");
 	$db->eventually("SELECT fate($deaf)", 'retrying 1 RQ003', 'abort_job too stops one that swallows every cancel');
+
+	$db->sql(
+		q{CREATE FUNCTION deaf_in_company(batch jsonb[]) RETURNS void LANGUAGE plpgsql AS $$
+		  BEGIN
+		      BEGIN PERFORM pg_notify('news', ''); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(3600); END;
+		  EXCEPTION WHEN query_canceled THEN
+		      PERFORM stubborn();
+		  END $$;
+		  SELECT create_queue('bulk', 'deaf_in_company', timeout => '1h'), fill('bulk', 3)});
+	$db->eventually(q{SELECT count(*) FROM jobs WHERE queue = 'bulk' AND state = 'done'},
+		3, 'a batch that will not step aside does not get its whole timeout');
 });
 
 $node->scenario('a worker that loses the CPU has ignored no cancel' => sub {
