@@ -13,7 +13,7 @@ def until_it_has_run(case, job_id, seconds):
 
 
 def keeps_its_leases(case, run):
-    """Calls run, which returns the ids of jobs that it has seen done, until none was retried.
+    """Calls run, which has a new worker do some jobs and returns them, until none was retried.
 
     A stall of the machine can outlast a short lease once.  A worker that does not renew its
     leases loses them every time.
@@ -22,7 +22,7 @@ def keeps_its_leases(case, run):
         jobs = run()
         attempts = [case.job(job_id).attempts for job_id in jobs]
         if attempts == [1] * len(jobs):
-            return jobs
+            return
         for code, message, _ in (failure for job_id in jobs for failure in case.failures(job_id)):
             assert code == "RQ005" or "could not be renewed" in message, (code, message)
     raise AssertionError(f"leases lapsed every time, and the last jobs took {attempts} attempts")
@@ -120,11 +120,10 @@ def test_renewal(case):
     """leases are renewed while jobs run, whatever the role's isolation level and timeouts"""
     case.rows(f"ALTER DATABASE {case.name} SET default_transaction_isolation = 'repeatable read'")
     case.rows(f"ALTER DATABASE {case.name} SET statement_timeout = '3s'")
-    worker = case.worker("--lease", 3)
-    case.until_idle()
 
     def outlast_the_lease():
-        gate = case.gate()
+        worker, gate = case.worker("--lease", 3), case.gate()
+        case.until_idle()
         case.rows("DELETE FROM effects")
         jobs = [
             case.enqueue("a", gate.step),
@@ -137,18 +136,18 @@ def test_renewal(case):
         for job_id in jobs:
             case.reaches(job_id, "done")
         same(case.effects(), ["once"])
+        case.reaches(case.enqueue("a"), "done")
+        worker.stop()
         return jobs
 
     keeps_its_leases(case, outlast_the_lease)
-    case.reaches(case.enqueue("a"), "done")
 
 
 def test_blocking(case):
     """a handler that blocks its thread or event loop for longer than the lease loses no job"""
-    worker = case.worker("--lease", 3, "--concurrency", 2)
 
     def block():
-        gate = case.gate()
+        worker, gate = case.worker("--lease", 3, "--concurrency", 2), case.gate()
         blocker = case.enqueue("a", gate.blocking_step, later=[])
         worker.reports("start", blocker)
         jobs = [blocker, *case.enqueue_many("b", 5)]
@@ -156,11 +155,16 @@ def test_blocking(case):
         gate.open()
         for job_id in jobs:
             case.reaches(job_id, "done")
+        worker.stop()
+        starts[:] = [len(worker.events("start", job_id)) for job_id in jobs[1:]]
         return jobs
 
-    _, *others = keeps_its_leases(case, block) if case.library.renews_while_blocked else block()
-    worker.stop()
-    same([len(worker.events("start", job_id)) for job_id in others], [1] * 5)
+    starts = []
+    if case.library.renews_while_blocked:
+        keeps_its_leases(case, block)
+    else:
+        block()
+    same(starts, [1] * 5)
 
 
 def test_locked_job(case):

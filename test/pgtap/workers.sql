@@ -10,9 +10,9 @@ SELECT eventually($$explain_queue('q') LIKE '%Nothing keeps its due jobs from ru
                   'a queue in good order, once the launcher has seen the setting');
 BEGIN;
 SELECT enqueue('q') AS id \gset
-SELECT explain_job(:id) AS explanation \gset
+SELECT eventually(format($$explain_job(%s) LIKE '%%waits for the jobs ahead of it%%'$$, :id),
+                  'a job with nothing in its way');
 ROLLBACK;
-SELECT alike(:'explanation'::text, '%waits for the jobs ahead of it%', 'a job with nothing in its way');
 
 SELECT enqueue('q', doing('SELECT pg_sleep(600)')) AS slow \gset
 SELECT eventually(format($$state_of(%s) = 'running'$$, :slow), 'a worker starts the job');
