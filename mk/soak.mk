@@ -10,7 +10,7 @@ soak:
 		test/suites/workers test/t/018_campaign.pl
 
 test-long:
-	TEST_LONG=1 TEST_TIME_LIMIT=3600 scripts/test workers versions
+	TEST_LONG=1 TEST_TIME_LIMIT=3600 scripts/test
 
 sanitize:
 	test/soak/sanitize

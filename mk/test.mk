@@ -1,4 +1,4 @@
-# make test: everything, in a sandbox.
+# make test: the linters and the tests, in a sandbox.
 # make installcheck: pg_regress and the isolation specs, against a running
 # server that has the extension installed and preloaded.
 

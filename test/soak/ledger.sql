@@ -126,11 +126,15 @@ BEGIN
 END
 $$;
 
+-- Producers hold back then.  If any went on, its jobs could starve those of a lower priority.
+CREATE FUNCTION is_backed_up() RETURNS boolean
+    RETURN (SELECT sum(ready + blocked + scheduled + retrying) FROM queue_stats) > 20000;
+
 -- One transaction of a producer, with its choices drawn from the seed.
 CREATE PROCEDURE produce(producer int, seed float8) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM setseed(seed);
-    IF (SELECT sum(ready + blocked + scheduled + retrying) FROM queue_stats) > 20000 THEN
+    IF is_backed_up() THEN
         PERFORM pg_sleep(0.02);
         RETURN;
     END IF;

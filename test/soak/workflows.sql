@@ -126,7 +126,8 @@ $$;
 CREATE PROCEDURE flow_produce(seed float8) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM setseed(seed);
-    IF (SELECT sum(ready + blocked + suspended) FROM queue_stats WHERE queue LIKE 'flow%') < 500 THEN
+    IF NOT is_backed_up()
+       AND (SELECT sum(ready + blocked + suspended) FROM queue_stats WHERE queue LIKE 'flow%') < 500 THEN
         PERFORM flow_send_graph(1 + floor(random() * 12)::int);
     END IF;
     IF random() < 0.1 THEN PERFORM pg_sleep(random() * 0.02); END IF;
