@@ -126,10 +126,6 @@ BEGIN
 END
 $$;
 
--- Producers hold back then.  If any went on, its jobs could starve those of a lower priority.
-CREATE FUNCTION is_backed_up() RETURNS boolean
-    RETURN (SELECT sum(ready + blocked + scheduled + retrying) FROM queue_stats) > 20000;
-
 -- One transaction of a producer, with its choices drawn from the seed.
 CREATE PROCEDURE produce(producer int, seed float8) LANGUAGE plpgsql AS $$
 BEGIN

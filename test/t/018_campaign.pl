@@ -197,7 +197,7 @@ my $start = time;
 my @schedule = schedule();
 my %count;
 
-$db->source("../soak/$_.sql") for qw(ledger steering tenants workflows ticks checker);
+$db->source("../soak/$_.sql") for qw(pacing ledger steering tenants workflows ticks checker);
 start_clients();
 
 # Faults are spaced by the jobs sent, so that each meets a system at work.

@@ -17,7 +17,7 @@ $node->scenario('random graphs' => sub {
 	my ($db) = @_;
 	my $violations = 'SELECT kind, cases FROM flow_violations WHERE cases > 0 ORDER BY kind';
 
-	$db->source('../soak/workflows.sql');
+	$db->source("../soak/$_.sql") for qw(pacing workflows);
 
 	my ($producers, $consumers) = map {
 		$db->load("\\set seed random(0, 999999999) / 1e9\nCALL $_(:seed);", clients => 2, seed => $node->seed)
