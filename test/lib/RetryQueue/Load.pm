@@ -73,7 +73,8 @@ sub DESTROY
 	my ($self) = @_;
 	local ($?, $@) = (0, '');
 
-	$self->stop;
+	# By then the server is gone, which ends the clients, and so may be parts of the run.
+	$self->stop if ${^GLOBAL_PHASE} ne 'DESTRUCT';
 	return;
 }
 

@@ -311,7 +311,7 @@ sub crash
 
 	# The postmaster logs how a child ended before it answers another client.
 	poll(sub { !kill 0, $pid }) or croak "process $pid is still there";
-	$node->psql('postgres', 'SELECT', stderr => \my $ignored);
+	DBI->connect('dbi:Pg:' . $node->connstr('postgres'), undef, undef, { PrintError => 0 });
 	return 0 if PostgreSQL::Test::Utils::slurp_file($node->logfile) !~ $killed;
 	return $self->await_crash;
 }
