@@ -85,9 +85,12 @@ BEGIN
 END
 $$;
 
--- The figures change just after a commit, so they are the last to reach zero.
+-- The figures change just after a commit, so they are the last to reach zero.  But they
+-- are read queue by queue, and can miss a job that one queue has just given to another.
 CREATE FUNCTION unfinished() RETURNS bigint LANGUAGE sql AS $$
-    SELECT sum(scheduled + ready + blocked + running + retrying)
+    SELECT sum(scheduled + ready + blocked + running + retrying
+               + (SELECT count(*) FROM jobs j
+                   WHERE j.queue = name AND state IN ('scheduled', 'ready', 'blocked', 'running', 'retrying')))
       FROM queue_stats JOIN queues ON name = queue WHERE handler IS NOT NULL
 $$;
 
